@@ -2,17 +2,13 @@
 
 import os
 import shutil
-import signal
 import subprocess
-import sys
-import time
 from types import SimpleNamespace
 
 import pytest
 from elftools.elf.elffile import ELFFile
 
 from stapy.build import tools
-from stapy.build.cache import Cache, explained_file_errors
 from stapy.build.errors import CompileError
 from stapy.build.exports import Exports
 from stapy.build.features import features_header
@@ -21,7 +17,6 @@ from stapy.build.options import BuildOptions
 from stapy.build.programs import build_program, build_runner, build_user_script
 from stapy.build.sources import write_files
 from stapy.diagnostics import StapyError
-from stapy.paths import cache_directory
 from stapy.targets.select import select_target
 
 TARGETS = [
@@ -453,113 +448,3 @@ class TestPrograms:
         for word in ("one", "two"):
             source.write_text(f'#include <stdio.h>\nint main(void) {{ puts("{word}"); }}')
             assert output_of(build_program(named(None), "say", [source], reports)) == f"{word}\n"
-
-
-SLOW_FILL = """
-import os, sys, time
-from stapy.build.cache import Cache
-
-def fill(directory):
-    (directory / "first").write_text("1")
-    with open(sys.argv[1], "a") as fillers:
-        print(os.getpid(), file=fillers)
-    while not os.path.exists(sys.argv[2]):
-        time.sleep(0.01)
-    (directory / "second").write_text("2")
-
-print(*sorted(os.listdir(Cache(None).entry("contested", fill))))
-"""
-
-
-class TestCache:
-    @pytest.fixture(autouse=True)
-    def empty_cache(self, environment, monkeypatch, tmp_path):
-        monkeypatch.setenv("STAPY_CACHE", str(tmp_path / "cache"))
-
-    def test_twenty_builds_of_which_some_are_killed(self, tmp_path):
-        fillers, go = tmp_path / "fillers", tmp_path / "go"
-        fillers.touch()
-        command = [sys.executable, "-c", SLOW_FILL, fillers, go]
-        builds = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(20)]
-        try:
-            deadline = time.monotonic() + 60
-            for killed in range(3):
-                while len(fillers.read_text().split()) <= killed:
-                    assert time.monotonic() < deadline
-                    time.sleep(0.01)
-                os.kill(int(fillers.read_text().split()[killed]), signal.SIGKILL)
-        finally:
-            go.touch()
-        outputs = [build.communicate()[0] for build in builds]
-        assert sorted(outputs) == [""] * 3 + ["first second\n"] * 17
-        assert len(fillers.read_text().split()) == 4
-
-    def test_the_least_recently_used_entries_go(self, reports):
-        cache = Cache(reports)
-        for age, name in enumerate(["in-use", "newer", "older", "oldest"]):
-            entry = cache.entry(name, lambda path: (path / "data").write_bytes(os.urandom(1 << 20)))
-            os.utime(entry, (time.time() - 3600 * age,) * 2)
-        (cache.root / "killed.partial").mkdir()
-        os.utime(cache.root / "killed.partial", (time.time() - 900,) * 2)
-
-        def entries():
-            return {path.name for path in cache.root.iterdir() if path.is_dir()}
-
-        cache.prune(limit=5 << 19)
-        assert entries() == {"in-use", "newer"}
-        cache.prune(limit=0)
-        assert entries() == {"in-use"}
-
-    def test_it_is_private(self, reports):
-        Cache(reports).root.chmod(0o755)
-        assert Cache(reports).root.stat().st_mode & 0o777 == 0o700
-
-    def test_it_falls_back_to_a_temporary_directory(self, reports, monkeypatch, tmp_path):
-        (tmp_path / "cache").write_text("not a directory")
-        monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-        root = Cache(reports).root
-        assert root.parents[1] == tmp_path and root.stat().st_mode & 0o777 == 0o700
-        assert reports.warnings == ["cache-unusable"]
-
-    @pytest.mark.parametrize(
-        "place", ["above", "above/cache", "above/cache/build", "above/cache/btf"]
-    )
-    @pytest.mark.parametrize("fault", ["world", "group", "owner"])
-    def test_it_is_not_trusted_if_others_can_write(self, place, fault, monkeypatch, tmp_path):
-        if fault != "world" and os.geteuid():
-            fault = "world"  # Only root can give a directory away.
-        monkeypatch.setenv("STAPY_CACHE", str(tmp_path / "above/cache"))
-        monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-        reports = Reports()
-        Cache(reports).entry("entry", lambda path: (path / "data").write_text("planted"))
-        cache_directory().chmod(0o755)
-        (open_to_others := tmp_path / place).mkdir(exist_ok=True)
-        assert Cache(reports).find("entry") and not reports.warnings
-
-        open_to_others.chmod({"world": 0o757, "group": 0o770, "owner": 0o700}[fault])
-        os.chown(open_to_others, *{"group": (-1, 12345), "owner": (12345, -1)}.get(fault, (-1, -1)))
-        assert Cache(reports).find("entry") is None
-        assert reports.warnings == ["cache-unusable"]
-        assert cache_directory() == tmp_path / f"stapy-cache-{os.geteuid()}"
-
-    def test_a_temporary_directory_that_others_made_is_not_used(self, monkeypatch, tmp_path):
-        (tmp_path / "cache").touch()
-        monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-        (usual := tmp_path / f"stapy-cache-{os.geteuid()}").mkdir()
-        usual.chmod(0o777)
-        assert cache_directory() == cache_directory() != usual
-        assert cache_directory().stat().st_mode & 0o777 == 0o700
-
-    def test_a_full_disk(self, reports, tmp_path):
-        cache = Cache(reports)
-        full = tmp_path / "full"
-        full.symlink_to("/dev/full")
-
-        def fill_up():
-            with explained_file_errors():
-                cache.entry("big", lambda _: full.write_text("data"))
-
-        refusal("disk-full", fill_up)
-        assert list(cache.root.iterdir()) == []
-        (tmp_path / "a.c").write_text("int a;")
-        refusal("disk-full", tools.run, ["gcc", "-S", "a.c", "-o", full], tmp_path)

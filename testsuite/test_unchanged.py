@@ -78,6 +78,16 @@ def test_a_run_is_repeated_with_its_warnings_until_its_script_or_tapsets_change(
     assert command.run().status == 1
 
 
+def test_a_damaged_product_is_built_again(tmp_path):
+    script = f'probe oneshot {{ println("{time.time()}") }}'
+    command = Command(tmp_path, "--runtime=user", "-p4", "-e", script)
+    built = Path(os.fsdecode(command.settled().stdout.strip()))
+    whole = built.read_bytes()
+    built.write_bytes(whole[: len(whole) // 2])
+    assert command.run().stdout == os.fsencode(f"{built}\n")
+    assert built.read_bytes() == whole
+
+
 def test_what_was_built_is_left_again_and_rebuilt_if_it_is_gone(tmp_path):
     script = f'probe oneshot {{ println("{tmp_path} {time.time()}") }}'
     named = Command(tmp_path, "--runtime=user", "-p4", "-m", "named", "-e", script)

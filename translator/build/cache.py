@@ -1,6 +1,7 @@
 """The build cache: one directory per result, named by a hash of all that went into it.
 
-An entry is filled under another name and then renamed, so it is either whole or absent.
+An entry is filled under another name and then renamed, so it is either whole or absent. Its
+checksums show whether it has been damaged since, and then it is filled again.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import os
 import shutil
 import stat
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,11 +21,13 @@ from pathlib import Path
 from stapy.diagnostics import Diagnostic, Reporter, StapyError
 from stapy.observation import accounted_for
 from stapy.paths import cache_directory, trusted_cache
+from stapy.stash import read_value, write_value
 
 SIZE_LIMIT = 256 << 20
 
 _FORMAT = 1
 """Raise this when the same inputs should give a different entry."""
+_CHECKSUMS = ".checksums"
 _PRUNE_INTERVAL = 600
 _GRACE = 600
 """The seconds after its last use for which a build or a run may still rely on an entry."""
@@ -76,11 +80,7 @@ class Cache:
         self.root = _usable_root(reporter)
 
     def find(self, name: str) -> Path | None:
-        try:
-            os.utime(self.root / name)
-        except FileNotFoundError:
-            return None
-        return self.root / name
+        return self.root / name if claim_entry(self.root / name) else None
 
     def entry(self, name: str, fill: Callable[[Path], object]) -> Path:
         """The directory `name`. If it is new, `fill` writes its files first, in one process."""
@@ -95,7 +95,8 @@ class Cache:
             try:
                 with accounted_for():  # The name covers all that the tools read.
                     fill(staging)
-                _flush(staging)
+                _seal(staging)
+                _discard(self.root / name)
                 staging.rename(self.root / name)
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
@@ -117,7 +118,7 @@ class Cache:
                 is_idle = time.time() - path.stat().st_mtime > _GRACE
                 if is_idle and (total > limit or path.suffix == ".partial"):
                     total -= size
-                    shutil.rmtree(path.rename(path.with_suffix(".partial")))
+                    _discard(path)
 
     def _is_time_to_prune(self) -> bool:
         marker = self.root / "pruned"
@@ -143,11 +144,27 @@ class Cache:
                 return
 
 
-def _flush(directory: Path) -> None:
-    """Without this, a power cut could leave a whole entry of empty files."""
-    for path in directory.iterdir():
-        with path.open("rb") as file:
-            os.fdatasync(file.fileno())
+def claim_entry(entry: Path) -> bool:
+    """Whether it is there and undamaged. If so, it is not pruned for a while."""
+    try:
+        os.utime(entry)
+        sums = read_value(entry / _CHECKSUMS)
+        return sums is not None and all(_checksum(entry / name) == sums[name] for name in sums)
+    except OSError:
+        return False
+
+
+def _seal(entry: Path) -> None:
+    write_value(entry / _CHECKSUMS, {path.name: _checksum(path) for path in entry.iterdir()})
+
+
+def _checksum(path: Path) -> int:
+    return zlib.crc32(path.read_bytes())
+
+
+def _discard(entry: Path) -> None:
+    with suppress(FileNotFoundError):
+        shutil.rmtree(entry.rename(entry.with_name(f"{entry.name}.{os.urandom(4).hex()}.partial")))
 
 
 def _usable_root(reporter: Reporter) -> Path:

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from stapy.build.cache import digest
+from stapy.build.cache import claim_entry, digest
 from stapy.cli.options import Options
 from stapy.cli.render import Console, Warnings
 from stapy.observation import Question, observing, still_hold
@@ -85,13 +86,15 @@ def _circumstances() -> object:
 def _recall(path: Path) -> _Record | None:
     if not (fields := read_value(path)) or not still_hold((record := _Record(*fields)).answers):
         return None
-    try:
-        for file in (path, *map(Path, record.needed)):
-            os.utime(file.parent)  # It is not pruned while its use is recent.
+    with suppress(OSError):
+        os.utime(path.parent)  # It is not pruned while its use is recent.
+        entries = path.parent.parent
+        for file in map(Path, record.needed):
             file.stat()
-    except OSError:
-        return None
-    return record
+            if file.parent.parent == entries and not claim_entry(file.parent):
+                return None
+        return record
+    return None
 
 
 def _repeat(record: _Record, options: Options, console: Console) -> int:
