@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness.running import AMD64, ARM64, ARM64_16K, ARMV7, build, in_full_run
+from harness.running import AMD64, ARM64, ARM64_16K, ARMV7, NEWEST, build, in_full_run
 
 OLDEST = "--bpf-level=4.19"
 NARROW = "debian11-arm64-armhf"
@@ -225,3 +225,17 @@ def test_root_places_more_probes_than_its_limit_on_open_files(guests):
     script = f"global n probe {', '.join([WRITE] * 20)} {{ n++ }} probe end {{ print(n >= 20) }}"
     built = build("--runtime=bpf", "--target", ARM64, "--vm", "-c", "echo", "-e", script)
     assert guests.shell(ARM64, 'ulimit -n 20; "$@"', built) == (0, b"\n1", b"")
+
+
+@pytest.mark.parametrize("target", [ARM64, in_full_run(ARMV7), in_full_run(NEWEST)])
+def test_a_costly_handler_is_shut_down(target, guests):
+    script = """
+        global sum
+        probe syscall.write { for (i = 0; i < 300; i++) sum <<< strlen(sprintf("%40d", i)) }
+        probe error { println(@count(sum) > 0) }
+    """
+    limits = ("-DSTP_OVERLOAD_THRESHOLD=1000000", "-DSTP_OVERLOAD_INTERVAL=100000000")
+    command = "while echo > /dev/null; do :; done"
+    result = guests.run(target, "-e", script, *limits, "-c", command, runtime="bpf")
+    assert (result.status, result.stdout) == (1, b"1\n")
+    assert re.search(rb"overhead exceeded threshold: handlers took \d+ of \d+ ms", result.stderr)

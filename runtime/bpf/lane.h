@@ -27,6 +27,8 @@ struct sp_lane {
 	u64 staged_records;
 	u64 last_born_ns;
 	u64 started_ns;
+	u64 period_start_ns;
+	u64 period_busy_ns;
 
 	u64 site;
 	u64 probe;		/* for struct sp_origin */

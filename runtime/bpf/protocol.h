@@ -26,9 +26,11 @@ enum sp_bpf_word {
 	 * reads it once, inside an RCU read-side section and after it has set its lane's `busy`.
 	 */
 	SP_WORD_GATE,
-	SP_WORD_STOPPED,	/* set by a handler: exit(), or one error too many. Closes the gate too */
+	SP_WORD_STOPPED,	/* set by a handler: exit(), overload, too many errors. Closes the gate too */
 	SP_WORD_ERRORS_LEFT,	/* starts as MAXERRORS. Only so that handlers stop at once */
 	SP_WORD_MAXACTION,
+	SP_WORD_OVERLOAD_THRESHOLD,
+	SP_WORD_OVERLOAD_INTERVAL,
 	SP_WORD_TARGET,
 	SP_WORD_RUNNER,
 	SP_WORD_KERNEL_BIAS,	/* run-time minus link-time address in the kernel image */
@@ -57,6 +59,8 @@ struct sp_bpf_lane {
 	u64 missed;
 	u64 dropped;		/* records */
 	u64 unsent_errors;	/* with --suppress-handler-errors, all of them */
+	u64 overload_busy_ns;	/* these two are set only as overload.h stops the run */
+	u64 overload_period_ns;
 };
 
 /* One sample of sp_output: what one handler printed, as records of core/records.h. */

@@ -1,4 +1,5 @@
 /* How handlers fail, and what becomes of the run when they do. */
+#include "core/arithmetic.h"
 #include "core/handler.h"
 #include "core/platform.h"
 #include "core/text_sink.h"
@@ -67,6 +68,14 @@ sp_cold void sp_give_up(struct sp_context *c, const char *format, const union sp
 	set_message(c, format, values);
 	sp_record_error(c, SP_NO_LOCATION, sp_view(c->message));
 	fail_session();
+}
+
+sp_cold void sp_give_up_overloaded(struct sp_context *c, u64 busy_ns, u64 all_ns, u32 cpu)
+{
+	sp_give_up(c, "probe overhead exceeded threshold: handlers took %d of %d ms on CPU %d; "
+		      "probe less, or raise -DSTP_OVERLOAD_THRESHOLD=NANOSECONDS",
+		   SP_VALUES(SP_NUMBER(sp_quotient(busy_ns, 1000000)),
+			     SP_NUMBER(sp_quotient(all_ns, 1000000)), SP_NUMBER(cpu)));
 }
 
 static void settle_error(struct sp_context *c)

@@ -67,6 +67,7 @@ void sp_end(struct sp_context *c);
 void sp_request_stop(void);
 /* Ends the run with an error of the runtime's own. */
 void sp_give_up(struct sp_context *c, const char *format, const union sp_value *values);
+void sp_give_up_overloaded(struct sp_context *c, u64 busy_ns, u64 all_ns, u32 cpu);
 
 #define sp_refuse(error, format, ...) \
 	sp_refuse_values(error, format, (const union sp_value[]){ { 0 }, ##__VA_ARGS__ } + 1)

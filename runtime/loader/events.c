@@ -70,8 +70,10 @@ void take_records(void)
 {
 	if (buffers)
 		buffers->drain(take_batch);
-	if (has_begun && !sp_session.stopping && read_word(SP_WORD_STOPPED))
+	if (has_begun && !sp_session.stopping && read_word(SP_WORD_STOPPED)) {
+		report_overload(&event_context);
 		sp_request_stop();
+	}
 }
 
 /* What a CPU dropped after its last batch has no later one to tell of it. */
@@ -217,6 +219,8 @@ static void begin(void)
 	write_word(SP_WORD_SECONDS_EAST, sp_timezone_offset);
 	write_word(SP_WORD_ERRORS_LEFT, sp_limits.maxerrors - sp_session.errors);
 	write_word(SP_WORD_MAXACTION, sp_limits.maxaction);
+	write_word(SP_WORD_OVERLOAD_THRESHOLD, sp_limits.stp_overload_threshold);
+	write_word(SP_WORD_OVERLOAD_INTERVAL, sp_limits.stp_overload_interval);
 	write_word(SP_WORD_TELLS_ORIGINS, sp_session.tells_origins);
 	write_word(SP_WORD_TARGET, sp_session.target);
 	write_word(SP_WORD_RUNNER, sp_session.runner);

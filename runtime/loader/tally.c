@@ -64,6 +64,19 @@ u64 *count_drops_by_cpu(void)
 	return dropped;
 }
 
+void report_overload(struct sp_context *c)
+{
+	struct bpf_map *lanes = find_map("sp_lanes");
+	struct sp_bpf_lane *lane = grow(NULL, lookup_size(lanes));
+
+	for (u32 cpu = 0; cpu < possible_cpus(); cpu++) {
+		read_entry(bpf_map__fd(lanes), cpu, lane);
+		if (lane->overload_busy_ns)
+			sp_give_up_overloaded(c, lane->overload_busy_ns, lane->overload_period_ns, cpu);
+	}
+	free(lane);
+}
+
 static void add_timing(struct sp_timing *total, const struct sp_timing *share)
 {
 	if (share->hits && (!total->hits || share->least_ns < total->least_ns))

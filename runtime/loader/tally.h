@@ -8,6 +8,8 @@
 struct sp_tally count_losses(void);
 /* For the caller to free. NULL if there are no event handlers. */
 u64 *count_drops_by_cpu(void);
+/* Fails the run, if that is why a handler has stopped it. */
+void report_overload(struct sp_context *c);
 /* For -t: adds the handlers' times to the session's. */
 void collect_timings(void);
 

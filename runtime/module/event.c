@@ -75,12 +75,7 @@ static sp_cold void review_load(struct sp_cpu *cpu, u64 now)
 	u64 all_ns = in_ns(now - cpu->period_start);
 
 	if (threshold && busy_ns > threshold)
-		sp_give_up(&cpu->context,
-			   "probe overhead exceeded threshold: handlers took %d of %d ms on CPU %d; "
-			   "probe less, or raise -DSTP_OVERLOAD_THRESHOLD=NANOSECONDS",
-			   SP_VALUES(SP_NUMBER(sp_quotient(busy_ns, NSEC_PER_MSEC)),
-				     SP_NUMBER(sp_quotient(all_ns, NSEC_PER_MSEC)),
-				     SP_NUMBER(cpu->context.lane)));
+		sp_give_up_overloaded(&cpu->context, busy_ns, all_ns, cpu->context.lane);
 	cpu->period_start = now;
 	cpu->period_busy = 0;
 }

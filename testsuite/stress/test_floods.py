@@ -16,10 +16,10 @@ JUDGE = """awk '
     { last[$1] = $2 } END { print NR, bad + 0 }'"""
 
 
-def test_09_a_module_that_takes_the_machine_is_shut_down(rig):
+def test_09_handlers_that_take_the_machine_are_shut_down(rig, runtime):
     script = f"""global sum probe kernel.trace("sys_enter") {{ {COSTLY} }}
         probe error {{ println(@count(sum) > 0) }}"""
-    result = rig.shell(FLOODING + '"$@"', rig.build("kernel", script))
+    result = rig.shell(FLOODING + '"$@"', rig.build(runtime, script))
     assert (result.status, result.stdout) == (1, b"1\n"), result
     assert b"probe overhead exceeded threshold" in result.stderr
 
@@ -31,12 +31,6 @@ def test_09_a_timer_slower_than_its_interval_cannot_take_a_processor(rig):
     hits, mean_ns = re.search(rb"hits: (\d+), ns: \d+min/(\d+)avg", result.stdout).groups()
     is_shut_down = b"probe overhead exceeded threshold" in result.stderr
     assert is_shut_down or (result.status == 0 and int(hits) * int(mean_ns) < 3e9), result
-
-
-def test_09_costly_bpf_leaves_the_machine_able_to_stop_it(rig):
-    script = f"""global sum probe kernel.trace("sys_enter") {{ {COSTLY} }}
-        probe timer.s(3) {{ exit() }} probe end {{ println(@count(sum) > 0) }}"""
-    assert numbers(rig.shell(FLOODING + '"$@"', rig.build("bpf", script))) == [1]
 
 
 def test_09_a_microsecond_timer_is_refused(rig, runtime):

@@ -169,6 +169,8 @@ class Group:
             _place_lock(steps, unit)
             body = Body(unit, steps, self.probe.handler.span, self.trigger, saved)
             unit.primitives |= body.primitives
+            if body.counts_actions:
+                unit.headers.add("overload.h")
             unit.space.frame_end = max(unit.space.frame_end, body.frame.end)
             staged = MOST_STAGED if body.staged and body.has_loops else body.staged
             unit.space.staging = max(unit.space.staging, min(staged, MOST_STAGED))
