@@ -2,6 +2,7 @@
 #include <linux/mutex.h>
 #include <linux/notifier.h>
 
+#include "module/control.h"
 #include "module/event.h"
 #include "module/kprobe_set.h"
 #include "module/modules.h"
@@ -95,6 +96,12 @@ static void place(struct watch *watch, const struct sp_kernel_site *site)
 		     (void *)(start + site->address), ERR_PTR(error));
 }
 
+/* A task that is loading the module does not answer to the runner's signals. */
+static bool is_cut_short(void)
+{
+	return current == arming_task && sp_arming_is_cut_short();
+}
+
 static void attach(struct watch *watch, struct module *module)
 {
 	const struct sp_module *wanted = watch->wanted;
@@ -113,7 +120,7 @@ static void attach(struct watch *watch, struct module *module)
 		return;
 	}
 	find_sections(watch);
-	while ((site = sp_next_kprobe(&watch->probes)))
+	while (!is_cut_short() && (site = sp_next_kprobe(&watch->probes)))
 		place(watch, site);
 }
 
