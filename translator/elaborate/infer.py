@@ -7,9 +7,9 @@ from stapy.elaborate import symbols
 from stapy.elaborate.printing import Field, fields_of
 from stapy.elaborate.symbols import FunctionSymbol, GlobalSymbol, GlobalUse, Routine
 from stapy.elaborate.unify import TypeCell
-from stapy.ir.fold import COMPARISONS
 from stapy.ir.types import Type
 from stapy.syntax import ast
+from stapy.syntax.comparisons import COMPARISONS
 
 
 class Inference:

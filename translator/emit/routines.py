@@ -9,15 +9,15 @@ from typing import NamedTuple
 from stapy.emit.copies import Copies
 from stapy.emit.frames import Frame, buffer_size
 from stapy.emit.globals import foreach, write_global_op
-from stapy.emit.tables import Numbering, RecordFormat, Tables, type_letters
+from stapy.emit.tables import RecordFormat, Tables, type_letters
 from stapy.emit.text import c_name, c_string
 from stapy.emit.writer import Writer
 from stapy.ir import ops
 from stapy.ir.analysis import can_fail
-from stapy.ir.fold import COMPARISONS
 from stapy.ir.ops import Op, Variable
 from stapy.ir.program import Function, Handler
 from stapy.ir.types import Type
+from stapy.syntax.comparisons import COMPARISONS
 
 _OPERATORS = {
     "/": "sp_quotient({}, {})",
@@ -78,7 +78,6 @@ class _RoutineWriter(Writer):
     ) -> None:
         super().__init__(routine, frame, tables)
         self._saved_offsets = saved
-        self._labels = Numbering[object]()
         self.copies = Copies(routine, tables)
 
     def body(self, *, checks_depth: bool = False) -> Body:
@@ -111,28 +110,16 @@ class _RoutineWriter(Writer):
             else:
                 self._step(op)
 
-    def _label(self, kind: str, of: object) -> str:
-        return c_name(kind, self._labels(of))
-
     def _control(self, op: Op) -> None:
         match op:
-            case ops.If():
-                with self.braces(f"if ({self.read(op.operands[0])})"):
-                    self._ops(op.then)
-                if op.otherwise:
-                    with self.braces("else"):
-                        self._ops(op.otherwise)
+            case ops.If() | ops.Block() | ops.Leave():
+                self.branch(op, self._ops)
             case ops.Loop():
                 with self.braces("for (;;)"):
                     self._ops(op.body)
             case ops.Foreach():
-                with foreach(self, op, self._labels(op)):
+                with foreach(self, op, self.labels(op)):
                     self._ops(op.body)
-            case ops.Block():
-                self._ops(op.body)
-                self.label(self._label("end", op.label))
-            case ops.Leave():
-                self.line(f"goto {self._label('end', op.label)};")
             case ops.Try():
                 self._try(op)
             case ops.Charge():
@@ -141,7 +128,7 @@ class _RoutineWriter(Writer):
                 )
 
     def _try(self, op: ops.Try) -> None:
-        outer, self.failure_label = self.failure_label, self._label("catch", op)
+        outer, self.failure_label = self.failure_label, self.label_for("catch", op)
         self._ops(op.body)
         self.label(self.failure_label)
         self.failure_label = outer
@@ -230,7 +217,7 @@ class _RoutineWriter(Writer):
         self.check(op.span)
         if op.on_next:
             self.line("if (declined)")
-            self.line(f"\tgoto {self._label('end', op.on_next)};")
+            self.line(f"\tgoto {self.label_for('end', op.on_next)};")
 
 
 def _arithmetic(op: ops.Arithmetic, left: str, right: str) -> str:

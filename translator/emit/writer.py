@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from stapy.diagnostics import Span
 from stapy.emit.frames import Frame
+from stapy.emit.lines import Lines
 from stapy.emit.tables import Numbering, Tables
 from stapy.emit.text import c_name, c_number, c_string
 from stapy.ir.ops import Constant, Operand, Variable
@@ -14,33 +14,17 @@ from stapy.ir.program import Function, Handler
 from stapy.ir.types import Type
 
 
-class Writer:
+class Writer(Lines):
     def __init__(self, routine: Function | Handler, frame: Frame, tables: Tables) -> None:
+        super().__init__()
         self.routine = routine
         self.frame = frame
         self.tables = tables
-        self.lines: list[str] = []
-        self.failure_label = "out"
         self.most_values = 0
-        self._depth = 1
         self._numbers = Numbering[Variable]()
         self._parameters = set(routine.parameters) if isinstance(routine, Function) else set()
         # The script's own call of a tapset function is the better place to blame.
         self._has_locations = not (isinstance(routine, Function) and routine.span.source.is_library)
-
-    def line(self, text: str) -> None:
-        self.lines.append("\t" * min(self._depth, 16) + text)
-
-    def label(self, name: str) -> None:
-        self.lines.append(f"{name}: sp_unused;")
-
-    @contextmanager
-    def braces(self, heading: str) -> Iterator[None]:
-        self.line(f"{heading} {{".lstrip())
-        self._depth += 1
-        yield
-        self._depth -= 1
-        self.line("}")
 
     def name(self, variable: Variable) -> str:
         """An s64, a parameter's struct sp_str, or a pointer to a struct sp_buffer."""

@@ -2,18 +2,9 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any
 
 from stapy.ir.types import wrap
-
-COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
+from stapy.syntax.comparisons import COMPARISONS
 
 
 def _quotient(dividend: int, divisor: int) -> int:

@@ -10,6 +10,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from stapy.diagnostics import StapyError, did_you_mean
+from stapy.syntax.comparisons import COMPARISONS
 from stapy.syntax.literals import integer, number_value, string_value
 from stapy.syntax.source import to_text
 from stapy.syntax.tokens import Token, unexpected
@@ -22,14 +23,6 @@ LANGUAGE_VERSION = "5.5"
 # A comparison is checked at once but evaluated only if needed: asking may start a download.
 Test = Callable[[], bool]
 
-_COMPARE: dict[str, Callable[[Any, Any], bool]] = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
 _VERSIONS: dict[str, Callable[[Environment], str]] = {
     "kernel_v": lambda environment: environment.kernel_release().partition("-")[0],
     "kernel_vr": lambda environment: environment.kernel_release(),
@@ -68,7 +61,7 @@ def _read_comparison(next_token: Callable[[], Token], environment: Environment) 
     if relation.type != "COMPARE":
         raise unexpected(relation, "a comparison such as '=='", _EXAMPLE)
     right = next_token()
-    compare = _COMPARE[relation.text]
+    compare = COMPARISONS[relation.text]
 
     if left.type == "NUMBER":
         holds = compare(_number(left), _number(right))
@@ -98,11 +91,11 @@ def _version_test(subject: Callable[[], str], relation: Token, right: Token) -> 
     version = _string(right)
     if any(wildcard in version for wildcard in "*?["):
         return _glob_test(subject, relation, right)
-    return lambda: _COMPARE[relation.text](compare_versions(subject(), version), 0)
+    return lambda: COMPARISONS[relation.text](compare_versions(subject(), version), 0)
 
 
 def _option_test(left: Token, relation: Token, right: Token, environment: Environment) -> Test:
-    compare = _COMPARE[relation.text]
+    compare = COMPARISONS[relation.text]
 
     def setting(option: Token) -> str:
         return environment.kernel_config().get(option.text, "")

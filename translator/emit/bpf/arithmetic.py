@@ -5,9 +5,9 @@ from __future__ import annotations
 from stapy.emit.bpf.writer import Writer
 from stapy.ir import ops
 from stapy.ir.analysis import can_fail
-from stapy.ir.fold import COMPARISONS
 from stapy.ir.ops import Constant, Operand
 from stapy.ir.types import Type
+from stapy.syntax.comparisons import COMPARISONS
 
 _SHIFTS = {"<<": "(u64){} << ({} & 63)", ">>": "{} >> ({} & 63)", ">>>": "(u64){} >> ({} & 63)"}
 

@@ -28,7 +28,6 @@ from stapy.emit.bpf.tasks import looks_into_process, subject_binding
 from stapy.emit.bpf.triggers import Trigger
 from stapy.emit.bpf.walks import foreach
 from stapy.emit.bpf.writer import Unit, Writer
-from stapy.emit.tables import Numbering
 from stapy.emit.text import c_name
 from stapy.ir import ops
 from stapy.ir.ops import Constant, Op, Variable, walk
@@ -43,7 +42,6 @@ class Body(Writer):
         super().__init__(unit, steps, span)
         self._trigger = trigger
         self._saved = saved
-        self._labels = Numbering[object]()
         self.has_loops = any(isinstance(op, ops.Loop | ops.Foreach) for op in walk(steps))
         self.checks_room = self.has_loops
         self.counts_actions = any(isinstance(op, ops.Charge) for op in walk(steps))
@@ -68,17 +66,10 @@ class Body(Writer):
             else:
                 self._step(op)
 
-    def _label(self, kind: str, of: object) -> str:
-        return c_name(kind, self._labels(of))
-
     def _control(self, op: Op) -> None:
         match op:
-            case ops.If():
-                with self.braces(f"if ({self.read(op.operands[0])})"):
-                    self._ops(op.then)
-                if op.otherwise:
-                    with self.braces("else"):
-                        self._ops(op.otherwise)
+            case ops.If() | ops.Block() | ops.Leave():
+                self.branch(op, self._ops)
             case ops.Loop():
                 self.loops += 1
                 self.label(c_name("lap", self.loops))
@@ -87,11 +78,6 @@ class Body(Writer):
                 self.loops += 1
                 with foreach(self, op, c_name("lap", self.loops)):
                     self._lap(op.body)
-            case ops.Block():
-                self._ops(op.body)
-                self.label(self._label("end", op.label))
-            case ops.Leave():
-                self.line(f"goto {self._label('end', op.label)};")
             case ops.Try():
                 self._try(op)
 
@@ -102,9 +88,9 @@ class Body(Writer):
         self.line("return false;")
 
     def _try(self, op: ops.Try) -> None:
-        outer, self.failure_label = self.failure_label, self._label("catch", op)
+        outer, self.failure_label = self.failure_label, self.label_for("catch", op)
         self._ops(op.body)
-        self.line(f"goto {self._label('end', op)};")
+        self.line(f"goto {self.label_for('end', op)};")
         self.label(self.failure_label)
         self.failure_label, self.span = outer, op.span
         with self.braces("if (!sp_catch(c))"):
@@ -114,7 +100,7 @@ class Body(Writer):
             self.unit.explains_errors = True
             self.line(f"SP_CALL(sp_explain, {self.at(op.result)}, SP_EXPLANATIONS_AT);")
         self._ops(op.handler)
-        self.label(self._label("end", op))
+        self.label(self.label_for("end", op))
 
     def _step(self, op: Op) -> None:
         match op:

@@ -8,9 +8,9 @@ from stapy.emit.bpf.inlining import written_by
 from stapy.emit.bpf.lengths import Lengths
 from stapy.emit.bpf.space import FRAME_AT, text_size
 from stapy.ir import ops
-from stapy.ir.fold import COMPARISONS
 from stapy.ir.ops import Op, Variable, walk
 from stapy.ir.types import Type
+from stapy.syntax.comparisons import COMPARISONS
 
 _MOST_IN_REGISTERS = 4
 

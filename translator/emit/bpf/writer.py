@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from stapy.diagnostics import Span
@@ -15,6 +13,7 @@ from stapy.emit.bpf.relocations import Relocations
 from stapy.emit.bpf.sharing import Shared
 from stapy.emit.bpf.shortcuts import Shelf, takes_shortcuts
 from stapy.emit.bpf.space import Space
+from stapy.emit.lines import Lines
 from stapy.emit.tables import Numbering, Tables
 from stapy.emit.text import c_name, c_number
 from stapy.ir.ops import Constant, Op, Operand, Variable
@@ -54,21 +53,19 @@ class Unit:
     """Something asks for the groups of a match."""
 
 
-class Writer:
+class Writer(Lines):
     def __init__(self, unit: Unit, body: list[Op], span: Span) -> None:
+        super().__init__()
         self.unit = unit
         self.features = unit.options.features
         self.frame = Frame(body, unit.lengths)
         self.takes_shortcuts = takes_shortcuts(unit, body)
         self.span = span
         """Of the step that is being written."""
-        self.lines: list[str] = []
-        self.failure_label = "out"
         self.can_fail = False
         self.staged = 0
         """The most that its prints stage, were each to run once."""
         self.checks_room = False
-        self._depth = 1
         self._numbers = Numbering[Variable]()
 
     @property
@@ -78,18 +75,7 @@ class Writer:
     def line(self, text: str) -> None:
         """The verifier's log quotes lines, and the mark leads from there to the script."""
         mark = f" /* @{self.location} */" if text.endswith(";") else ""
-        self.lines.append("\t" * min(self._depth, 16) + text + mark)
-
-    def label(self, name: str) -> None:
-        self.lines.append(f"{name}: sp_unused;")
-
-    @contextmanager
-    def braces(self, heading: str) -> Iterator[None]:
-        self.line(f"{heading} {{".lstrip())
-        self._depth += 1
-        yield
-        self._depth -= 1
-        self.line("}")
+        super().line(text + mark)
 
     def include(self, header: str) -> None:
         self.unit.headers.add(header)
