@@ -1,14 +1,19 @@
-"""Data moves from left to right, and only the command line speaks."""
+"""Data moves from left to right, only the command line speaks, and no pass knows an extension."""
 
 import ast
+import os
 import re
+import shutil
+import sys
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
 import stapy
-from stapy.paths import RUNTIME
+from harness.running import ARM64, run_process
+from stapy.paths import RUNTIME, TAPSETS, TEMPLATES
+from stapy.targets.architectures import ARCHITECTURES
 
 PACKAGE = Path(stapy.__file__).parent
 # A stage may import only those before it.
@@ -60,3 +65,53 @@ def test_headers_that_one_script_may_include_define_no_type_twice(folders):
     tags = Counter(re.findall(r"(?m)^(?:struct|union|enum) (\w+) \{", text))
     assert tags
     assert [tag for tag in tags if tags[tag] > 1] == []
+
+
+PROCESSORS = {each.name for each in ARCHITECTURES}
+# The lists of architectures and of targets, a name in `uname -m`, and a format that only ARM has.
+MAY_NAME_A_PROCESSOR = {"architectures", "builtin", "board_facts", "exidx", *PROCESSORS}
+
+
+def names_a_processor(node):
+    if isinstance(node, ast.ImportFrom):
+        return node.module.rpartition(".")[2] in PROCESSORS
+    return isinstance(node, ast.Constant) and node.value in PROCESSORS
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_no_pass_asks_for_a_processor_by_name(stage):
+    naming = {Path(name).stem for name, node in nodes_of(stage) if names_a_processor(node)}
+    assert naming - MAY_NAME_A_PROCESSOR == set()
+
+
+def test_every_processor_has_its_tapset_macros():
+    texts = ((TAPSETS / name / "processor.stpm").read_text() for name in PROCESSORS)
+    (macros,) = {tuple(re.findall(r"@define (\S+)", text)) for text in texts}
+    assert "__WORD_SIZE" in macros
+    others = [path.name for path in TAPSETS.glob("*.stp*") if "%( arch" in path.read_text()]
+    assert others == []
+
+
+@pytest.mark.full
+def test_a_new_family_needs_only_its_own_files_and_its_form(tmp_path):
+    """It follows docs/architecture.md, in a copy of stapy."""
+    copy, example = tmp_path / "stapy", Path(__file__).with_name("extension")
+    shutil.copytree(PACKAGE, copy)
+    for directory in (RUNTIME, TAPSETS, TEMPLATES):
+        shutil.copytree(directory, copy / directory.name)
+    shutil.copy(example / "link_event.py", copy / "probes")
+    for name in ("link_event.h", "link_event.c"):
+        shutil.copy(example / name, copy / "runtime/module")
+    registry, row = copy / "probes/registry.py", '    "link_event": [(("link_event(number)",),)],\n'
+    registry.write_text(registry.read_text().replace('    "tasks": [', row + '    "tasks": ['))
+
+    def stapy_copy(*arguments):
+        script = 'probe link_event(7) { println(pp(), " ", execname()) }'  # NETDEV_CHANGEMTU
+        main = "import sys; from stapy.cli.main import main; sys.exit(main())"
+        command = [sys.executable, "-c", main, "--target", ARM64, "-e", script, *arguments]
+        return run_process(command, env=os.environ | {"PYTHONPATH": str(tmp_path)}, timeout=600)
+
+    result = stapy_copy("--vm", "-c", "ip link set lo mtu 1400")
+    assert result == (0, b"link_event(7) ip\n", b"")
+    assert b"link_event(7) /* event 7 */" in stapy_copy("-p2").stdout
+    assert b"[bpf-unsupported]" in stapy_copy("--bpf", "-p3").stderr

@@ -1,6 +1,7 @@
 #include <linux/hash.h>
 #include <linux/kprobes.h>
 
+#include "module/arch.h"
 #include "module/kernel_calls.h"
 #include "core/backtrace.h"
 #include "core/conventions.h"
@@ -16,12 +17,6 @@ static struct slot {
 
 static const char *const trampoline_names[] = { SP_TRAMPOLINE_NAMES };
 static unsigned long trampolines[ARRAY_SIZE(trampoline_names)];
-
-/* A call is known by its place on the stack. On arm64, frame records do not reveal stack pointers. */
-static unsigned long key_of(unsigned long sp, unsigned long fp)
-{
-	return IS_ENABLED(CONFIG_ARM64) ? fp : sp;
-}
 
 static struct slot *find(unsigned long key, unsigned long *returns_to)
 {
@@ -39,7 +34,7 @@ static struct slot *find(unsigned long key, unsigned long *returns_to)
 unsigned long sp_real_return(unsigned long address, unsigned long sp, unsigned long fp)
 {
 	for (u32 i = 0; i < ARRAY_SIZE(trampolines); i++)
-		if (address == trampolines[i] && !find(key_of(sp, fp), &address))
+		if (address == trampolines[i] && !find(sp_call_place(sp, fp), &address))
 			return 0;
 	return address;
 }
@@ -59,24 +54,19 @@ static void remember(unsigned long key, unsigned long returns_to)
 
 static void begin(struct sp_kernel_call *call, unsigned long function, struct pt_regs *registers)
 {
-	unsigned long sp = kernel_stack_pointer(registers);
-
-#if defined(CONFIG_X86)
-	*call = (struct sp_kernel_call){ function, *(unsigned long *)sp, sp + sizeof(long), registers->bp };
-#elif defined(CONFIG_ARM64)
-	*call = (struct sp_kernel_call){ function, registers->regs[30], sp, registers->regs[29] };
-#else
-	*call = (struct sp_kernel_call){ function, registers->ARM_lr, sp, frame_pointer(registers) };
-#endif
+	*call = (struct sp_kernel_call){
+		function, sp_entry_return_address(registers),
+		kernel_stack_pointer(registers) + SP_RETURN_ADDRESS_SIZE, sp_entry_frame_pointer(registers),
+	};
 	/* After a tail call, or under a second probe, the address has been replaced already. */
 	call->returns_to = sp_real_return(call->returns_to, call->sp, call->fp);
-	remember(key_of(call->sp, call->fp), call->returns_to);
+	remember(sp_call_place(call->sp, call->fp), call->returns_to);
 }
 
 static void end(const struct sp_kernel_call *call)
 {
 	unsigned long returns_to;
-	struct slot *slot = find(key_of(call->sp, call->fp), &returns_to);
+	struct slot *slot = find(sp_call_place(call->sp, call->fp), &returns_to);
 
 	if (slot)
 		WRITE_ONCE(slot->returns_to, 0);

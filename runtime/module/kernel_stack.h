@@ -4,6 +4,7 @@
 
 #include <linux/sched.h>
 
+#include "module/arch.h"
 #include "module/compat.h"
 #include "module/kernel_calls.h"
 #include "core/backtrace.h"
@@ -15,9 +16,6 @@ void sp_walk_from_registers(struct sp_walk *walk, const struct pt_regs *register
 void sp_walk_from_return(struct sp_walk *walk, const struct sp_kernel_call *call);
 /* From here if it is the current task, and otherwise from where it sleeps. */
 void sp_walk_from_task(struct sp_walk *walk, struct task_struct *task);
-
-#define SP_KERNEL_MACHINE \
-	(IS_ENABLED(CONFIG_X86) ? SP_MACHINE_X86_64 : IS_ENABLED(CONFIG_ARM) ? SP_MACHINE_ARM : SP_MACHINE_ARM64)
 
 /* 0 if it cannot be read. */
 static inline u64 sp_code_before(unsigned long address)

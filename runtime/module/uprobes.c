@@ -1,5 +1,6 @@
 /* Probes on the instructions of programs and libraries, and on their functions' returns. */
 #include "module/compat_uprobes.h"
+#include "module/arch.h"
 #include "module/calls.h"
 #include "module/control.h"
 #include "module/event.h"
@@ -8,9 +9,6 @@
 #include "module/thumb.h"
 #include "core/buffer.h"
 #include "core/platform.h"
-
-/* On x86 a return takes its address off the stack. Elsewhere the address is in a register. */
-#define RETURN_ADDRESS_SIZE (IS_ENABLED(CONFIG_X86) ? sizeof(long) : 0)
 
 struct user_probe {
 	struct sp_uprobe uprobe;
@@ -82,7 +80,7 @@ static int on_call(struct uprobe_consumer *consumer, struct pt_regs *registers S
 	frame.saved = call->saved;
 	sp_fire_entry(site->site, &site->entry, frame);
 	sp_remember_call(call, (struct sp_call_key){
-		site->site, user_stack_pointer(registers) + RETURN_ADDRESS_SIZE, current->pid });
+		site->site, user_stack_pointer(registers) + SP_RETURN_ADDRESS_SIZE, current->pid });
 	return 0;
 }
 
@@ -125,7 +123,7 @@ static int on_exit(struct uprobe_consumer *consumer, struct pt_regs *registers S
 
 	frame.is_about_to_return = true;
 	if (is_traced(consumer))
-		fire_return(site, frame, user_stack_pointer(registers) + site->popped + RETURN_ADDRESS_SIZE);
+		fire_return(site, frame, user_stack_pointer(registers) + site->popped + SP_RETURN_ADDRESS_SIZE);
 	return 0;
 }
 

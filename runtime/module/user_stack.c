@@ -3,6 +3,7 @@
 #include <linux/sched/task_stack.h>
 #include <linux/uprobes.h>
 
+#include "module/arch.h"
 #include "module/compat.h"
 #include "module/event.h"
 #include "module/idle_pages.h"
@@ -58,56 +59,6 @@ u64 sp_replaced_return(sp_unused struct sp_unwinder *unwinder, u64 stack_pointer
 	return 0;
 }
 
-#if defined(CONFIG_X86_64)
-
-static void take_registers(struct sp_unwinder *frame, const struct pt_regs *r)
-{
-	const u64 values[] = {
-		r->ax, r->dx, r->cx, r->bx, r->si, r->di, r->bp, r->sp,
-		r->r8, r->r9, r->r10, r->r11, r->r12, r->r13, r->r14, r->r15,
-	};
-
-	memcpy(frame->registers, values, sizeof(values));
-	frame->known = 0xffff;
-}
-
-static void take_origin(struct sp_unwinder *frame, const struct sp_user_origin *origin)
-{
-	frame->registers[6] = origin->fp;
-	frame->registers[7] = origin->sp;
-	frame->known = BIT(6) | BIT(7);
-}
-
-#else
-
-static bool is_32_bit(void)
-{
-	return (u64)TASK_SIZE <= 1ULL << 32;
-}
-
-/* Both kinds of ARM keep them in order, and arm64 has its stack pointer after the others. */
-static void take_registers(struct sp_unwinder *frame, const struct pt_regs *registers)
-{
-	const unsigned long *words = (const unsigned long *)registers;
-
-	for (int i = 0; i < (is_32_bit() ? 15 : 32); i++)
-		frame->registers[i] = is_32_bit() ? (u32)words[i] : words[i];
-	frame->known = is_32_bit() ? 0x7fff : ~0U;
-	if (!is_32_bit())
-		frame->address_mask = TASK_SIZE - 1;
-}
-
-static void take_origin(struct sp_unwinder *frame, const struct sp_user_origin *origin)
-{
-	int fp = !is_32_bit() ? 29 : origin->pc & 1 ? 7 : 11, sp = is_32_bit() ? 13 : 31;
-
-	frame->registers[fp] = origin->fp;
-	frame->registers[sp] = origin->sp;
-	frame->known = BIT(fp) | BIT(sp);
-}
-
-#endif
-
 /* Until exec has loaded the new program, the registers are still those of the old one. */
 static bool has_user_stack(const struct sp_context *c)
 {
@@ -155,11 +106,10 @@ void sp_walk_user_stack(struct sp_walk *walk)
 	at->address_mask = ~0UL;
 	at->follows_call = is_at_return && !c->is_about_to_return;
 	at->pc = origin ? (unsigned long)origin->pc : instruction_pointer(task_pt_regs(current));
-	if (!IS_ENABLED(CONFIG_X86))
-		at->pc &= ~1ULL;
-	take_registers(at, task_pt_regs(current));
+	at->pc &= ~SP_MODE_BITS;
+	sp_take_user_registers(at, task_pt_regs(current));
 	if (origin)
-		take_origin(at, origin);
+		sp_take_user_frame(at, origin);
 
 	sp_start_unwinding(at);
 	if (is_at_return && c->is_about_to_return && !sp_unwind(at))

@@ -35,8 +35,6 @@ _COMPILE_FLAGS = (
     "-D_GNU_SOURCE=",
     "-D_FILE_OFFSET_BITS=64",
 )
-_ERRATA = {"arm": ("-mfix-cortex-m3-ldrd",)}
-"""QEMU 7.2 has that fault too: an LDRD that faults halfway has already overwritten its base."""
 _SANITIZERS = ("-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 _STATIC_SANITIZERS = ("-O1", "-g1", "-fsanitize=undefined", "-fsanitize-undefined-trap-on-error")
 """The sanitizers' libraries cannot be linked statically."""
@@ -138,7 +136,7 @@ class Compiler:
         if target.sysroot and (target.sysroot / "usr/include/stdio.h").exists():
             self.flags.append(f"--sysroot={target.sysroot.absolute()}")
         self.flags += target.user_flags
-        self.flags += _ERRATA.get(self.architecture.name, ())
+        self.flags += self.architecture.compiler_flags
         if sanitize:
             self.flags += _STATIC_SANITIZERS if static else _SANITIZERS
         self.link_flags = ["-Wl,--gc-sections"]

@@ -16,6 +16,7 @@ from stapy.cli.translation import Board
 from stapy.cli.verdicts import Trial, Verdict, runtime_verdict
 from stapy.diagnostics import Diagnostic
 from stapy.ir.checks import has_embedded_code
+from stapy.probes.kinds import COMMON_KINDS, KINDS, TIMER, Kind
 from stapy.run import needs
 from stapy.targets.mirrors import mirror_at
 
@@ -123,19 +124,18 @@ def _module_or_bpf(options: Options, board: Board, verdicts: list[Verdict]) -> s
 def _about_kinds(board: Board, verdicts: list[Verdict]) -> tuple[_Json, str]:
     target = board.target
     table = {
-        kind.name: {each.runtime: _cell(board, each, kind) for each in verdicts}
-        for kind in needs.KINDS
+        kind.name: {each.runtime: _cell(board, each, kind) for each in verdicts} for kind in KINDS
     }
-    common = (table[kind.name].values() for kind in needs.COMMON_KINDS)
+    common = (table[kind.name].values() for kind in COMMON_KINDS)
     answers = {_best(cell.answer for cell in row) for row in common}
     answer = next(each for each in ("no", "unknown", "yes") if each in answers)
     remarks = []
-    if target.architecture.name == "arm":
+    if target.architecture.has_thumb:
         remarks.append("Programs must be ARM code to be probed, not Thumb: build them with -marm.")
 
     rows = [("PROBE", "RUNTIME", "WORKS", "NEEDS")]
     for name, row in table.items():
-        shown = [each for each in row.items() if each[0] != "user" or name == needs.TIMER.name]
+        shown = [each for each in row.items() if each[0] != "user" or name == TIMER.name]
         for number, (runtime, cell) in enumerate(shown):
             had = [each for each in cell.needs if each not in cell.lacks]
             items = [*had, *(f"MISSING {each}" for each in cell.lacks)]
@@ -157,9 +157,9 @@ def _about_kinds(board: Board, verdicts: list[Verdict]) -> tuple[_Json, str]:
     }, text
 
 
-def _cell(board: Board, verdict: Verdict, kind: needs.Kind) -> _Cell:
+def _cell(board: Board, verdict: Verdict, kind: Kind) -> _Cell:
     runtime, config = verdict.runtime, needs.config_of(board.target)
-    if runtime == "user" and kind is not needs.TIMER:
+    if runtime == "user" and kind is not TIMER:
         return _Cell("no", [], ["a kernel"])
     wanted = needs.options_for(runtime, kind)
     lacks = [each for each in wanted if config is not None and each not in config]

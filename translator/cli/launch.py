@@ -16,7 +16,7 @@ from stapy.targets.target import Target
 
 if TYPE_CHECKING:
     from stapy.cli.translation import Translation
-    from stapy.probes.sites import Site
+    from stapy.probes.traits import Site
 
 
 class Run(NamedTuple):
@@ -29,15 +29,13 @@ class Run(NamedTuple):
 
 
 def plan_run(translation: Translation, built: Path, reporter: Reporter) -> Run:
-    from stapy.probes.facility_sites import InputSite
-
     options = translation.options
     _check_permission(options, translation.uses_kernel)
     programs = programs_for(translation, built, reporter)
     command, files = [*map(str, programs), *runner_arguments(options)], programs
     if options.uses_vm:
         command, files = guest_command(translation, command), [*files, *guest_files(translation)]
-    reads_keys = any(isinstance(site, InputSite) for site in _sites(translation))
+    reads_keys = any(site.traits.reads_keys for site in _sites(translation))
     return Run(command, list(map(str, files)), translation.uses_kernel, reads_keys)
 
 

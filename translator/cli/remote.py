@@ -14,7 +14,6 @@ from stapy.cli.render import Console
 from stapy.cli.runtimes import loading_troubles
 from stapy.cli.translation import Board, Translation
 from stapy.diagnostics import Diagnostic, Note, Reporter, StapyError
-from stapy.probes.facility_sites import InputSite
 from stapy.run.remote import Job, Output, require_root, run_on_boards
 from stapy.targets import matching
 from stapy.targets.board_facts import BoardFacts, identify, with_kernel_files
@@ -217,7 +216,7 @@ def _job(shell: Shell, translation: Translation, built: Path, console: Console) 
     options = translation.options
     command = [*programs_for(translation, built, console), *board_arguments(options)]
     sites = (each.site for probe in translation.program.probes for each in probe.placements)
-    reads_keys = any(isinstance(site, InputSite) for site in sites)
+    reads_keys = any(site.traits.reads_keys for site in sites)
     reads_input = (reads_keys or bool(options.command)) and not options.detaches
     return Job(shell, translation.target, command, translation.uses_kernel, reads_input), reads_keys
 

@@ -12,12 +12,12 @@ from typing import Any
 from stapy.cli.actions import ActionParser
 from stapy.diagnostics import Reporter, StapyError
 from stapy.paths import targets_directory
+from stapy.targets.board import Board
 from stapy.targets.builtin import BUILTIN_TARGETS, builtin_target_named
 from stapy.targets.fetched import FetchedKernel, read_manifest
 from stapy.targets.known import fetched_names
 from stapy.targets.names import added_names, file_of
 from stapy.targets.select import select_target
-from stapy.targets.target import Board
 
 _Fact = str | int | None
 # The options of `add` that set a key of the file.

@@ -13,6 +13,7 @@ from stapy.cli.runtimes import hides_its_memory, loading_troubles
 from stapy.cli.translation import Board, Translation
 from stapy.diagnostics import Diagnostic, Reporter, Span, StapyError
 from stapy.elaborate.points import PointExpander
+from stapy.probes.kinds import kind_written_as
 from stapy.probes.sites import SymbolSite
 from stapy.run import needs
 from stapy.syntax import ast
@@ -165,9 +166,9 @@ class Trial:
                 kinds = []
                 with suppress(StapyError):
                     found = (m for each in expander.expand([point]) for m in each.matches)
-                    kinds = list(dict.fromkeys(needs.kind_of(match.site) for match in found))
+                    kinds = list(dict.fromkeys(match.site.traits.kind for match in found))
                 if not kinds and not (point.optional or point.sufficient):
-                    kinds = [needs.kind_written_as([each.name for each in point.components])]
+                    kinds = [kind_written_as([each.name for each in point.components])]
                 for kind in kinds:
                     for _, problem in needs.missing_options(config, runtime, kind):
                         self._add(problem._replace(span=point.span))

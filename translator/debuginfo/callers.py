@@ -12,10 +12,6 @@ from stapy.debuginfo.values import Address, Arithmetic, Bits, Constant, Load, Re
 if TYPE_CHECKING:
     from stapy.debuginfo.program import Program
 
-_LINK_REGISTERS = {"arm": "lr", "arm64": "x30"}
-# arm64 keeps a signature in the upper bits of a return address.
-_RETURN_ADDRESS_BITS = {"arm": 32, "arm64": 39, "x86_64": 64}
-
 
 class _Frame(NamedTuple):
     """A frame's address is a register plus an offset."""
@@ -60,7 +56,7 @@ class Callers:
 
         None if the call frame information does not say.
         """
-        registers, width = _Registers(), _RETURN_ADDRESS_BITS[self._machine.name]
+        registers, width = _Registers(), self._machine.return_address_bits
         holds: Value = Constant(1)
         is_at_entry = bool(self._program.symbols.functions_at(address))
         for expected in chain:
@@ -95,5 +91,5 @@ class Callers:
 
         registers |= {name: load(offset) for name, offset in frame.saved.items()}
         registers[stack] = address
-        link = _LINK_REGISTERS.get(self._machine.name)
+        link = self._machine.link_register
         return registers[link] if link else load(-word_size)

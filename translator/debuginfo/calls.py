@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from stapy.debuginfo import dwarf_functions
 from stapy.debuginfo.functions import Copy
-from stapy.debuginfo.instructions import Branch, direct_branches
+from stapy.debuginfo.instructions import Branch
 from stapy.debuginfo.repeated_entries import repeated_entries
 from stapy.debuginfo.skim import Tag
 from stapy.debuginfo.statements import frame_holding
@@ -49,8 +49,8 @@ def calls_of(program: Program, caller: Copy) -> Iterator[Call]:
         branch
         for part in code.entry(caller.entry).ranges()
         if part
-        for branch in direct_branches(
-            program.file.code(part.start, len(part)), part.start, program.architecture
+        for branch in program.instructions.direct_branches(
+            program.file.code(part.start, len(part)), part.start
         )
         if branch.is_call or ("start", branch.start) in jumps or ("end", branch.end) in jumps
         if branch.target != branch.end or not program.file.is_relocatable

@@ -3,30 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from stapy.debuginfo.elf import align
 from stapy.debuginfo.places import InMemory, InRegister, Piece, Pieces, Place, plus
 from stapy.debuginfo.types import Enumeration, Integer, Pointer, Type, Void, concrete
 from stapy.debuginfo.values import Register, Value
 from stapy.targets.architecture import Architecture
-
-
-class _Convention(NamedTuple):
-    argument_registers: tuple[str, ...]
-    passes_result_address_first: bool
-    """Whether room for a large result takes the place of the first argument."""
-
-
-_CONVENTIONS = {
-    "x86_64": _Convention(("rdi", "rsi", "rdx", "rcx", "r8", "r9"), True),
-    "arm64": _Convention(tuple(f"x{number}" for number in range(8)), False),
-    "arm": _Convention(("r0", "r1", "r2", "r3"), True),
-}
-
-
-def argument_registers(architecture: Architecture) -> tuple[str, ...]:
-    return _CONVENTIONS[architecture.name].argument_registers
 
 
 def entry_frame_address(architecture: Architecture) -> Value:
@@ -46,11 +28,11 @@ def argument_places(
     It ends at the first that is no integer or pointer: how such a one is passed depends on
     details, of its layout and of the compiler's options, that the debug information leaves out.
     """
-    convention, word = _CONVENTIONS[architecture.name], architecture.word_size
+    word = architecture.word_size
     is_plain_result = isinstance(concrete(result), Void) or _scalar_size(result)
-    if convention.passes_result_address_first and not is_plain_result:
+    if architecture.passes_result_address_first and not is_plain_result:
         return
-    registers, next_register, stack_offset = convention.argument_registers, 0, 0
+    registers, next_register, stack_offset = architecture.argument_registers, 0, 0
     for size in map(_scalar_size, parameters):
         if size is None:
             return

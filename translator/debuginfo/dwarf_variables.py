@@ -233,7 +233,7 @@ class FunctionVariables:
         stack_pointer = Register(self._architecture.stack_pointer)
         match place:
             case InRegister(name):
-                return name in conventions.argument_registers(self._architecture)
+                return name in self._architecture.argument_registers
             case InMemory(Arithmetic("+", base, Constant(offset))):
                 return base == stack_pointer and offset >= self._architecture.entry_frame_offset
             case InMemory(address):

@@ -8,10 +8,10 @@ from functools import cache
 
 from stapy.debuginfo.call_frames import Function
 from stapy.debuginfo.elf import ElfFile
+from stapy.debuginfo.processors.arm import INSTRUCTIONS
 from stapy.debuginfo.skim import uleb128
 from stapy.debuginfo.unwind_rules import (
     NO_RULE,
-    REGISTERS,
     Rule,
     only_at_calls,
     stored_at,
@@ -115,5 +115,5 @@ def _rule(opcodes: bytes) -> Rule:
     cfa = saved.get(_SP, value_of(base, offset))
     if _SP in saved and _PC in saved:
         return NO_RULE
-    rule = REGISTERS["arm"].rule(cfa, saved, _PC if _PC in saved else _LR)
+    rule = INSTRUCTIONS.unwinding.rule(cfa, saved, _PC if _PC in saved else _LR)
     return rule if rule == NO_RULE else only_at_calls(rule)

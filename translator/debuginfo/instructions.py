@@ -1,65 +1,29 @@
-"""The little that choosing a site needs to know about machine code."""
+"""What stapy must know about a processor's machine code. `processors/` has one for each."""
 
 from __future__ import annotations
 
 import re
-import struct
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from stapy.targets.architecture import Architecture
+if TYPE_CHECKING:
+    from stapy.debuginfo.operand_syntax import OperandSyntax
+    from stapy.debuginfo.symbols import SymbolTable
+    from stapy.debuginfo.unwind_rules import Registers
 
-# Instructions that tracing and control-flow protection put at the start of a function. They move
-# neither the stack pointer nor an argument.
-_ENTRY_PADDING = {
-    # endbr64; nops.
-    "x86_64": rb"(?:\xf3\x0f\x1e\xfa|\x0f\x1f\x44\x00\x00|\x90)*",
-    # nop; bti c; bti jc; paciasp; pacibsp.
-    "arm64": rb"(?:[\x1f\x5f\xdf]\x24\x03\xd5|\x1f\x20\x03\xd5|[\x3f\x7f]\x23\x03\xd5)*",
-    # nop; mov r0, r0.
-    "arm": rb"(?:\x00\xf0\x20\xe3|\x00\x00\xa0\xe1)*",
-}
-_X86_CALL = 0xE8
-# jmp, jcc and loop, with a displacement of one byte and of four.
-_X86_JUMP = rb"(?s)(?=[\x70-\x7f\xe0-\xe3\xeb](.))|(?=(?:\xe9|\x0f[\x80-\x8f])(....))"
-# jmp with one byte; call and jmp with four.
-_X86_BRANCH = rb"(?s)(?=\xeb(.))|(?=[\xe8\xe9](....))"
-# endbr64; push; sub from rsp; call.
-_X86_PROLOGUE = rb"\xf3\x0f\x1e\xfa|\x41?[\x50-\x57]|\x48[\x81\x83]\xec|\xe8"
-# (mask, value, lowest bit of the displacement, its width): b; b.cond; cbz and cbnz; tbz and tbnz.
-_ARM64_BRANCHES = (
-    (0xFC000000, 0x14000000, 0, 26),
-    (0xFF000000, 0x54000000, 5, 19),
-    (0x7E000000, 0x34000000, 5, 19),
-    (0x7E000000, 0x36000000, 5, 14),
-)
-_ARM_BRANCHES = ((0x0F000000, 0x0A000000, 0, 24),)
+LONGEST_INSTRUCTION = 15
+
+Stubs = Iterator[tuple[int, int]]
+"""The address of each stub of a PLT, and that of its slot."""
 
 
-def entry_padding(
-    code: bytes, address: int, is_fentry: Callable[[int], bool], machine: Architecture
-) -> int:
-    """How many bytes at the start of a function, at `address`, change nothing that matters."""
-    padding = re.match(_ENTRY_PADDING[machine.name], code)
-    size = padding.end() if padding else 0
-    if machine.name == "x86_64" and len(code) >= size + 5 and code[size] == _X86_CALL:
-        (displacement,) = struct.unpack_from("<i", code, size + 1)
-        if is_fentry(address + size + 5 + displacement):
-            size += 5
-    return size
+class Body(NamedTuple):
+    """A whole function."""
 
-
-def may_jump_to_start(code: bytes, machine: Architecture) -> bool:
-    """Whether `code` may loop back to its own first instruction. It errs towards yes."""
-    return 0 in jump_targets(code, machine)
-
-
-def opens_with_loop(code: bytes, machine: Architecture) -> bool:
-    """Whether a function seems to come back to its first instruction within one call."""
-    # A jump to a prologue is a tail call, or else bytes that only look like a jump.
-    if machine.name == "x86_64" and re.match(_X86_PROLOGUE, code):
-        return False
-    return may_jump_to_start(code, machine)
+    address: int
+    code: bytes
+    symbols: SymbolTable
 
 
 class Branch(NamedTuple):
@@ -69,38 +33,88 @@ class Branch(NamedTuple):
     is_call: bool
 
 
-def direct_branches(code: bytes, address: int, machine: Architecture) -> Iterator[Branch]:
-    """The calls and the plain jumps in `code`. On x86 some are only bytes that look like one."""
-    if machine.name == "x86_64":
-        for found in re.finditer(_X86_BRANCH, code):
-            group = 1 if found[1] else 2
-            end, is_call = address + found.end(group), code[found.start()] == _X86_CALL
-            target = end + int.from_bytes(found[group], "little", signed=True)
-            yield Branch(address + found.start(), end, target, is_call)
-        return
-    for at in range(0, len(code) - 3, 4):
-        word, start = int.from_bytes(code[at : at + 4], "little"), address + at
-        if machine.name == "arm64" and word >> 26 & 0x1F == 0b00101:
-            yield Branch(start, start + 4, start + 4 * signed(word, 26), bool(word >> 31))
-        elif machine.name == "arm" and word >> 25 & 7 == 0b101 and word >> 28 != 0xF:
-            yield Branch(start, start + 4, start + 8 + 4 * signed(word, 24), bool(word >> 24 & 1))
+class Transfer(NamedTuple):
+    address: int
+    kind: Literal["return", "jump", "computed"]
+    number: int = 0
+    """A jump's target, or the bytes that a return pops beyond what the call pushed."""
 
 
-def signed(bits: int, width: int) -> int:
-    field = bits & (1 << width) - 1
-    return field - (field >> width - 1 << width)
+class CallInstruction(NamedTuple):
+    return_address: int
+    target: int | None
+    """None for a call through a pointer."""
 
 
-def jump_targets(code: bytes, machine: Architecture) -> Iterator[int]:
-    if machine.name == "x86_64":
-        # Without decoding, every byte has to be taken as the possible start of an instruction.
-        for jump in re.finditer(_X86_JUMP, code):
-            group = 1 if jump[1] else 2
-            yield jump.end(group) + int.from_bytes(jump[group], "little", signed=True)
-        return
-    branches, read_ahead = (_ARM_BRANCHES, 8) if machine.name == "arm" else (_ARM64_BRANCHES, 0)
-    for at in range(0, len(code) - 3, 4):
-        word = int.from_bytes(code[at : at + 4], "little")
-        for mask, value, shift, width in branches:
-            if word & mask == value:
-                yield at + read_ahead + 4 * signed(word >> shift, width)
+class HiddenReturnError(Exception):
+    """Some return cannot be found. The argument follows the function's name and "is"."""
+
+
+class InstructionSet(ABC):
+    padding: bytes
+    """Matches what tracing and control-flow protection put at the start of a function."""
+    nop: bytes
+    """Matches the instruction at a mark."""
+    thumb_nop: bytes | None = None
+    operand_syntax: type[OperandSyntax]
+    unwinding: Registers
+    knows_switches = False
+    """Whether `transfers` leaves out the jump of a switch. If not, the frame must tell."""
+
+    def entry_padding(self, code: bytes, address: int, is_fentry: Callable[[int], bool]) -> int:
+        """How many of a function's first bytes move neither the stack pointer nor an argument."""
+        padding = re.match(self.padding, code)
+        return padding.end() if padding else 0
+
+    def may_jump_to_start(self, code: bytes) -> bool:
+        """Whether `code` may loop back to its own first instruction. It errs towards yes."""
+        return 0 in self.jump_targets(code)
+
+    def opens_with_loop(self, code: bytes) -> bool:
+        """Whether a function seems to come back to its first instruction within one call."""
+        return self.may_jump_to_start(code)
+
+    @abstractmethod
+    def jump_targets(self, code: bytes) -> Iterator[int]:
+        """As offsets into `code`. Some may come of bytes that only look like a jump."""
+
+    @abstractmethod
+    def direct_branches(self, code: bytes, address: int) -> Iterator[Branch]:
+        """The calls and the plain jumps. Here too, some may only look like one."""
+
+    @abstractmethod
+    def stubs(self, code: bytes, address: int) -> Stubs: ...
+
+    @abstractmethod
+    def uprobe_obstacle(self, code: bytes) -> str | None:
+        """What the instruction that `code` starts with is, if the kernel cannot probe it.
+
+        The kernel decodes one only once a process maps the file, and then drops its own error.
+        So a probe there would never fire.
+        """
+
+    def entry_detour(self, function: bytes, start: int) -> int:
+        """How far a probe near the entry can move, to get past floating-point instructions.
+
+        0 unless the instruction there can be probed, and runs just when the one at `start` does.
+        """
+        return 0
+
+    @abstractmethod
+    def starts(self, body: Body) -> list[int]:
+        """The addresses of its instructions. This and the next two may raise HiddenReturnError."""
+
+    @abstractmethod
+    def transfers(self, body: Body) -> Iterator[Transfer]:
+        """All but calls."""
+
+    @abstractmethod
+    def calls(self, body: Body) -> Iterator[CallInstruction]: ...
+
+    @abstractmethod
+    def is_taken_if_probed(self, jump: bytes) -> bool:
+        """Whether a hit on the jump that these four bytes start shows that it is taken."""
+
+    def is_jump_through_slot(self, code: bytes) -> bool:
+        """Whether a computed jump surely goes to another file, as a stub's does."""
+        return False

@@ -15,10 +15,12 @@ from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from stapy.debuginfo import dwarf_functions, instructions
+from stapy.debuginfo import dwarf_functions
 from stapy.debuginfo.cache import remembered
 from stapy.debuginfo.elf import ElfFile
 from stapy.debuginfo.functions import Copy, FunctionPattern, is_glob
+from stapy.debuginfo.instructions import InstructionSet
+from stapy.debuginfo.processors import instructions_of
 from stapy.debuginfo.separate import find_debug_file, symbol_file
 from stapy.debuginfo.symbols import FunctionSymbol, SymbolTable
 from stapy.debuginfo.values import Address, Value
@@ -137,10 +139,14 @@ class Program:
         holder = symbol_file(self.file, self.debug_file)
         return SymbolTable(holder, ".symtab" if holder.section(".symtab") else ".dynsym")
 
+    @cached_property
+    def instructions(self) -> InstructionSet:
+        return instructions_of(self.architecture)
+
     def entry_padding(self, start: int) -> int:
         """How many bytes at the start of a function change neither the stack nor an argument."""
         code = self.file.code(start, _LONGEST_PADDING)
-        return instructions.entry_padding(code, start, self._is_fentry, self.architecture)
+        return self.instructions.entry_padding(code, start, self._is_fentry)
 
     def function_start(self, described_start: int) -> int:
         """Where calls arrive. gcc's DWARF has a function start after its patchable entry."""
@@ -199,7 +205,7 @@ class Program:
     @cached_property
     def unnamed_functions(self) -> list[FunctionSymbol]:
         """Those that only .eh_frame knows, in order. On ARMv7 it does not say which are Thumb."""
-        extents = self._frame_tables[-1].extents() if self.architecture.name != "arm" else []
+        extents = [] if self.architecture.has_thumb else self._frame_tables[-1].extents()
         return [
             FunctionSymbol("", each.start, len(each), is_thumb=False, is_indirect=False)
             for each in extents

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from stapy.debuginfo.instructions import HiddenReturnError, Transfer
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.symbols import FunctionSymbol
-from stapy.debuginfo.transfers import HiddenReturnError, Transfer, transfers_in
+from stapy.debuginfo.transfers import transfers_in
 
 _MOST_FUNCTIONS = 16
 
@@ -52,7 +53,7 @@ def is_switch(program: Program, jump: int, transfers: list[Transfer]) -> bool:
     """A tail call drops the frame first. The returns show whether the tables would say so."""
     returns = [each.address for each in transfers if each.kind == "return"]
     is_exact = bool(returns) and not any(_has_frame_at(program, at) for at in returns)
-    return is_exact and program.architecture.name != "arm" and _has_frame_at(program, jump)
+    return is_exact and not program.instructions.knows_switches and _has_frame_at(program, jump)
 
 
 def _has_frame_at(program: Program, address: int) -> bool:

@@ -112,6 +112,5 @@ def _built_in(words: list[str], architecture: Architecture) -> Type | None:
     if "short" in words:
         size = 2
     elif "char" in words:
-        # A plain char is signed on x86, and unsigned on ARM.
-        size, signed = 1, "signed" in words or (signed and architecture.name == "x86_64")
+        size, signed = 1, "signed" in words or (signed and architecture.has_signed_char)
     return Integer(name, size, signed)

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from stapy.debuginfo.dwarf import Entry, Moment
 from stapy.debuginfo.dwarf_functions import entry_address
 from stapy.debuginfo.functions import Copy, FunctionPattern
-from stapy.debuginfo.instructions import may_jump_to_start
 from stapy.debuginfo.lines import LineTable
 from stapy.debuginfo.skim import Attribute, Found, Tag, Unit
 
@@ -102,7 +101,7 @@ class UnitCode:
         body = next((row for row in rows if row.ends_prologue), rows[0]).address
         # A body that opens with a loop would fire a probe on every round.
         code = self._program.file.code(body, end - body)
-        if may_jump_to_start(code, self._program.architecture):
+        if self._program.instructions.may_jump_to_start(code):
             return copy
         return copy._replace(body_address=body)
 

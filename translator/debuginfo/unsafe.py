@@ -62,7 +62,7 @@ _RESERVED = {
     "_static_call_sites": "at a static call, which the kernel rewrites",
     "__bug_table": "at the trap of a BUG or a WARN",
 }
-_RESERVED_ON_ARM64 = {"__ex_table": "at an instruction that is allowed to fault"}
+_MAY_FAULT = {"__ex_table": "at an instruction that is allowed to fault"}
 _ROW_SIZES = (8, 12, 16)
 _ROWS_CHECKED = 32
 
@@ -86,8 +86,10 @@ class UnsafeCode:
         return self._reserved.get(address)
 
     def _survey(self) -> tuple[int | None, list[tuple[int, int, str]], list[tuple[str, list[int]]]]:
-        tables = _RESERVED | (
-            _RESERVED_ON_ARM64 if self._kernel.architecture.name == "arm64" else {}
+        tables = (
+            _RESERVED
+            if self._kernel.architecture.kernel.probes_faulting_instructions
+            else _RESERVED | _MAY_FAULT
         )
         reserved = [(why, self._instructions_in(self._table(name))) for name, why in tables.items()]
         return self._marks.get("init_task"), _disjoint(list(self._find_ranges())), reserved

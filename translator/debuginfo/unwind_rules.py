@@ -73,20 +73,3 @@ class Registers(NamedTuple):
 
     def signal_rule(self, offset: int) -> Rule:
         return Rule(value_of(self.stack_pointer, offset), SIGNAL_FRAME, NOWHERE, NOWHERE)
-
-
-def _code(patterns: dict[str, int]) -> dict[bytes, int]:
-    return {bytes.fromhex(code): offset for code, offset in patterns.items()}
-
-
-_ARM_SIGNAL_RETURNS = {
-    code.format(number): offset
-    for code in ("{}70a0e3 000000ef", "{}27 00df", "4ff0{}07 00df")
-    for number, offset in (("77", 32), ("ad", 160))
-}
-
-REGISTERS = {
-    "x86_64": Registers(7, None, (6, 3), 16, _code({"48c7c00f000000 0f05": 40})),
-    "arm64": Registers(31, 30, (29, 19), 32, _code({"681180d2 010000d4": 312})),
-    "arm": Registers(13, 14, (11, 7), 15, _code(_ARM_SIGNAL_RETURNS)),
-}

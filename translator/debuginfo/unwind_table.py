@@ -11,14 +11,14 @@ from stapy.debuginfo.exidx import always_pushes, indexed_functions
 from stapy.debuginfo.marks import marks_in
 from stapy.debuginfo.plt import stubs_in
 from stapy.debuginfo.program import Program
-from stapy.debuginfo.unwind_rules import NO_RULE, REGISTERS, Registers, Row, Rule, everywhere
+from stapy.debuginfo.unwind_rules import NO_RULE, Registers, Row, Rule, everywhere
 
 _ARM_SYSTEM_CALLS = (bytes.fromhex("000000ef"), bytes.fromhex("00df"))
 
 
 def unwind_rows(program: Program) -> list[Row]:
     """Each rule holds up to the next. Where sources overlap, the more exact one counts."""
-    file, registers = program.file, REGISTERS[program.architecture.name]
+    file, registers = program.file, program.instructions.unwinding
     table = _Table()
     if file.section(".ARM.exidx"):
         table.overlay(indexed_functions(file))

@@ -13,7 +13,8 @@ from stapy.ir.analysis import CallGraph
 from stapy.ir.program import Probe, Program
 from stapy.probes.sites import SyscallSite, TracepointSite
 from stapy.probes.styles import Style, style_named
-from stapy.probes.syscall_table import Abi, Argument, abis_of, calls
+from stapy.probes.syscall_table import Argument, calls
+from stapy.targets.architecture import Abi
 
 Run = tuple[int, ...]
 """The numbers of the sites that fire one after another."""
@@ -37,7 +38,7 @@ class Events:
         """The runner of a script for BPF has none of their sites, and needs only the styles."""
         self._program = program
         self._graph = graph
-        self._abis = abis_of(program.architecture)
+        self._abis = program.architecture.abis
         self.syscalls: dict[int, SyscallSite] = {}
         self.signatures = Numbering[tuple[Argument, ...]]()
         self.signature_of: dict[int, int] = {}

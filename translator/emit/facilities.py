@@ -1,4 +1,4 @@
-"""The tables of the sites that are not in anyone's code: see templates/facilities.c.j2."""
+"""The tables of counters and of procfs files: see templates/facilities.c.j2."""
 
 from __future__ import annotations
 
@@ -12,10 +12,7 @@ from stapy.emit.tables import Numbering
 from stapy.probes.facility_sites import (
     CounterSite,
     FileSite,
-    InputSite,
-    PacketSite,
     SampleSite,
-    WatchSite,
 )
 from stapy.probes.sites import UserObject
 
@@ -30,30 +27,15 @@ class Facilities:
     def __init__(
         self, rows_of: Callable[[type], Sequence[Any]], objects: Numbering[UserObject]
     ) -> None:
-        self.samples = rows_of(SampleSite)
         self.counters = rows_of(CounterSite)
-        self.watchpoints = rows_of(WatchSite)
         self.file_sites = rows_of(FileSite)
-        self.inputs = rows_of(InputSite)
-        self.packets = rows_of(PacketSite)
         self._objects = objects
-        numbers = [self.executable(row.site) for row in (*self.samples, *self.counters)]
+        numbers = [self.executable(row.site) for row in (*rows_of(SampleSite), *self.counters)]
         self.has_executables = any(numbers)
 
     def executable(self, site: SampleSite | CounterSite) -> int:
         """Its number among the probed files, plus one; 0 for any."""
         return self._objects(site.executable) + 1 if site.executable else 0
-
-    @property
-    def families(self) -> dict[str, Sequence[Any]]:
-        return {
-            "counter": self.counters,
-            "sample": self.samples,
-            "watch": self.watchpoints,
-            "packet": self.packets,
-            "file": self.file_sites,
-            "input": self.inputs,
-        }
 
     @property
     def files(self) -> dict[str, File]:

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 from stapy.emit.bpf.features import setting_of
 from stapy.emit.bpf.idle_pages import meets_idle_pages
-from stapy.emit.bpf.interface import Attachment, BpfCode, BpfOptions, is_native
-from stapy.emit.bpf.refusals import unsupported
+from stapy.emit.bpf.interface import Attachment, BpfCode, BpfOptions
 from stapy.emit.bpf.script import emit_bpf
 from stapy.emit.images import needs_images
 from stapy.emit.loader_checks import check_native_handlers, check_portability, native_steps
@@ -20,28 +19,26 @@ from stapy.emit.tables import Numbering, Tables
 from stapy.ir import ops
 from stapy.ir.primitives import PRIMITIVES
 from stapy.ir.program import Function, Probe, Program
-from stapy.probes.facility_sites import PacketSite, SampleSite, WatchSite
+from stapy.probes.facility_sites import PacketSite, WatchSite
 from stapy.probes.sites import (
     AbsoluteSite,
     KernelModule,
     KernelSite,
     ModuleSite,
-    PhaseSite,
     SymbolSite,
     SyscallSite,
     TaskSite,
     TracepointSite,
     UserSite,
 )
+from stapy.probes.traits import Traits
 
 KERNEL_SOURCE = "script.bpf.c"
 
-# Each kind of site has a family in runtime/loader/, and a table in loader.c.j2.
+# Each has a family in runtime/loader/, and a table in loader.c.j2.
 _FAMILIES: dict[type, str] = {
     **dict.fromkeys((KernelSite, AbsoluteSite, SymbolSite, ModuleSite), "bpf_kprobe"),
     UserSite: "bpf_uprobe",
-    SampleSite: "sample",
-    WatchSite: "watch",
     PacketSite: "bpf_packet",
     **dict.fromkeys((TracepointSite, SyscallSite), "bpf_tracepoint"),
     TaskSite: "bpf_task",
@@ -75,8 +72,6 @@ def emit_halves(
     more_headers = (*bpf_options.more_headers, *["bpf/inquiry.h"] * inquires)
     code = emit_bpf(program, bpf_options._replace(more_headers=more_headers), tables)
     check_native_handlers(program, tables.graph, bpf_options)
-    for each in code.attachments:
-        _check_attachment(each, bpf_options)
 
     loader = _Loader(program, options, tables, bpf_options, code)
     loader.needs_object = inquires or bool(code.attachments or code.following)
@@ -84,12 +79,6 @@ def emit_halves(
         loader.landmarks = find_landmarks()
     files = {KERNEL_SOURCE: code.kernel_source, **loader.files()}
     return Halves(files, code)
-
-
-def _check_attachment(attachment: Attachment, options: BpfOptions) -> None:
-    site, span = attachment.placement.site, attachment.probe.handler.span
-    if type(site) not in _FAMILIES:
-        raise unsupported(f"probe {attachment.placement.point}", span)
 
 
 def _inquires(program: Program, tables: Tables) -> bool:
@@ -202,8 +191,7 @@ class _Loader(Script):
             *["counter"] * ("counters.h" in self.code.headers),
             *attaching,
             *["file"] * bool(self.facilities.file_sites),
-            *["input"] * bool(self.facilities.inputs),
-            *["timer"] * bool(self.timers),
+            *(table.family for table in self.site_tables),
         ]
 
     @property
@@ -222,7 +210,7 @@ class _Loader(Script):
     @property
     def runs_beside_events(self) -> bool:
         sites = (each.site for probe in self.program.probes for each in probe.placements)
-        return any(is_native(site) and not isinstance(site, PhaseSite) for site in sites)
+        return any(not site.traits.is_event and not site.traits.runs_alone for site in sites)
 
     @property
     def meets_idle_pages(self) -> bool:
@@ -265,10 +253,12 @@ class _Loader(Script):
             self.rows.append(Row(len(self.rows), each.site, each, handler, None, 0))
 
     def _rows_of(self, kind: type) -> list[Row]:
-        """The tables of samples and watchpoints are the same as a module's."""
-        rows = super()._rows_of(kind)
-        return rows if kind in (SampleSite, WatchSite) else [x for x in rows if is_native(x.site)]
+        return [row for row in super()._rows_of(kind) if _has_a_modules_table(row.site.traits)]
+
+
+def _has_a_modules_table(traits: Traits) -> bool:
+    return not traits.is_event or bool(traits.table and traits.table.bpf_program)
 
 
 def _has_native_site(probe: Probe) -> bool:
-    return any(is_native(each.site) for each in probe.placements)
+    return any(not each.site.traits.is_event for each in probe.placements)

@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from stapy.debuginfo.portable import not_portable
 from stapy.diagnostics import Span
 from stapy.emit.bpf.features import setting_of
-from stapy.emit.bpf.interface import BpfOptions, is_native
+from stapy.emit.bpf.interface import BpfOptions
 from stapy.emit.bpf.refusals import refusal
 from stapy.ir import ops
 from stapy.ir.analysis import CallGraph
 from stapy.ir.checks import ABOUT_THE_CURRENT_TASK
 from stapy.ir.ops import Op, walk
 from stapy.ir.program import Probe, Program
-from stapy.probes.facility_sites import FileSite, WatchSite
-from stapy.probes.sites import AbsoluteSite, KernelSite, ModuleSite, TimerSite
+from stapy.probes.facility_sites import FileSite
+from stapy.probes.sites import TimerSite
 
 _ABOUT_THE_TASK = {"task_current", "user_word_size", "read_user", "user_string", "user_bytes"}
 _ABOUT_THE_STACK = {"user_address", "user_frame", "user_addresses", "user_trace", "kernel_frame"}
@@ -48,7 +48,7 @@ _IN_THE_LOADER = _ABOUT_THE_TASK | {
 def native_steps(program: Program, graph: CallGraph) -> Iterator[tuple[tuple[Probe, Span], Op]]:
     """Each with its probe, and the place in the script that is to blame for it."""
     for probe in program.probes:
-        if any(is_native(each.site) for each in probe.placements):
+        if any(not each.site.traits.is_event for each in probe.placements):
             yield from (((probe, span), op) for span, op in _steps(probe.handler.body, graph))
 
 
@@ -96,7 +96,7 @@ def _why_not(op: ops.Invoke, probe: Probe, options: BpfOptions) -> str | None:
 def check_portability(program: Program, graph: CallGraph) -> None:
     for probe in program.probes:
         for each in probe.placements:
-            if isinstance(each.site, KernelSite | AbsoluteSite | ModuleSite | WatchSite):
+            if each.site.traits.is_address:
                 raise not_portable(f"{each.point} is an address").at(probe.handler.span)
     for handler in program.handlers():
         for span, op in _steps(handler.body, graph):

@@ -16,6 +16,7 @@ from stapy.emit.render import render
 from stapy.emit.routines import Body, saved_offsets, write_function, write_handler
 from stapy.emit.semaphores import Semaphores
 from stapy.emit.silence import causes_of_silence
+from stapy.emit.site_tables import site_tables
 from stapy.emit.tables import Tables, type_letters
 from stapy.emit.tasks import Tasks, segments_of
 from stapy.emit.text import c_name
@@ -24,6 +25,7 @@ from stapy.ir.limits import Limits
 from stapy.ir.primitives import PRIMITIVES
 from stapy.ir.program import Function, Handler, Placement, Probe, Program
 from stapy.ir.regex import MINIMUM_SPACE
+from stapy.probes.facility_sites import WatchSite
 from stapy.probes.sites import (
     AbsoluteSite,
     KernelModule,
@@ -33,7 +35,6 @@ from stapy.probes.sites import (
     SymbolSite,
     SyscallSite,
     TaskSite,
-    TimerSite,
     TracepointSite,
     UserObject,
     UserSite,
@@ -112,7 +113,6 @@ class Script:
         self.phases = [row for row in self.phases if row.site.phase != "never"]
         self.tracepoints = self._rows_of(TracepointSite)
         self.syscall_sites = self._rows_of(SyscallSite)
-        self.timers = self._rows_of(TimerSite)
         self.kernel_sites = self._rows_of(KernelSite)
         self.absolute_sites = self._rows_of(AbsoluteSite)
         self.symbol_sites = self._rows_of(SymbolSite)
@@ -130,6 +130,9 @@ class Script:
         self.semaphores = Semaphores(row.site for row in self.user_sites)
         self.tasks = Tasks((row.number, row.site) for row in self._rows_of(TaskSite))
         self.facilities = Facilities(self._rows_of, self.objects)
+        self.site_tables = site_tables(
+            ((row.number, row.placement) for row in self._rows_of(object)), self.objects
+        )
         self.images = options.images if self._needs_images() else None
         self.optional_objects = self._add_images(self.images) if self.images else []
         tracked = self.objects.items if "mapping" in self.families else {}
@@ -205,8 +208,9 @@ class Script:
             "syscall": self.syscall_sites,
             "tracepoint": any(row.site.is_built_in for row in self.tracepoints),
             "module_tracepoint": any(not row.site.is_built_in for row in self.tracepoints),
-            **self.facilities.families,
-            "timer": self.timers,
+            "counter": self.facilities.counters,
+            "file": self.facilities.file_sites,
+            **{table.family: True for table in self.site_tables},
         }
         return [family for family, sites in rows.items() if sites]
 
@@ -254,7 +258,7 @@ class Script:
         return any(
             prints(probe, self.tables.graph)
             for probe in self.program.probes
-            if not all(isinstance(each.site, PhaseSite) for each in probe.placements)
+            if not all(each.site.traits.runs_alone for each in probe.placements)
         )
 
     @property
@@ -265,9 +269,9 @@ class Script:
             yield "kernel-release", kernel.release
             if kernel.build_id:
                 yield "kernel-build-id", kernel.build_id.hex()
-        if self.kernel_sites or any(row.site.anchor for row in self.facilities.watchpoints):
+        if self.kernel_sites or any(row.site.anchor for row in self._rows_of(WatchSite)):
             yield "kernel-sites", ""
-        if self.facilities.inputs:
+        if any(row.site.traits.reads_keys for row in self.rows):
             yield "input", ""
         if causes := causes_of_silence(self.program):
             yield "silence", causes

@@ -7,8 +7,7 @@ from stapy.ir import ops
 from stapy.ir.analysis import CallGraph, accesses_of
 from stapy.ir.ops import Op, walk
 from stapy.ir.program import Access, Global, Program
-from stapy.probes.facility_sites import InputSite
-from stapy.probes.sites import PhaseSite, TimerSite
+from stapy.probes.sites import TimerSite
 
 # In the kernel a timer sees the task that it interrupted. A process can see only itself.
 ABOUT_THE_CURRENT_TASK = frozenset(
@@ -61,7 +60,7 @@ def why_kernel_is_needed(program: Program) -> Note | None:
     using_kernel, asking = graph.leading_to(_uses_kernel), graph.leading_to(_asks_about_task)
     for probe in program.probes:
         for placement in probe.placements:
-            if not isinstance(placement.site, PhaseSite | TimerSite | InputSite):
+            if placement.site.traits.needs_kernel:
                 return Note(f"this probes {placement.point}", probe.handler.span)
         has_timer = any(isinstance(each.site, TimerSite) for each in probe.placements)
         for op in walk(probe.handler.body):

@@ -7,20 +7,6 @@ from stapy.ir.analysis import CallGraph
 from stapy.ir.ops import Op, walk
 from stapy.ir.primitives import PRIMITIVES
 from stapy.ir.program import Placement, Program
-from stapy.probes.facility_sites import CounterSite, FileSite, InputSite, PacketSite
-from stapy.probes.sites import (
-    AbsoluteSite,
-    KernelSite,
-    ModuleSite,
-    PhaseSite,
-    SymbolSite,
-    SyscallSite,
-    TimerSite,
-    TracepointSite,
-    UserSite,
-)
-
-_IN_THE_KERNEL = (KernelSite, AbsoluteSite, SymbolSite, ModuleSite)
 
 
 def settle_function_names(program: Program) -> None:
@@ -28,21 +14,21 @@ def settle_function_names(program: Program) -> None:
     if not uses:
         return
     graph = CallGraph(program)
-    looked_up = [
-        placement.site
+    looked_up = {
+        placement.site.traits.code
         for probe in program.probes
         for handler in filter(None, (probe.entry_handler, probe.handler))
         if any(map(_is_use, graph.walk_through(handler.body)))
         for placement in probe.placements
         if _needs_lookup(placement)
-    ]
+    }
     for op in uses:
         assert isinstance(op, ops.Invoke)
         if not looked_up:
             op.primitive, op.operands = PRIMITIVES["probe_function"], []
-        elif all(isinstance(site, _IN_THE_KERNEL) for site in looked_up):
+        elif looked_up == {"kernel"}:
             op.primitive = PRIMITIVES["kernel_function_here"]
-        elif all(isinstance(site, UserSite) for site in looked_up):
+        elif looked_up == {"user"}:
             op.primitive = PRIMITIVES["user_function_here"]
 
 
@@ -51,8 +37,6 @@ def _is_use(op: Op) -> bool:
 
 
 def _needs_lookup(placement: Placement) -> bool:
-    if isinstance(placement.site, PhaseSite | TimerSite | TracepointSite | SyscallSite):
-        return False
-    if isinstance(placement.site, CounterSite | FileSite | InputSite | PacketSite):
+    if not placement.site.traits.code:
         return False
     return not placement.function or getattr(placement.site, "on_return", False)

@@ -7,8 +7,7 @@ from stapy.ir.analysis import CallGraph
 from stapy.ir.ops import Op, walk
 from stapy.ir.program import Access, Global, Handler, Probe, Program
 from stapy.ir.types import Type
-from stapy.probes.facility_sites import FileSite, InputSite
-from stapy.probes.sites import PhaseSite, TimerSite
+from stapy.probes.sites import TimerSite
 
 
 def place_locks(program: Program) -> None:
@@ -34,7 +33,7 @@ def place_locks(program: Program) -> None:
 
 
 def _runs_beside_others(probe: Probe) -> bool:
-    return any(not isinstance(each.site, PhaseSite) for each in probe.placements)
+    return any(not each.site.traits.runs_alone for each in probe.placements)
 
 
 def _has_timer(probe: Probe) -> bool:
@@ -42,7 +41,7 @@ def _has_timer(probe: Probe) -> bool:
 
 
 def _is_retried(probe: Probe) -> bool:
-    return any(isinstance(each.site, TimerSite | FileSite | InputSite) for each in probe.placements)
+    return any(each.site.traits.is_retried for each in probe.placements)
 
 
 def _needs(graph: CallGraph, handler: Handler) -> dict[Global, Access]:

@@ -10,7 +10,6 @@ from stapy.ir.limits import Limits
 from stapy.ir.locks import place_locks
 from stapy.ir.ops import walk
 from stapy.ir.program import Program
-from stapy.probes.facility_sites import CounterSite
 
 
 def run_passes(program: Program, limits: Limits, reporter: Reporter, *, optimize: bool) -> None:
@@ -34,7 +33,7 @@ def _warn_of_idle_probes(program: Program, reporter: Reporter) -> None:
     acts: dict[Span, bool] = {}
     for probe in program.probes:
         span, body = probe.handler.span, probe.handler.body
-        if not span.source.is_library and not isinstance(probe.placements[0].site, CounterSite):
+        if not span.source.is_library and probe.placements[0].site.traits.has_hits:
             acts[span] = acts.get(span, False) or any(map(effects.acts, walk(body)))
     for span in (span for span in acts if not acts[span]):
         hint = "print something, or change a global"

@@ -8,19 +8,6 @@ from collections.abc import Iterator
 from stapy.ir import ops
 from stapy.ir.ops import Constant, Label, Op, Operand, Variable
 from stapy.ir.program import Function, Global, Handler, Placement, Probe, Program
-from stapy.probes.facility_sites import describe
-from stapy.probes.sites import (
-    AbsoluteSite,
-    KernelSite,
-    ModuleSite,
-    PhaseSite,
-    SymbolSite,
-    SyscallSite,
-    TaskSite,
-    TimerSite,
-    TracepointSite,
-    UserSite,
-)
 
 
 def format_program(program: Program) -> str:
@@ -61,36 +48,8 @@ def _probe(probe: Probe) -> Iterator[str]:
 
 
 def _placement(placement: Placement) -> str:
-    match site := placement.site:
-        case KernelSite():
-            where = f"pc=.kernel+{site.address:#x}"
-        case AbsoluteSite():
-            where = f"pc={site.address:#x}"
-        case SymbolSite():
-            where = f"pc={site.symbol}"
-        case ModuleSite():
-            section = site.module.sections[site.section]
-            where = f"pc={section.name or section.landmark}+{site.offset:#x}"
-        case UserSite():
-            where = f"pc=.{site.object.kind}+{site.address:#x} offset={site.file_offset:#x}"
-            if semaphore := site.semaphore:
-                raiser = "module" if semaphore.why_not_by_kernel else "kernel"
-                where += f" semaphore={semaphore.address:#x} by {raiser}"
-            where += f" pid={site.pid}" if site.pid else ""
-        case TaskSite():
-            where = "task finder"
-        case SyscallSite():
-            where = "any call" if site.number is None else f"call {site.number} of ABI {site.abi}"
-        case TracepointSite():
-            where = "tracepoint" if site.is_built_in else "tracepoint of a module"
-        case TimerSite():
-            where = f"every {site.interval_ns} ns"
-        case PhaseSite():
-            where = f"sequence {site.sequence}"
-        case _:
-            where = describe(site)
     alias = f" <- {placement.name}" if placement.name != placement.point else ""
-    return f"{placement.point} /* {where}{alias} */"
+    return f"{placement.point} /* {placement.site.describe()}{alias} */"
 
 
 def _handler(handler: Handler, depth: int) -> Iterator[str]:

@@ -11,7 +11,8 @@ from stapy.diagnostics import Span
 from stapy.ir.histogram import Histogram
 from stapy.ir.ops import Locate, Op, Variable, walk
 from stapy.ir.types import Type
-from stapy.probes.sites import Site, UserObject
+from stapy.probes.sites import UserObject
+from stapy.probes.traits import Site
 from stapy.targets.architecture import Architecture
 
 

@@ -26,7 +26,8 @@ def build_pack_runner(target: Target, reporter: Reporter) -> Path:
     if is_chosen and len(own) == len(_ARCHIVES):
         compiler.libraries = own
     else:
-        if target.user_architecture.name == "arm" and not compiler.macro_in("stddef.h", "__ARM_FP"):
+        macro = target.user_architecture.floating_point_macro
+        if macro and not compiler.macro_in("stddef.h", macro):
             raise StapyError(
                 "missing-library",
                 f"{compiler.path.name} builds for processors without floating point, "

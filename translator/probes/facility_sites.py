@@ -1,11 +1,17 @@
-"""The sites that are not in anyone's code: samples, counters, files, packets and keys."""
+"""The sites that are not in anyone's code: samples, counters, watchpoints, files, packets."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from stapy.probes import kinds
+from stapy.probes.traits import Table, Traits
+
 if TYPE_CHECKING:
     from stapy.probes.sites import UserObject
+    from stapy.probes.traits import Cell
+
+HEADER = "core/facility_sites.h"
 
 
 class SampleSite(NamedTuple):
@@ -19,6 +25,16 @@ class SampleSite(NamedTuple):
     executable: UserObject | None = None
     """Only the processes that run it count."""
 
+    @property
+    def traits(self) -> Traits:
+        return Traits(kinds.SAMPLE, Table("sample", HEADER, "perf_event"), code="any")
+
+    def describe(self) -> str:
+        return f"{self.period} a second" if self.is_frequency else f"every {self.period} events"
+
+    def row(self, point: str, name: str) -> tuple[Cell, ...]:
+        return (self.type, self.config, self.executable, name), self.period, self.is_frequency
+
 
 class CounterSite(NamedTuple):
     """A perf event that `@perf` reads. Its handler never runs."""
@@ -27,6 +43,13 @@ class CounterSite(NamedTuple):
     type: int
     config: int
     executable: UserObject | None
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(kinds.SAMPLE, is_event=False, has_hits=False)
+
+    def describe(self) -> str:
+        return "counts only"
 
 
 class WatchSite(NamedTuple):
@@ -38,6 +61,17 @@ class WatchSite(NamedTuple):
     length: int
     on_read: bool
 
+    @property
+    def traits(self) -> Traits:
+        table = Table("watch", HEADER, "perf_event")
+        return Traits(kinds.WATCHPOINT, table, code="any", is_address=True)
+
+    def describe(self) -> str:
+        return f"{self.length} bytes at {'.kernel+' * bool(self.anchor)}{self.address:#x}"
+
+    def row(self, point: str, name: str) -> tuple[Cell, ...]:
+        return point, self.address, self.anchor, self.length, self.on_read
+
 
 class FileSite(NamedTuple):
     """The reads or the writes of a file of the script's own."""
@@ -48,11 +82,12 @@ class FileSite(NamedTuple):
     size: int
     """The most that one read gives; 0 leaves it to STP_PROCFS_BUFSIZE."""
 
+    @property
+    def traits(self) -> Traits:
+        return Traits(kinds.TIMER, is_event=False, is_retried=True)
 
-class InputSite(NamedTuple):
-    """The runner's standard input."""
-
-    by_line: bool
+    def describe(self) -> str:
+        return f"mode {self.mode:04o}"
 
 
 class PacketSite(NamedTuple):
@@ -62,22 +97,12 @@ class PacketSite(NamedTuple):
     hook: int
     priority: int
 
+    @property
+    def traits(self) -> Traits:
+        return Traits(kinds.PACKET, Table("packet", HEADER))
 
-FacilitySite = SampleSite | CounterSite | WatchSite | FileSite | InputSite | PacketSite
+    def describe(self) -> str:
+        return f"family {self.family} hook {self.hook} priority {self.priority}"
 
-
-def describe(site: FacilitySite) -> str:
-    """For -p2."""
-    match site:
-        case SampleSite():
-            return f"{site.period} a second" if site.is_frequency else f"every {site.period} events"
-        case CounterSite():
-            return "counts only"
-        case WatchSite():
-            return f"{site.length} bytes at {'.kernel+' * bool(site.anchor)}{site.address:#x}"
-        case FileSite():
-            return f"mode {site.mode:04o}"
-        case InputSite():
-            return "standard input"
-        case PacketSite():
-            return f"family {site.family} hook {site.hook} priority {site.priority}"
+    def row(self, point: str, name: str) -> tuple[Cell, ...]:
+        return self.family, self.hook, self.priority

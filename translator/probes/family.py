@@ -1,7 +1,8 @@
 """The interface between the elaborator and the probe families.
 
 A family is a module that offers `resolve`, and has its forms listed in `registry.py`. Errors that
-it raises need no span: the elaborator places them in the script.
+it raises need no span: the elaborator places them in the script. `traits.py` says what its sites
+must offer.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from stapy.debuginfo.values import Rendering, Value
 from stapy.diagnostics import Reporter
-from stapy.probes.sites import Site
+from stapy.probes.traits import Site
 from stapy.targets.target import Target
 
 Parameters = Mapping[str, int | str | None]

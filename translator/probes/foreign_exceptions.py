@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 
+from stapy.debuginfo.instructions import HiddenReturnError
 from stapy.debuginfo.plt import stubs_in
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.returns import is_switch
 from stapy.debuginfo.symbols import FunctionSymbol
-from stapy.debuginfo.transfers import HiddenReturnError, calls_in, transfers_in
+from stapy.debuginfo.transfers import calls_in, transfers_in
 from stapy.diagnostics import StapyError
 from stapy.probes.family import Surroundings
 from stapy.probes.programs import is_library, open_user_object

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from stapy.debuginfo.functions import Copy, FunctionPattern, is_glob
-from stapy.debuginfo.instructions import opens_with_loop
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.scope import FunctionScope, ProgramOpener, ReturnScope
 from stapy.diagnostics import Diagnostic, Reporter, StapyError, did_you_mean
@@ -157,7 +156,7 @@ def _warn_of_loops(copies: list[Copy], program: Program, reporter: Reporter) -> 
         copy
         for copy in copies
         if copy.size
-        and opens_with_loop(program.file.code(copy.address, copy.size), program.architecture)
+        and program.instructions.opens_with_loop(program.file.code(copy.address, copy.size))
     ]
     if looping:
         reporter.warn(

@@ -14,7 +14,8 @@ from stapy.probes.module_function import in_modules
 from stapy.probes.patterns import parse_pattern, quoted
 from stapy.probes.prober import Prober
 from stapy.probes.programs import open_kernel, open_modules
-from stapy.probes.sites import KernelModule, ModuleSite, Site, SymbolSite
+from stapy.probes.sites import KernelModule, ModuleSite, SymbolSite
+from stapy.probes.traits import Site
 
 _SYMBOL = r"[\w.$]{1,500}"
 # The kernel keeps 55 bytes of a module's name.

@@ -11,7 +11,7 @@ from stapy.debuginfo.functions import Copy
 from stapy.debuginfo.program import Program
 from stapy.diagnostics import Diagnostic, Reporter, StapyError
 from stapy.probes.patterns import quoted
-from stapy.probes.sites import Site
+from stapy.probes.traits import Site
 
 _POINTS_SHARED = 1 << 14
 

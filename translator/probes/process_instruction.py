@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 
+from stapy.debuginfo.instructions import HiddenReturnError
 from stapy.debuginfo.plt import stubs_in
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.scope import ProgramScope
-from stapy.debuginfo.transfers import HiddenReturnError, instruction_starts
+from stapy.debuginfo.transfers import instruction_starts
 from stapy.diagnostics import StapyError
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.functions import link_address

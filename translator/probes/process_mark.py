@@ -19,12 +19,6 @@ from stapy.probes.user_objects import Owner, resolve_in_each
 from stapy.probes.user_obstacles import THUMB
 
 _NAMES_LISTED = 20
-_NOPS = {
-    "x86_64": rb"\x90|\x66\x90|\x66?\x0f\x1f",
-    "arm64": rb"\x1f\x20\x03\xd5",
-    "arm": rb"\x00\xf0\x20\xe3|\x00\x00\xa0\xe1",
-}
-_THUMB_NOPS = rb"\x00\xbf|\xc0\x46|\xaf\xf3\x00\x80"
 _MISPLACED = Obstacle(
     "misplaced-mark",
     "not at a nop, so its note does not fit the code",
@@ -85,7 +79,7 @@ def _alternatives(wanted: str, known: set[str], what: str) -> str:
 
 def _obstacle_at(program: Program, address: int) -> Obstacle | None:
     """The nop itself shows the instruction set, even where the mapping symbols are stripped."""
-    code, machine = program.file.code(address, 4), program.architecture.name
-    if machine == "arm" and re.match(_THUMB_NOPS, code):
+    code, instructions = program.file.code(address, 4), program.instructions
+    if instructions.thumb_nop and re.match(instructions.thumb_nop, code):
         return THUMB._replace(predicate=f"in {THUMB.predicate}")
-    return None if re.match(_NOPS[machine], code) else _MISPLACED
+    return None if re.match(instructions.nop, code) else _MISPLACED

@@ -327,12 +327,13 @@ def _check_file(file: ElfFile, machine: Architecture, is_kernel: bool) -> None:
     built_for = known.get((file.machine, file.word_size), "another processor")
     if built_for == machine.name:
         return
-    if (built_for, machine.name) == ("arm", "arm64") and not is_kernel:
+    if machine.narrow and built_for == machine.narrow.name and not is_kernel:
         raise StapyError(
             "compat-program",
-            f"{file.path} is a 32-bit program, and an arm64 kernel cannot probe one: "
+            f"{file.path} is a 32-bit program, and an {machine.name} kernel cannot probe one: "
             "the probe would never fire",
-            hint="build it for arm64, or build it with -marm and run it under a 32-bit kernel",
+            hint=f"build it for {machine.name}, or build it with -marm "
+            "and run it under a 32-bit kernel",
         )
     raise StapyError(
         "wrong-architecture",

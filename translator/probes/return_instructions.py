@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cache
 
+from stapy.debuginfo.instructions import HiddenReturnError
 from stapy.debuginfo.returns import exits_of
-from stapy.debuginfo.transfers import HiddenReturnError
 from stapy.probes.family import Surroundings
 from stapy.probes.prober import Obstacle, Prober
 from stapy.probes.sites import ReturnInstruction, UserSite
@@ -18,7 +18,7 @@ from stapy.probes.user_obstacles import uses_exceptions, uses_longjmp
 
 
 def are_the_only_way(surroundings: Surroundings) -> bool:
-    return surroundings.runtime == "bpf" and surroundings.target.architecture.name == "arm"
+    return surroundings.runtime == "bpf" and surroundings.target.architecture.has_thumb
 
 
 def hidden_from_bpf(predicate: str) -> Obstacle:

@@ -57,8 +57,7 @@ def _by_path(name: str, surroundings: Surroundings, *, follows_scripts: bool = T
 
 
 def _machines_run_by(surroundings: Surroundings) -> tuple[int, ...]:
-    machine = surroundings.target.architecture.elf_machine
-    return machine, {62: 3, 183: 40}.get(machine, machine)  # i386 on x86_64, and ARM on arm64
+    return tuple(abi.elf_machine for abi in surroundings.target.architecture.abis)
 
 
 def _by_wildcard(pattern: str, surroundings: Surroundings) -> list[Selector]:

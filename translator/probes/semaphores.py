@@ -47,20 +47,19 @@ class SemaphorePlanner:
 
     @cached_property
     def _starters(self) -> tuple[tuple[int, int], ...]:
-        program, is_arm = self._program, self._program.architecture.name == "arm"
+        program = self._program
         return tuple(
             (address, program.file.file_offset(address))
             for address in first_code(program.file)
-            if not (is_arm and address % 4) and not obstacle_at(program, address)
+            if not (program.architecture.has_thumb and address % 4)
+            and not obstacle_at(program, address)
         )
 
     @cached_property
     def _page_size(self) -> int:
         """The largest that is possible, if the kernel's is not known."""
-        if self._target.architecture.name != "arm64":
-            return 4 << 10
+        facts = self._target.architecture.kernel
         with suppress(StapyError):
-            for kilobytes in (4, 16):
-                if f"CONFIG_ARM64_{kilobytes}K_PAGES" in self._target.kernel.config:
-                    return kilobytes << 10
-        return 64 << 10
+            if size := facts.page_size(lambda option: self._target.kernel.config.get(option)):
+                return size
+        return max(facts.page_sizes.values(), default=4096)

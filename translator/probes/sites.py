@@ -1,4 +1,4 @@
-"""Sites: the places and moments at which a handler runs. Each kind has a table in the runtime."""
+"""The sites that the emitters know by their class. `traits.py` says what any site offers."""
 
 from __future__ import annotations
 
@@ -7,10 +7,42 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from stapy.debuginfo.module_layout import ModuleSection
-from stapy.probes.facility_sites import FacilitySite
+from stapy.probes import kinds
+from stapy.probes.traits import Table, Traits
 
 if TYPE_CHECKING:
     from stapy.probes.syscall_table import Argument
+    from stapy.probes.traits import Cell
+
+_PHASE = Traits(kinds.TIMER, is_event=False, needs_kernel=False, runs_alone=True)
+_TIMER = Traits(
+    kinds.TIMER,
+    Table("timer", "core/handler.h", rank=1),
+    is_event=False,
+    needs_kernel=False,
+    is_retried=True,
+)
+_AT_SYMBOL = Traits(
+    kinds.KPROBE,
+    code="kernel",
+    silence="the kernel may do the work in another function, "
+    "or in an inlined copy that was left out",
+)
+_AT_ADDRESS = _AT_SYMBOL._replace(is_address=True)
+_IN_PROGRAM = Traits(
+    kinds.UPROBE,
+    code="user",
+    silence="the process may use another copy of the file, or not be that of -c or -x",
+)
+_TASK = Traits(kinds.TASK, code="any", silence="no process may have matched the path, -c or -x")
+_SYSCALL = Traits(
+    kinds.SYSCALL,
+    silence="the C library may make another call, such as openat for open, or none, "
+    "as for clock_gettime",
+)
+_TRACEPOINT = Traits(kinds.TRACEPOINT)
+_RETURN_FROM_SYMBOL = _AT_SYMBOL._replace(kind=kinds.KRETPROBE)
+_RETURN_FROM_ADDRESS = _AT_ADDRESS._replace(kind=kinds.KRETPROBE)
 
 
 class PhaseSite(NamedTuple):
@@ -20,10 +52,27 @@ class PhaseSite(NamedTuple):
     """begin, end, error, or never: that one is translated but does not run."""
     sequence: int
 
+    @property
+    def traits(self) -> Traits:
+        return _PHASE
+
+    def describe(self) -> str:
+        return f"sequence {self.sequence}"
+
 
 class TimerSite(NamedTuple):
     interval_ns: int
     jitter_ns: int = 0
+
+    @property
+    def traits(self) -> Traits:
+        return _TIMER
+
+    def describe(self) -> str:
+        return f"every {self.interval_ns} ns"
+
+    def row(self, point: str, name: str) -> tuple[Cell, ...]:
+        return self.interval_ns, self.jitter_ns
 
 
 class KernelSite(NamedTuple):
@@ -36,11 +85,25 @@ class KernelSite(NamedTuple):
     max_active: int = 0
     """How many calls a return probe follows at once; 0 leaves it to the runtime."""
 
+    @property
+    def traits(self) -> Traits:
+        return _RETURN_FROM_ADDRESS if self.on_return else _AT_ADDRESS
+
+    def describe(self) -> str:
+        return f"pc=.kernel+{self.address:#x}"
+
 
 class AbsoluteSite(NamedTuple):
     """An address in the running kernel, as the script gives it."""
 
     address: int
+
+    @property
+    def traits(self) -> Traits:
+        return _AT_ADDRESS
+
+    def describe(self) -> str:
+        return f"pc={self.address:#x}"
 
 
 class SymbolSite(NamedTuple):
@@ -49,6 +112,13 @@ class SymbolSite(NamedTuple):
     symbol: str
     on_return: bool
     max_active: int = 0
+
+    @property
+    def traits(self) -> Traits:
+        return _RETURN_FROM_SYMBOL if self.on_return else _AT_SYMBOL
+
+    def describe(self) -> str:
+        return f"pc={self.symbol}"
 
 
 class KernelModule(NamedTuple):
@@ -67,6 +137,14 @@ class ModuleSite(NamedTuple):
     offset: int
     on_return: bool
     max_active: int = 0
+
+    @property
+    def traits(self) -> Traits:
+        return _RETURN_FROM_ADDRESS if self.on_return else _AT_ADDRESS
+
+    def describe(self) -> str:
+        section = self.module.sections[self.section]
+        return f"pc={section.name or section.landmark}+{self.offset:#x}"
 
 
 class UserObject(NamedTuple):
@@ -118,6 +196,17 @@ class UserSite(NamedTuple):
     pid: int = 0
     """For `process(PID)`: the site fires only in that process."""
 
+    @property
+    def traits(self) -> Traits:
+        return _IN_PROGRAM
+
+    def describe(self) -> str:
+        where = f"pc=.{self.object.kind}+{self.address:#x} offset={self.file_offset:#x}"
+        if self.semaphore:
+            raiser = "module" if self.semaphore.why_not_by_kernel else "kernel"
+            where += f" semaphore={self.semaphore.address:#x} by {raiser}"
+        return f"{where} pid={self.pid}" if self.pid else where
+
 
 class Selector(NamedTuple):
     """A choice of processes: by one of these, or else all that are traced."""
@@ -137,6 +226,13 @@ class TaskSite(NamedTuple):
     """As in the probe point: begin, thread.end, syscall.return, mmap and so on."""
     selector: Selector
 
+    @property
+    def traits(self) -> Traits:
+        return _TASK
+
+    def describe(self) -> str:
+        return "task finder"
+
 
 class SyscallSite(NamedTuple):
     """The start or the end of one system call, or of any."""
@@ -146,6 +242,13 @@ class SyscallSite(NamedTuple):
     """0 for the kernel's own, and 1 for that of 32-bit tasks on a 64-bit kernel."""
     number: int | None = None
     arguments: tuple[Argument, ...] = ()
+
+    @property
+    def traits(self) -> Traits:
+        return _SYSCALL
+
+    def describe(self) -> str:
+        return "any call" if self.number is None else f"call {self.number} of ABI {self.abi}"
 
 
 class TracepointSite(NamedTuple):
@@ -157,17 +260,9 @@ class TracepointSite(NamedTuple):
     argument_sizes: Callable[[int], tuple[int, ...]]
     """The bytes in which each of its first N arguments is passed. This may need its types."""
 
+    @property
+    def traits(self) -> Traits:
+        return _TRACEPOINT
 
-Site = (
-    PhaseSite
-    | TimerSite
-    | KernelSite
-    | AbsoluteSite
-    | SymbolSite
-    | ModuleSite
-    | UserSite
-    | TaskSite
-    | SyscallSite
-    | TracepointSite
-    | FacilitySite
-)
+    def describe(self) -> str:
+        return "tracepoint" if self.is_built_in else "tracepoint of a module"

@@ -94,6 +94,7 @@ def constants_of(name: str, architecture: Architecture) -> tuple[Constant, ...]:
             mask = 0 if word == "|" else EVERY_BIT if word == "&*" else int(word[1:], 0)
             continue
         spelled, _, values = word.partition("=")
-        value = int(values.split("/")[0 if architecture.name == "x86_64" else -1], 0) & EVERY_BIT
+        value = int(values.split("/")[architecture.constants_column if "/" in values else 0], 0)
+        value &= EVERY_BIT
         constants.append(Constant(mask or value or EVERY_BIT, value, spelled))
     return tuple(constants)

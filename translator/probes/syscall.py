@@ -23,14 +23,13 @@ from stapy.probes.syscall_table import (
     ABI,
     NUMBER,
     RESULT,
-    Abi,
     Argument,
     Call,
-    abis_of,
     arguments_of,
     calls,
     stem_of,
 )
+from stapy.targets.architecture import Abi
 
 _LONG = types.Integer("long int", 8, True)
 _CHARACTER = types.Alias("char const", types.Integer("char", 1, True))
@@ -60,7 +59,7 @@ def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
 
     target = surroundings.target
     if family == "syscall_any":
-        return [match(family, SyscallSite(on_return), None, abis_of(target.architecture)[0])]
+        return [match(family, SyscallSite(on_return), None, target.architecture.abis[0])]
     pattern = str(parameters["*"])
     named = [call for call in calls() if fnmatchcase(call.probe, pattern)]
     matches = [
@@ -70,7 +69,7 @@ def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
             call,
             abi,
         )
-        for place, abi in enumerate(abis_of(target.architecture))
+        for place, abi in enumerate(target.architecture.abis)
         if not abi.option or not lacks_option(abi.option, surroundings)
         for call in named
         if call.returns or not on_return

@@ -8,32 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stapy.probes.styles import INTEGERS, Integer, constant_sets, style_name
-from stapy.targets.architecture import Architecture
+from stapy.targets.architecture import Abi
+from stapy.targets.architectures import ARCHITECTURES
 
-
-class Abi(NamedTuple):
-    """One way in which programs make system calls."""
-
-    name: str
-    word_size: int
-    registers: tuple[str, ...]
-    """Those of the kernel's processor that hold the arguments."""
-    aligns_pairs: bool = False
-    """Whether a 64-bit argument starts at an even register."""
-    option: str = ""
-    """The kernel's option that brings it, unless it is the native one."""
-
-
-_X = tuple(f"x{number}" for number in range(6))
-_ABIS = {
-    "x86_64": (
-        Abi("x86_64", 8, ("rdi", "rsi", "rdx", "r10", "r8", "r9")),
-        Abi("i386", 4, ("rbx", "rcx", "rdx", "rsi", "rdi", "rbp"), option="CONFIG_IA32_EMULATION"),
-    ),
-    "arm64": (Abi("arm64", 8, _X), Abi("arm", 4, _X, True, "CONFIG_COMPAT")),
-    "arm": (Abi("arm", 4, tuple(f"r{number}" for number in range(6)), True),),
-}
-_COLUMNS = ("x86_64", "i386", "arm64", "arm")
+_COLUMNS = tuple(dict.fromkeys(abi.name for each in ARCHITECTURES for abi in each.abis))
 _ARGUMENT = r"(\w+)(?:\$(\w+))?(?::(\w+))?(?:\+(\w+))?"
 # What decoding some kinds takes besides: the argument that many places further on.
 _NEIGHBOURS = {"bytes": 1, "sockaddr": 1, "peer": 1, "new_mode": -1, "option": -1, "protocol": -2}
@@ -66,7 +44,7 @@ class Call(NamedTuple):
 
     def dispatched_as(self, abi: Abi) -> list[int]:
         numbers = [self.numbers[abi.name]] if abi.name in self.numbers else []
-        if abi.name == "i386" and self.kernel_name in _SOCKET_CALLS:
+        if abi.has_socketcall and self.kernel_name in _SOCKET_CALLS:
             numbers.append(_FIRST_PACKED + 1 + _SOCKET_CALLS.index(self.kernel_name))
         return numbers
 
@@ -84,11 +62,6 @@ class Argument(NamedTuple):
     style: str
     neighbour: int | None
     """The slot of the argument that its style needs too."""
-
-
-def abis_of(architecture: Architecture) -> tuple[Abi, ...]:
-    """The native one comes first."""
-    return _ABIS[architecture.name]
 
 
 @cache

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
+from stapy.debuginfo.instructions import LONGEST_INSTRUCTION
 from stapy.debuginfo.program import Program
-from stapy.debuginfo.unprobeable import LONGEST_INSTRUCTION, entry_detour, uprobe_obstacle
 from stapy.diagnostics import Diagnostic, Reporter, StapyError
 from stapy.probes.family import Match
 from stapy.probes.prober import Obstacle
@@ -49,7 +49,7 @@ def obstacle_at(program: Program, address: int) -> Obstacle | None:
     if program.symbols.is_thumb(address):
         return THUMB
     code = program.file.code(address, LONGEST_INSTRUCTION)
-    if instruction := uprobe_obstacle(code, program.architecture):
+    if instruction := program.instructions.uprobe_obstacle(code):
         return Obstacle(
             "unprobeable-instruction",
             f"entered at {instruction}, which the kernel's uprobes cannot take",
@@ -65,7 +65,7 @@ def probed_instead(program: Program, address: int) -> int:
     if not (function := program.symbols.function_holding(address)):
         return address
     code = program.file.code(function.address, function.size)
-    return address + entry_detour(code, address - function.address, program.architecture)
+    return address + program.instructions.entry_detour(code, address - function.address)
 
 
 def return_obstacle_at(program: Program, address: int) -> Obstacle | None:

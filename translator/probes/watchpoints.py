@@ -12,7 +12,7 @@ _LENGTHS = (1, 2, 4, 8)
 
 
 def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
-    if surroundings.target.architecture.name == "arm":
+    if not surroundings.target.architecture.kernel.has_watchpoints:
         raise StapyError(
             "unsupported",
             "a 32-bit ARM kernel cannot watch its own memory: it cannot step past the access",

@@ -15,10 +15,9 @@ from stapy.report.call_sites import SitePlanner
 from stapy.report.call_table import END_OF_TABLE, FIRST_LINE, CallTable, Role
 from stapy.report.call_values import Arguments, signature_of
 from stapy.report.templates import render
+from stapy.targets.architecture import Architecture
 
 _MOST_FUNCTIONS, _MOST_SITES = 10_000, 30_000
-# The DWARF numbers of the program counter, the stack pointer and the link register.
-_REGISTERS = {"x86_64": (16, 7, None), "arm64": (32, 31, 30), "arm": (15, 13, 14)}
 
 
 class CallRequest(NamedTuple):
@@ -81,7 +80,7 @@ def _script(request: CallRequest, surroundings: Surroundings) -> str:
         path=file.path,
         header=[FIRST_LINE.decode().strip(), *table.lines(), END_OF_TABLE.decode().strip()],
         code_end=code_end if file.kind == "dynamic" else None,
-        registers=_REGISTERS[machine.name],
+        registers=_register_numbers(machine),
         word_size=machine.word_size,
         plain=sorted(table.sites.keys() - arguments.keys() - strings),
         strings=sorted(strings),
@@ -128,3 +127,9 @@ def _sites_with_strings(table: CallTable, callees: dict[int, int]) -> set[int]:
         if callees.get(address) in returning
         or (Role.RETURN in site.roles and site.function in returning)
     }
+
+
+def _register_numbers(machine: Architecture) -> tuple[int, int, int | None]:
+    """Those of the program counter, the stack pointer and the link register."""
+    names, link = machine.dwarf_registers, machine.link_register
+    return len(names) - 1, names.index(machine.stack_pointer), names.index(link) if link else None

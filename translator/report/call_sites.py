@@ -13,17 +13,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
+from stapy.debuginfo.instructions import HiddenReturnError, Transfer
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.returns import is_switch
 from stapy.debuginfo.symbols import FunctionSymbol
-from stapy.debuginfo.transfers import (
-    HiddenReturnError,
-    Transfer,
-    calls_in,
-    instruction_starts,
-    is_taken_if_probed,
-    transfers_in,
-)
+from stapy.debuginfo.transfers import calls_in, instruction_starts, transfers_in
 from stapy.probes.user_obstacles import obstacle_at, probed_instead
 from stapy.report.call_table import CallTable, Role
 
@@ -31,7 +25,6 @@ from stapy.report.call_table import CallTable, Role
 _LANDINGS = r"_*(?:sig)?setjmp|__cxa_begin_catch"
 _MOST_STEPS_AFTER_CALL = 8
 _FUNCTIONS_READ_QUIETLY = 3000
-_X86_JUMP_THROUGH_SLOT = b"\xff\x25"
 
 
 class SitePlanner:
@@ -91,11 +84,10 @@ class SitePlanner:
 
     def _leaves(self, at: int, kind: str, target: int) -> bool:
         """Whether a hit of a jump shows that the call goes on in code without probes."""
-        program = self._program
+        code, instructions = self._program.file.code(at, 4), self._program.instructions
         if kind == "jump":
-            return target not in self._table.functions and is_taken_if_probed(program, at)
-        is_x86 = program.architecture.name == "x86_64"
-        return is_x86 and program.file.code(at, 2) == _X86_JUMP_THROUGH_SLOT
+            return target not in self._table.functions and instructions.is_taken_if_probed(code)
+        return instructions.is_jump_through_slot(code)
 
     def _transfers(self, function: FunctionSymbol) -> list[Transfer]:
         try:

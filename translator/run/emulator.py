@@ -16,8 +16,9 @@ from stapy.diagnostics import Reporter, StapyError
 from stapy.run.channel import Channel
 from stapy.run.monitor import Monitor
 from stapy.run.options import GuestOptions
+from stapy.targets.board import Board
 from stapy.targets.processes import dying_with_us
-from stapy.targets.target import Board, Machine
+from stapy.targets.target import Machine
 
 _LOG_LINES = 40
 _LOG_BYTES = 1 << 16

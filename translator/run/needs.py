@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import NamedTuple
 
 from stapy.build.exports import Exports
 from stapy.diagnostics import Diagnostic, StapyError
 from stapy.emit.bpf.features import OLDEST_LEVEL, features_of, level_of
-from stapy.probes import facility_sites, sites
+from stapy.probes.kinds import PACKET, TRACEPOINT, UPROBE, WATCHPOINT, Kind
 from stapy.targets.target import Target
 
 RUNTIMES = ("user", "kernel", "bpf")
@@ -29,85 +28,6 @@ _CHOSEN_THROUGH = {
     "HAVE_HW_BREAKPOINT": "CONFIG_PERF_EVENTS=y",
     "NETFILTER_BPF_LINK": "CONFIG_NETFILTER=y and CONFIG_BPF_SYSCALL=y",
 }
-
-
-class Kind(NamedTuple):
-    name: str
-    for_module: tuple[str, ...]
-    for_bpf: tuple[str, ...]
-    exports: tuple[str, ...] = ()
-    """The chief of those that a module calls. A build checks them all."""
-
-    def options(self, runtime: str) -> tuple[str, ...]:
-        return {"kernel": self.for_module, "bpf": self.for_bpf}.get(runtime, ())
-
-
-_TRACEPOINTS, _TRACEPOINT_EXPORTS = ("TRACEPOINTS",), ("tracepoint_probe_register",)
-_SYSTEM_CALLS = ("TRACEPOINTS", "HAVE_SYSCALL_TRACEPOINTS")
-
-TIMER = Kind("begin, end, timer", (), ())
-KPROBE = Kind("kernel.function", ("KPROBES",), ("KPROBES", "KPROBE_EVENTS"), ("register_kprobe",))
-KRETPROBE = Kind(
-    "kernel.function.return",
-    ("KPROBES", "KRETPROBES"),
-    ("KPROBES", "KRETPROBES", "KPROBE_EVENTS"),
-    ("register_kretprobe",),
-)
-TRACEPOINT = Kind("kernel.trace", _TRACEPOINTS, _TRACEPOINTS, _TRACEPOINT_EXPORTS)
-SYSCALL = Kind("syscall", _SYSTEM_CALLS, _SYSTEM_CALLS, _TRACEPOINT_EXPORTS)
-TASK = Kind("process.begin, .end", _TRACEPOINTS, _TRACEPOINTS, _TRACEPOINT_EXPORTS)
-UPROBE = Kind(
-    "process.function, .mark",
-    ("UPROBES", *_TRACEPOINTS),
-    ("UPROBES", "UPROBE_EVENTS"),
-    ("uprobe_register", *_TRACEPOINT_EXPORTS),
-)
-SAMPLE = Kind(
-    "timer.profile, perf", ("PERF_EVENTS",), ("PERF_EVENTS",), ("perf_event_create_kernel_counter",)
-)
-WATCHPOINT = Kind(
-    "kernel.data",
-    ("HAVE_HW_BREAKPOINT",),
-    ("HAVE_HW_BREAKPOINT",),
-    ("perf_event_create_kernel_counter",),
-)
-PACKET = Kind(
-    "netfilter",
-    ("NETFILTER",),
-    ("NETFILTER", "NETFILTER_BPF_LINK", "DEBUG_INFO_BTF"),
-    ("nf_register_net_hooks",),
-)
-COMMON_KINDS = (TIMER, KPROBE, KRETPROBE, TRACEPOINT, SYSCALL, TASK, UPROBE, SAMPLE)
-KINDS = (*COMMON_KINDS, WATCHPOINT, PACKET)
-
-_OF_SITES: dict[type, Kind] = {
-    **dict.fromkeys(
-        (sites.KernelSite, sites.AbsoluteSite, sites.SymbolSite, sites.ModuleSite), KPROBE
-    ),
-    sites.TracepointSite: TRACEPOINT,
-    sites.SyscallSite: SYSCALL,
-    sites.TaskSite: TASK,
-    sites.UserSite: UPROBE,
-    facility_sites.SampleSite: SAMPLE,
-    facility_sites.CounterSite: SAMPLE,
-    facility_sites.WatchSite: WATCHPOINT,
-    facility_sites.PacketSite: PACKET,
-}
-
-
-def kind_of(site: sites.Site) -> Kind:
-    kind = _OF_SITES.get(type(site), TIMER)
-    return KRETPROBE if kind is KPROBE and getattr(site, "on_return", False) else kind
-
-
-def kind_written_as(names: list[str]) -> Kind:
-    """For a probe point that has no sites, by the names of its components."""
-    if not {"function", "statement", "mark", "plt"}.isdisjoint(names):
-        if names[0] == "process":
-            return UPROBE
-        if names[0] in ("kernel", "module", "kprobe"):
-            return KRETPROBE if "return" in names else KPROBE
-    return TRACEPOINT if names[:2] == ["kernel", "trace"] else TIMER
 
 
 def options_for(runtime: str, kind: Kind | None = None) -> list[str]:
@@ -147,7 +67,7 @@ def other_lacks(target: Target, runtime: str, kind: Kind) -> list[str]:
         lacks.append("a kernel without CFI")
     if kind is UPROBE and target.user_architecture is not target.architecture:
         lacks.append("64-bit programs (an arm64 kernel cannot probe 32-bit ones)")
-    if kind is WATCHPOINT and target.architecture.name == "arm":
+    if kind is WATCHPOINT and not target.architecture.kernel.has_watchpoints:
         lacks.append("a 64-bit kernel")
     if kind is PACKET and runtime == "bpf" and not features_of(target).packet_hooks:
         lacks.append("a 64-bit Linux 6.4")

@@ -9,8 +9,6 @@ from stapy.diagnostics import Reporter, StapyError
 from stapy.targets import byte_order
 from stapy.targets.added_machine import AddedMachine
 from stapy.targets.architectures import architecture_named, default_prefix
-from stapy.targets.arm import ARM
-from stapy.targets.arm64 import ARM64
 from stapy.targets.observed import Observation, ObservedKernel
 from stapy.targets.target import Target
 from stapy.targets.target_file import TargetFile, bad_file, read_target_file
@@ -48,7 +46,7 @@ def described_target(
         fault = f"the architecture is {described.architecture}, but the kernel is for "
         raise bad_file(path, fault + architecture.name)
     user = architecture_named(described.user_architecture or architecture.name)
-    if user is not architecture and (user, architecture) != (ARM, ARM64):
+    if not architecture.runs(user):
         raise bad_file(path, f"a kernel for {architecture.name} cannot run {user.name} programs")
 
     prefix, user_prefix = described.cross_compile, described.user_cross_compile

@@ -10,9 +10,9 @@ from stapy.diagnostics import Reporter, StapyError
 from stapy.paths import targets_directory
 from stapy.targets import images
 from stapy.targets.architecture import Architecture
+from stapy.targets.board import Board
 from stapy.targets.builtin import BUILTIN_TARGETS, usual_board
 from stapy.targets.fetched import BUSYBOX
-from stapy.targets.target import Board
 from stapy.targets.target_file import TargetFile
 from stapy.targets.tree import TreeKernel
 
@@ -53,8 +53,8 @@ class AddedMachine:
 
     def _needed_options(self, board: Board) -> list[str]:
         names = [*_FOR_INIT.split(), "VIRTIO_PCI" if board.virtio_bus == "pci" else "VIRTIO_MMIO"]
-        if self._kernel.architecture.name == "arm" and not self._described.qemu_machine:
-            names.append("ARCH_VIRT")
+        if not self._described.qemu_machine:
+            names += self._kernel.architecture.board_options
         if self._user_architecture is not self._kernel.architecture:
             names.append("COMPAT")
         return [f"CONFIG_{name}" for name in names]

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from stapy.diagnostics import StapyError, did_you_mean
 from stapy.targets.architecture import Architecture
-from stapy.targets.arm import ARM
-from stapy.targets.arm64 import ARM64
+from stapy.targets.arm import ARM, CORTEX_A15
+from stapy.targets.arm64 import ARM64, CORTEX_A72, NEOVERSE_N1
+from stapy.targets.board import Board
 from stapy.targets.names import added_names
-from stapy.targets.target import Board
-from stapy.targets.x86_64 import X86_64
+from stapy.targets.x86_64 import PC, X86_64
 
 BACKPORTS = "trixie-backports"
 """It has only kernels and the like. Their kbuild programs need the C library of Debian 13."""
@@ -47,36 +47,8 @@ class BuiltinTarget(NamedTuple):
         return f"{release}.".startswith(f"{self.series}.")
 
 
-_PC = Board(
-    emulator="qemu-system-x86_64",
-    emulator_package="qemu-system-x86",
-    machine="pc",
-    # SMAP and SMEP make a stray use of a user's pointer fault, as it does on real machines.
-    processor="qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdrand,+smap,+smep",
-    kernel_arguments=("console=ttyS0", "tsc=reliable", "no_timer_check"),
-    virtio_bus="pci",
-)
-_CORTEX_A72 = Board(
-    emulator="qemu-system-aarch64",
-    emulator_package="qemu-system-arm",
-    machine="virt",
-    processor="cortex-a72",
-    # KASLR would turn page-table isolation on, which is very slow to emulate.
-    kernel_arguments=("console=ttyAMA0", "kpti=0"),
-    virtio_bus="device",
-)
-_NEOVERSE_N1 = _CORTEX_A72._replace(processor="neoverse-n1")
-_CORTEX_A15 = Board(
-    emulator="qemu-system-arm",
-    emulator_package="qemu-system-arm",
-    machine="virt,highmem=off",
-    processor="cortex-a15",
-    kernel_arguments=("console=ttyAMA0",),
-    virtio_bus="device",
-)
-
 BUILTIN_TARGETS = (
-    BuiltinTarget("debian12-amd64", "Linux 6.1: servers", "bookworm", "amd64", X86_64, X86_64, _PC),
+    BuiltinTarget("debian12-amd64", "Linux 6.1: servers", "bookworm", "amd64", X86_64, X86_64, PC),
     BuiltinTarget(
         "debian12-arm64",
         "Linux 6.1: current boards",
@@ -84,7 +56,7 @@ BUILTIN_TARGETS = (
         "arm64",
         ARM64,
         ARM64,
-        _CORTEX_A72,
+        CORTEX_A72,
     ),
     BuiltinTarget(
         "debian11-armhf",
@@ -93,7 +65,7 @@ BUILTIN_TARGETS = (
         "armmp",
         ARM,
         ARM,
-        _CORTEX_A15,
+        CORTEX_A15,
     ),
     BuiltinTarget(
         "debian13-arm64-16k",
@@ -102,7 +74,7 @@ BUILTIN_TARGETS = (
         "arm64-16k",
         ARM64,
         ARM64,
-        _NEOVERSE_N1,
+        NEOVERSE_N1,
         kbuild_suite="bookworm-security",
     ),
     BuiltinTarget(
@@ -112,10 +84,10 @@ BUILTIN_TARGETS = (
         "arm64",
         ARM64,
         ARM,
-        _CORTEX_A72,
+        CORTEX_A72,
     ),
     BuiltinTarget(
-        "debian11-amd64", "Linux 5.10: older servers", "bullseye", "amd64", X86_64, X86_64, _PC
+        "debian11-amd64", "Linux 5.10: older servers", "bullseye", "amd64", X86_64, X86_64, PC
     ),
     BuiltinTarget(
         "debian13-backports-arm64",
@@ -124,7 +96,7 @@ BUILTIN_TARGETS = (
         "arm64",
         ARM64,
         ARM64,
-        _CORTEX_A72,
+        CORTEX_A72,
     ),
 )
 
@@ -136,11 +108,7 @@ def kbuild_suite_of(series: str) -> str | None:
 
 
 def usual_board(architecture: Architecture, config: Mapping[str, str]) -> Board:
-    if architecture is X86_64:
-        return _PC
-    board = _CORTEX_A15 if architecture is ARM else _CORTEX_A72
-    if "CONFIG_ARM64_16K_PAGES" in config:
-        board = _NEOVERSE_N1
+    board = architecture.board(config.get)
     has_only_pci = "CONFIG_VIRTIO_PCI" in config and "CONFIG_VIRTIO_MMIO" not in config
     return board._replace(virtio_bus="pci") if has_only_pci else board
 

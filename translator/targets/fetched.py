@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 from stapy.diagnostics import Reporter
 from stapy.drafts import replace_file
 from stapy.paths import cache_directory, targets_directory
+from stapy.targets.board import Board
 from stapy.targets.builtin import BuiltinTarget
-from stapy.targets.target import Board
 from stapy.targets.tree import TreeKernel
 
 MANIFEST = "stapy-target.json"

@@ -12,8 +12,6 @@ from typing import NamedTuple
 from stapy.diagnostics import StapyError
 from stapy.targets.architecture import Architecture
 from stapy.targets.architectures import ARCHITECTURES
-from stapy.targets.arm import ARM
-from stapy.targets.arm64 import ARM64
 from stapy.targets.mirrors import mirror_at
 from stapy.targets.target import Target
 
@@ -86,7 +84,7 @@ class LibraryFinder:
 
     def _runnable_architecture(self, file: Path, binary: _Binary) -> Architecture:
         target, architecture = self._target, binary.architecture
-        is_compatible = (architecture, target.architecture) == (ARM, ARM64)
+        is_compatible = architecture is target.architecture.narrow
         if architecture and (
             architecture is target.architecture
             or (is_compatible and "CONFIG_COMPAT" in target.kernel.config)

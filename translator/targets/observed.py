@@ -77,10 +77,9 @@ class ObservedKernel(TreeKernel):
         if build_id and seen.build_id:
             differ = f"its build-id is {build_id.hex()}, and not {seen.build_id.hex()}"
             return differ if build_id != seen.build_id else ""
-        kilobytes = (seen.page_size or 0) >> 10
-        is_chosen = seen.architecture.name == "arm64" and kilobytes
-        if is_chosen and f"CONFIG_ARM64_{kilobytes}K_PAGES" not in built.config:
-            return f"it is not for pages of {kilobytes} KB"
+        page_size = seen.architecture.kernel.page_size(built.config.get)
+        if page_size and seen.page_size and page_size != seen.page_size:
+            return f"it is not for pages of {seen.page_size >> 10} KB"
         options = {name for name, _ in built.config.items() ^ self.config.items()}
         significant = sorted(name for name in options if not _ABOUT_THE_TOOLS.fullmatch(name))
         return f"they differ in {', '.join(significant[:5])}" if significant else ""

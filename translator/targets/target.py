@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from stapy.targets.architecture import Architecture
+from stapy.targets.board import Board
 
 
 class Kernel(Protocol):
@@ -56,19 +57,6 @@ class Kernel(Protocol):
 
     def module_debug_paths(self, names: Sequence[str]) -> Mapping[str, Sequence[Path]]:
         """For each of some modules, the files that may hold its DWARF."""
-
-
-class Board(NamedTuple):
-    """The hardware that QEMU emulates for a target."""
-
-    emulator: str
-    emulator_package: str
-    machine: str
-    processor: str
-    kernel_arguments: tuple[str, ...]
-    """Those that name its console, and that spare it needless work at boot."""
-    virtio_bus: str
-    """How QEMU's names for virtio devices end: `pci`, or `device` for memory-mapped ones."""
 
 
 class Machine(Protocol):

@@ -13,14 +13,11 @@ from stapy.ir import ops
 from stapy.ir.ops import Constant, Op, walk
 from stapy.ir.program import Placement
 from stapy.probes.sites import SyscallSite
-from stapy.probes.syscall_table import NUMBER, abis_of, calls
+from stapy.probes.syscall_table import NUMBER, calls
 
 _MOST_ARGUMENTS = 12
-# Where the kernel keeps the number of the call in struct pt_regs, and these calls do not.
-_NUMBER_REGISTERS = {"x86_64": 120, "arm64": 280, "arm": 28}
+# These change the number that the kernel keeps in struct pt_regs.
 _RENUMBERING = {"execve", "execveat", "sigreturn", "rt_sigreturn", "restart_syscall"}
-# The bit that marks a 32-bit call: in thread_info's status, or in its flags, which come first.
-_ABI_FLAGS = {"x86_64": 1, "arm64": 22, "arm": 0}
 _NAME_WIDTH = 32
 
 
@@ -58,7 +55,7 @@ class Dispatch:
         self, placements: Mapping[int, Placement], wants_argstr: bool, unit: Unit, span: Span
     ) -> None:
         self._architecture = unit.options.target.architecture
-        self._abis = abis_of(self._architecture)
+        self._abis = self._architecture.abis
         self._flags_at = abi_flags_at(unit, span)
         sites = {n: p.site for n, p in placements.items() if isinstance(p.site, SyscallSite)}
         self._on_return = any(site.on_return for site in sites.values())
@@ -105,20 +102,20 @@ class Dispatch:
 def abi_flags_at(unit: Unit, span: Span) -> str:
     from stapy.emit.bpf.members import member_offset
 
-    is_x86 = unit.options.target.architecture.name == "x86_64"
-    return member_offset("thread_info.status", unit, span) if is_x86 else "0"
+    member = unit.options.target.architecture.kernel.narrow_call_member
+    return member_offset(member, unit, span) if member else "0"
 
 
 def lay_out_events(unit: Unit) -> tuple[dict[str, int], dict[str, bytes]]:
     """Their constants, and the contents of their maps."""
     architecture = unit.options.target.architecture
     unit.space.reserve("ARGUMENTS", 8 * _MOST_ARGUMENTS)
-    constants, maps = {"ABI_FLAG": _ABI_FLAGS[architecture.name]}, {}
+    constants, maps = {"ABI_FLAG": architecture.kernel.narrow_call_flag}, {}
     if unit.dispatch:
         maps["sp_dispatch"] = bytes(unit.dispatch)
         constants["DISPATCH_COUNT"] = len(unit.dispatch) // 16
-        constants["HAS_SOCKETCALL"] = int(architecture.name == "x86_64")
-        constants["NUMBER_REGISTER"] = _NUMBER_REGISTERS[architecture.name]
+        constants["HAS_SOCKETCALL"] = int(architecture.abis[-1].has_socketcall)
+        constants["NUMBER_REGISTER"] = architecture.kernel.call_number_at
     if "syscall_names.h" in unit.headers:
         last = 1 + max(number for call in calls() for number in call.numbers.values())
         maps["sp_call_names"] = b"".join(_names(unit, last))
@@ -127,7 +124,7 @@ def lay_out_events(unit: Unit) -> tuple[dict[str, int], dict[str, bytes]]:
 
 
 def _names(unit: Unit, last: int) -> Iterator[bytes]:
-    abis = abis_of(unit.options.target.architecture)
+    abis = unit.options.target.architecture.abis
     known = {(abi, n): call.kernel_name for call in calls() for abi, n in call.numbers.items()}
     for number in range(last + 1):
         for abi in (abis[0], abis[-1]):

@@ -9,7 +9,7 @@ from stapy.emit.bpf.writer import Unit
 from stapy.ir.facility_checks import counters_of
 from stapy.ir.program import Program
 from stapy.probes.facility_sites import FileSite, PacketSite, WatchSite
-from stapy.probes.sites import Site
+from stapy.probes.traits import Site
 
 
 def facility_constants(program: Program, unit: Unit, span: Span) -> dict[str, int | str]:
@@ -43,11 +43,15 @@ def check_facilities(program: Program, options: BpfOptions) -> None:
 
 
 def _check_site(site: Site, options: BpfOptions, span: Span) -> None:
+    architecture = options.target.architecture
     match site:
         case PacketSite():
             from stapy.emit.bpf.packets import check_hook
 
             check_hook(site, options, span)
-        case WatchSite() if options.target.architecture.name == "arm64" and not options.guru_mode:
-            message = "on arm64, BPF would hang a CPU if this were a lock or an atomic variable"
+        case WatchSite() if architecture.bpf.watchpoints_hang_atomics and not options.guru_mode:
+            message = (
+                f"on {architecture.name}, "
+                "BPF would hang a CPU if this were a lock or an atomic variable"
+            )
             raise refusal("bpf-unsupported", message, span, "add -g if it is neither")

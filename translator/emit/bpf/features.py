@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from typing import NamedTuple
 
 from stapy.diagnostics import StapyError
 from stapy.emit.bpf.interface import Features
+from stapy.targets.architecture import Arrival
 from stapy.targets.target import Kernel, Target
 
 Level = tuple[int, int]
@@ -16,53 +16,38 @@ OLDEST_LEVEL = (4, 19)
 PORTABLE_LEVEL = (5, 10)
 
 
-class _Arrival(NamedTuple):
-    level: Level
-    marker: str
-    """A word that came into the kernel's uapi/linux/bpf.h with that release."""
-
-
 _ARRIVALS = {
-    "semaphores": _Arrival((4, 20), "BPF_MAP_TYPE_QUEUE"),
-    "global_data": _Arrival((5, 5), "BPF_F_MMAPABLE"),
-    "split_reads": _Arrival((5, 5), "probe_read_kernel_str"),
-    "subprograms": _Arrival((5, 6), "jiffies64"),
-    "ring_buffer": _Arrival((5, 8), "BPF_MAP_TYPE_RINGBUF"),
-    "wide_keys": _Arrival((5, 11), "BPF_MAP_TYPE_TASK_STORAGE"),
-    "typed_task": _Arrival((5, 11), "get_current_task_btf"),
-    "fetching_atomics": _Arrival((5, 12), "BPF_CMPXCHG"),
-    "map_walks": _Arrival((5, 13), "for_each_map_elem"),
-    "cookies": _Arrival((5, 15), "get_attach_cookie"),
-    "return_stacks": _Arrival((5, 16), "BPF_MAP_TYPE_BLOOM_FILTER"),
-    "packet_hooks": _Arrival((6, 4), "BPF_PROG_TYPE_NETFILTER"),
-}
-# Where an architecture's JIT came later, or not at all.
-_JIT_ARRIVALS: dict[str, dict[str, _Arrival | None]] = {
-    "arm64": {
-        "fetching_atomics": _Arrival((5, 18), "BPF_TRACE_KPROBE_MULTI"),
-        "map_walks": _Arrival((6, 1), "BPF_MAP_TYPE_USER_RINGBUF"),
-    },
-    "arm": dict.fromkeys(("typed_task", "fetching_atomics", "map_walks", "packet_hooks")),
+    "semaphores": Arrival((4, 20), "BPF_MAP_TYPE_QUEUE"),
+    "global_data": Arrival((5, 5), "BPF_F_MMAPABLE"),
+    "split_reads": Arrival((5, 5), "probe_read_kernel_str"),
+    "subprograms": Arrival((5, 6), "jiffies64"),
+    "ring_buffer": Arrival((5, 8), "BPF_MAP_TYPE_RINGBUF"),
+    "wide_keys": Arrival((5, 11), "BPF_MAP_TYPE_TASK_STORAGE"),
+    "typed_task": Arrival((5, 11), "get_current_task_btf"),
+    "fetching_atomics": Arrival((5, 12), "BPF_CMPXCHG"),
+    "map_walks": Arrival((5, 13), "for_each_map_elem"),
+    "cookies": Arrival((5, 15), "get_attach_cookie"),
+    "return_stacks": Arrival((5, 16), "BPF_MAP_TYPE_BLOOM_FILTER"),
+    "packet_hooks": Arrival((6, 4), "BPF_PROG_TYPE_NETFILTER"),
 }
 
 
 def features_of(target: Target, most: Level | None = None) -> Features:
     """`most` leaves out what came after that release."""
-    kernel, architecture = target.kernel, target.architecture.name
+    kernel, facts = target.kernel, target.architecture.bpf
     header = _interface_header(kernel)
     level = level_of(kernel.release)
 
-    def has(arrival: _Arrival | None) -> bool:
+    def has(arrival: Arrival | None) -> bool:
         if not arrival or (most and arrival.level > most):
             return False
         return arrival.marker in header if header else arrival.level <= level
 
-    arrivals = _ARRIVALS | _JIT_ARRIVALS.get(architecture, {})
-    has_full_jit = architecture != "arm"
+    arrivals = {**_ARRIVALS, **facts.late_features}
     return Features(
         **{name: has(arrival) for name, arrival in arrivals.items()},
-        full_jit=has_full_jit,
-        interpreter=not has_full_jit and not setting_of(kernel, "CONFIG_BPF_JIT_ALWAYS_ON"),
+        full_jit=facts.has_full_jit,
+        interpreter=not facts.has_full_jit and not setting_of(kernel, "CONFIG_BPF_JIT_ALWAYS_ON"),
     )
 
 

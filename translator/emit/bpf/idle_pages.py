@@ -15,7 +15,7 @@ _READERS |= {"user_frame", "user_addresses", "user_trace", "print_user_trace", "
 
 
 def meets_idle_pages(target: Target, primitives: Set[str]) -> bool:
-    return target.architecture.name in ("arm", "arm64") and not primitives.isdisjoint(_READERS)
+    return target.architecture.kernel.marks_pages_idle and not primitives.isdisjoint(_READERS)
 
 
 def idle_page_constants(unit: Unit, span: Span) -> dict[str, str]:

@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from stapy.diagnostics import Reporter, Span
 from stapy.ir.limits import Limits
 from stapy.ir.program import Placement, Probe
-from stapy.probes.facility_sites import CounterSite, FileSite, InputSite
-from stapy.probes.sites import PhaseSite, Site, TimerSite
 from stapy.targets.target import Target
 
 if TYPE_CHECKING:
@@ -102,8 +100,3 @@ class BpfCode(NamedTuple):
     headers: frozenset[str]
     """Those of runtime/bpf/ that they include."""
     following: Following | None
-
-
-def is_native(site: Site) -> bool:
-    """Whether its handler runs in the runner."""
-    return isinstance(site, PhaseSite | TimerSite | FileSite | InputSite | CounterSite)

@@ -104,8 +104,8 @@ class Group:
             return ""
         if addresses := set(self.addresses.values()):
             address = f"{min(addresses):#x}ULL" if len(addresses) == 1 else "sp_site_address(c)"
-            registers = self._architecture.registers
-            return f"SP_CONTEXT_WORD({registers.get('pc') or registers['rip']}) - {address}"
+            counter = self._architecture.registers[self._architecture.dwarf_registers[-1]]
+            return f"SP_CONTEXT_WORD({counter}) - {address}"
         sources = {"kernel": "*sp_word(c, SP_WORD_KERNEL_BIAS)", "module": "sp_module_bias(c)"}
         return sources.get(self.trigger.bias, "0")
 
@@ -118,10 +118,11 @@ class Group:
     def at_return(self) -> Return:
         if self.trigger.is_about_to_return:
             return Return(f"{self.stack_pointer} + (site >> 32)")  # See _programs().
-        if self._architecture.name != "arm":
+        pushes = self._architecture.bpf.trampoline_pushes
+        if not pushes:
             return Return(f"{self.stack_pointer} - {self._architecture.entry_frame_offset}")
-        # The trampoline does not record it. It pushes 12 registers, or from Linux 5.16 all 16.
-        return Return("sp_kernel_word(*(volatile u64 *)&c->context) + 48", tries=2, step=16)
+        stack = f"sp_kernel_word(*(volatile u64 *)&c->context) + {pushes[0]}"
+        return Return(stack, tries=len(pushes), step=pushes[-1] - pushes[0])
 
     @property
     def needs_site(self) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from stapy.emit.bpf.facilities import check_facilities, facility_constants
 from stapy.emit.bpf.idle_pages import idle_page_constants
-from stapy.emit.bpf.interface import BpfCode, BpfOptions, is_native
+from stapy.emit.bpf.interface import BpfCode, BpfOptions
 from stapy.emit.bpf.lengths import Lengths
 from stapy.emit.bpf.programs import NAME_READERS, Group, site_name
 from stapy.emit.bpf.reasons import NAMED
@@ -31,8 +31,6 @@ _LARGEST_LANE = 1 << 21
 _FAULT_HEADER = 48
 _LEAST_CALLS_FOLLOWED = 8192
 _FEWEST_LAPS, _MOST_LAPS = 128, 2048
-# The bit of a thread's flags that marks a 32-bit process.
-_NARROW_TASK_FLAGS = {"x86_64": 29, "arm64": 22}
 _REGEX_SLOTS = 66
 _PAUSE_SIZE = 1 << 15
 _TRACE_SIZE = 3072
@@ -81,7 +79,7 @@ def _groups(program: Program, options: BpfOptions) -> Iterator[Group]:
     for probe in program.probes:
         groups: dict[Trigger, Group] = {}
         for placement in probe.placements:
-            if not is_native(placement.site):
+            if placement.site.traits.is_event:
                 trigger = trigger_of(placement, options, probe.handler.span)
                 if trigger not in groups:
                     groups[trigger] = Group(f"probe{count}", probe, trigger, options)
@@ -116,7 +114,7 @@ class _Script:
         bodies = [(group, body) for group in self.groups for body in group.bodies()]
         lengths, live = Lengths(self.max_string), live_globals([body for _, body in bodies])
         for probe in program.probes:
-            if any(is_native(each.site) for each in probe.placements):
+            if any(not each.site.traits.is_event for each in probe.placements):
                 lengths.note_native(tables.graph.walk_through(probe.handler.body), live)
         lengths.settle(list(bodies))
         shared = share_globals(program, [body for _, body in bodies], lengths, self.features)
@@ -173,7 +171,7 @@ class _Script:
             **{f"HAS_{name.upper()}": int(getattr(features, name)) for name in has},
             "WALK_LAPS": _laps_for(_STEPS_PER_ELEMENT * largest),
             "WORD_SIZE": architecture.word_size,
-            "NARROW_TASK_FLAG": _NARROW_TASK_FLAGS.get(architecture.name, 0),
+            "NARROW_TASK_FLAG": architecture.kernel.narrow_task_flag,
             "MAX_STRING": self.max_string,
             "SUPPRESSES_ERRORS": int(self.options.suppresses_errors),
             "SITE_COUNT": self.site_count,

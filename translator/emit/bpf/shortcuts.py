@@ -53,7 +53,9 @@ def shelf_for(unit: Unit, shared: Shared) -> Shelf | None:
 def has_seats(unit: Unit) -> bool:
     """Those of runtime/bpf/seats.h need an atomic that is also a barrier."""
     options = unit.options
-    has_barrier = options.features.fetching_atomics or options.target.architecture.name == "x86_64"
+    has_barrier = (
+        options.features.fetching_atomics or options.target.architecture.bpf.atomics_are_barriers
+    )
     return has_barrier and takes_shortcuts(unit, [])
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from functools import partial
 
 from stapy.debuginfo.portable import not_portable
 from stapy.diagnostics import Span, StapyError
 from stapy.emit.bpf.features import setting_of
 from stapy.emit.bpf.members import member_offset, size_of
 from stapy.emit.bpf.writer import Unit
+from stapy.targets.architecture import Settings
 
 Facts = dict[str, int | str]
 
@@ -25,27 +27,19 @@ _RETURN_PROBES = (
 )
 # Where a node of a maple tree has its slots, without and with gaps, by the size of a word.
 _MAPLE_SLOTS = {8: (128, 80), 4: (128, 84)}
-# The word of struct pt_regs that has the processor's mode, and its low 4 bits in user space.
-_USER_MODES = {"x86_64": (17, 3), "arm64": (33, 0), "arm": (16, 0)}
-_LOWEST_KERNEL_ADDRESSES = {"x86_64": 1 << 63, "arm64": 1 << 63}
-_ARM_MODULES_SIZE = 16 << 20
 
 
 def kernel_stack_facts(unit: Unit) -> Facts:
-    target = unit.options.target
-    name, registers = target.architecture.name, target.architecture.registers
-    lowest = _LOWEST_KERNEL_ADDRESSES.get(name)
-    if lowest is None:
-        lowest = int(_setting(unit, "PAGE_OFFSET") or "0x80000000", 0) - _ARM_MODULES_SIZE
+    architecture, settings = unit.options.target.architecture, _settings(unit)
     facts: Facts = {
-        "KERNEL_MACHINE": f"SP_MACHINE_{name.upper()}",
-        "LOWEST_KERNEL_ADDRESS": f"{lowest:#x}ULL",
+        "KERNEL_MACHINE": f"SP_MACHINE_{architecture.name.upper()}",
+        "LOWEST_KERNEL_ADDRESS": f"{architecture.kernel.lowest_address(settings):#x}ULL",
     }
-    if name != "x86_64":
-        has_frames = _setting(unit, "UNWINDER_FRAME_POINTER") and not _setting(unit, "CC_IS_CLANG")
-        facts["HAS_GCC_FRAMES"] = int(bool(has_frames))
-        facts["LINK_REGISTER_AT"] = registers["lr" if name == "arm" else "x30"]
-        facts["FRAME_POINTER_AT"] = registers["r11" if name == "arm" else "x29"]
+    if architecture.link_register:
+        has_frames = settings("CONFIG_UNWINDER_FRAME_POINTER")
+        facts["HAS_GCC_FRAMES"] = int(bool(has_frames and not settings("CONFIG_CC_IS_CLANG")))
+        facts["LINK_REGISTER_AT"] = architecture.registers[architecture.link_register]
+        facts["FRAME_POINTER_AT"] = architecture.registers[architecture.frame_pointer]
     return facts
 
 
@@ -53,7 +47,8 @@ def mapping_facts(unit: Unit, span: Span) -> Facts:
     target = unit.options.target
     if target.debug_sources.is_portable:
         raise not_portable("each kernel keeps a process's mappings in its own way").at(span)
-    facts = _offsets(_MAPPINGS, unit, span) | {"PAGE_SHIFT": _page_shift(unit)}
+    page_size = target.architecture.kernel.page_size(_settings(unit)) or 4096
+    facts = _offsets(_MAPPINGS, unit, span) | {"PAGE_SHIFT": page_size.bit_length() - 1}
     with suppress(StapyError):
         return facts | _offsets(_RED_BLACK_TREE, unit, span)
     slots = _MAPLE_SLOTS[target.architecture.word_size]
@@ -63,23 +58,23 @@ def mapping_facts(unit: Unit, span: Span) -> Facts:
 
 def mode_facts(unit: Unit) -> Facts:
     architecture = unit.options.target.architecture
-    word, mode = _USER_MODES[architecture.name]
+    word, mode = architecture.kernel.user_mode
     return {"USER_MODE_AT": word * architecture.word_size, "USER_MODE": mode}
 
 
 def user_stack_facts(unit: Unit, span: Span) -> Facts:
     target = unit.options.target
-    kernel, user = target.architecture, target.user_architecture
+    kernel, linux, user = target.architecture, target.architecture.kernel, target.user_architecture
     # An arm64 kernel keeps those of a 32-bit process in its first words.
     names = kernel.dwarf_registers[: len(user.dwarf_registers) - 1]
     counter = kernel.registers[kernel.dwarf_registers[-1]]
-    mode_word, _ = _USER_MODES[kernel.name]
+    mode_word, _ = linux.user_mode
     last = max(*kernel.registers.values(), mode_word * kernel.word_size)
     facts: Facts = {
         **_offsets(("task_struct.stack", "mm_struct.start_code"), unit, span),
         "USER_MACHINE": f"SP_MACHINE_{user.name.upper()}",
         "USER_REGISTERS": ", ".join(str(kernel.registers[name]) for name in names),
-        "USER_REGISTERS_AT": _top_of_stack(unit) - size_of("pt_regs", unit, span),
+        "USER_REGISTERS_AT": linux.top_of_stack(_settings(unit)) - size_of("pt_regs", unit, span),
         "USER_REGISTERS_SIZE": last + kernel.word_size,
         "USER_PC_AT": counter,
         **mode_facts(unit),
@@ -93,21 +88,5 @@ def _offsets(members: tuple[str, ...], unit: Unit, span: Span) -> Facts:
     return {each.replace(".", "_").upper(): member_offset(each, unit, span) for each in members}
 
 
-def _setting(unit: Unit, name: str) -> str | None:
-    return setting_of(unit.options.target.kernel, f"CONFIG_{name}")
-
-
-def _page_shift(unit: Unit) -> int:
-    return (
-        16 if _setting(unit, "ARM64_64K_PAGES") else 14 if _setting(unit, "ARM64_16K_PAGES") else 12
-    )
-
-
-def _top_of_stack(unit: Unit) -> int:
-    """From the start of a task's kernel stack to the end of its user registers."""
-    name, growth = unit.options.target.architecture.name, int(bool(_setting(unit, "KASAN")))
-    if name == "arm":
-        return (8192 << growth) - 8
-    if name == "x86_64":
-        return (16384 << growth) - (16 if _setting(unit, "X86_FRED") else 0)
-    return max(16384 << growth, 1 << _page_shift(unit) if _setting(unit, "VMAP_STACK") else 0)
+def _settings(unit: Unit) -> Settings:
+    return partial(setting_of, unit.options.target.kernel)

@@ -10,7 +10,7 @@ from stapy.emit.bpf.preemption import can_preempt_tracepoints, can_preempt_uprob
 from stapy.emit.bpf.refusals import too_old, unsupported
 from stapy.emit.bpf.tasks import Audience, audience_of
 from stapy.ir.program import Placement
-from stapy.probes.facility_sites import PacketSite, SampleSite, WatchSite
+from stapy.probes.facility_sites import PacketSite, SampleSite
 from stapy.probes.sites import (
     AbsoluteSite,
     KernelSite,
@@ -59,8 +59,6 @@ def trigger_of(placement: Placement, options: BpfOptions, span: Span) -> Trigger
             return Trigger("kprobe")
         case SampleSite(executable=UserObject(path=path)):
             return Trigger("perf_event", audience=Audience(executable=path))
-        case SampleSite() | WatchSite():
-            return Trigger("perf_event")
         case TracepointSite():
             return _on_tracepoint(options)._replace(event="tracepoint")
         case SyscallSite():
@@ -82,6 +80,8 @@ def trigger_of(placement: Placement, options: BpfOptions, span: Span) -> Trigger
             )
         case TaskSite():
             return _on_tracepoint(options)._replace(audience=audience_of(site, span))
+    if (table := site.traits.table) and table.bpf_program:
+        return Trigger(table.bpf_program)
     raise unsupported(f"probe {placement.point}", span)
 
 

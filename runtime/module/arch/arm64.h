@@ -1,0 +1,39 @@
+/* See module/arch.h. */
+#include "module/arch/arm32_programs.h"
+
+#define SP_KERNEL_MACHINE SP_MACHINE_ARM64
+#define SP_RETURN_ADDRESS_SIZE 0
+#define SP_MODE_BITS 1ULL
+
+#define sp_entry_return_address(registers) ((registers)->regs[30])
+#define sp_entry_frame_pointer(registers) ((registers)->regs[29])
+/* Frame records do not reveal stack pointers. */
+#define sp_call_place(sp, fp) (fp)
+
+static inline bool sp_is_arm32_process(void)
+{
+	return (u64)TASK_SIZE <= 1ULL << 32;
+}
+
+static inline void sp_take_user_registers(struct sp_unwinder *frame, const struct pt_regs *registers)
+{
+	const unsigned long *words = (const unsigned long *)registers;
+
+	if (sp_is_arm32_process()) {
+		sp_take_arm32_registers(frame, words);
+		return;
+	}
+	/* The stack pointer comes after x30. */
+	for (int i = 0; i < 32; i++)
+		frame->registers[i] = words[i];
+	frame->known = ~0U;
+	frame->address_mask = TASK_SIZE - 1;
+}
+
+static inline void sp_take_user_frame(struct sp_unwinder *frame, const struct sp_user_origin *origin)
+{
+	if (sp_is_arm32_process())
+		sp_take_arm32_frame(frame, origin);
+	else
+		sp_know_only_frame(frame, origin, 31, 29);
+}

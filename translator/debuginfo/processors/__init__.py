@@ -1,0 +1,11 @@
+"""Each processor's machine code, in a module that is named after its architecture."""
+
+from importlib import import_module
+from typing import cast
+
+from stapy.debuginfo.instructions import InstructionSet
+from stapy.targets.architecture import Architecture
+
+
+def instructions_of(architecture: Architecture) -> InstructionSet:
+    return cast(InstructionSet, import_module(f"{__name__}.{architecture.name}").INSTRUCTIONS)

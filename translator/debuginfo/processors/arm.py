@@ -1,0 +1,199 @@
+"""The machine code of ARMv7. Thumb code is recognised, and not decoded."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from stapy.debuginfo.instructions import (
+    Body,
+    Branch,
+    CallInstruction,
+    HiddenReturnError,
+    Stubs,
+    Transfer,
+)
+from stapy.debuginfo.operand_syntax import (
+    unknown_form,
+)
+from stapy.debuginfo.places import (
+    InRegister,
+    Piece,
+    Pieces,
+    Place,
+    bits,
+)
+from stapy.debuginfo.processors.load_store import (
+    LoadStoreSyntax,
+    Obstacles,
+    WordInstructions,
+    fits,
+    signed,
+    words_of,
+)
+from stapy.debuginfo.unwind_rules import Registers
+from stapy.debuginfo.values import Arithmetic, Constant, Register, Value
+
+# Each is a mask and a value. They leave out the condition.
+_TO_LR = ((0x0FFFFFFF, 0x012FFF1E), (0x0FFFFFFF, 0x01A0F00E))
+# With pc, and with neither lr nor the result's registers.
+_POP = (0x0FFFC003, 0x08BD8000)
+_POP_ONE = (0x0FFFF000, 0x049DF000)
+# ldr pc, [Rn, Rm, lsl #2]; add pc, Rn, Rm with any shift.
+_SWITCHES = ((0x0FF0FFF0, 0x0790F100), (0x0FF0F010, 0x0080F000))
+# bx; ldm with pc; ldr pc; and mov, add or sub into pc.
+_COMPUTED = (
+    (0x0FFFFFF0, 0x012FFF10),
+    (0x0E108000, 0x08108000),
+    (0x0E10F000, 0x0410F000),
+    (0x0E10F010, 0x0610F000),
+    *((0x0DE0F000, operation << 21 | 0xF000) for operation in (0xD, 0x4, 0x2)),
+)
+_BL, _BLX_REGISTER = (0x0F000000, 0x0B000000), (0x0FFFFFF0, 0x012FFF30)
+_ALWAYS, _UNCONDITIONAL, _PC = 0xE, 0xF, 15
+
+# ldr ip, [pc, #4]; add ip, ip, pc; ldr pc, [ip]. The distance to the slot follows.
+_LONG_STUB = [0xE59FC004, 0xE08CC00F, 0xE59CF000]
+_ADD_IP_PC, _ADD_IP_IP, _LDR_PC_IP = 0xE28FC, 0xE28CC, 0xE5BCF
+
+# sigreturn and rt_sigreturn, in ARM code and in two kinds of Thumb code.
+_SIGNAL_RETURNS = {
+    bytes.fromhex(code.format(number)): offset
+    for code in ("{}70a0e3 000000ef", "{}27 00df", "4ff0{}07 00df")
+    for number, offset in (("77", 32), ("ad", 160))
+}
+
+# After arch/arm/probes/decode-arm.c and uprobes/actions-arm.c.
+_OBSTACLES: Obstacles = (
+    # pld, pli and blx are all that it takes of the unconditional instructions.
+    (0xFE300000, 0xF4100000, None),
+    (0xFE300010, 0xF6100000, None),
+    (0xFE000000, 0xFA000000, None),
+    (0xF0000000, 0xF0000000, "a barrier or a vector instruction"),
+    (0x0F000000, 0x0F000000, "a system call"),
+    (0x0C000000, 0x0C000000, "a floating-point or coprocessor instruction"),
+    (0x0F0000F0, 0x01000090, "an exclusive load or store"),
+    (0x0FF000F0, 0x07F000F0, "a trap"),
+    (0x0FF000F0, 0x01200070, "a trap"),
+    (0x0FD0F0F0, 0x0710F010, "a division"),
+    (0x0FB000F0, 0x01200000, "a write to a system register"),
+    (0x0FFF00FC, 0x03200000, None),
+    (0x0FB00000, 0x03200000, "a hint, or a write to a system register"),
+    (0x0E00C000, 0x0800C000, "a load or store of both lr and pc"),
+    (0x0E0F0000, 0x080F0000, "a load or store of several registers at pc"),
+)
+
+
+class _Syntax(LoadStoreSyntax):
+    def register(self, name: str) -> Value | None:
+        aliases = {"sb": "r9", "sl": "r10", "fp": "r11", "ip": "r12", "r13": "sp", "r14": "lr"}
+        name = aliases.get(name, name)
+        return Register(name) if re.fullmatch(r"r(\d|1[0-2])|sp|lr", name) else None
+
+    def in_register(self, register: Value, size: int) -> Place:
+        assert isinstance(register, Register)
+        names = [register.name]
+        if size == 8:
+            # The operand names only the first of a pair.
+            if not re.fullmatch(r"r(\d|1[01])", register.name):
+                raise unknown_form()
+            names.append(f"r{int(register.name[1:]) + 1}")
+        return Pieces(tuple(Piece(InRegister(name, 32), 32) for name in names))
+
+    def indexed(self, base: Value, index: str, shift: str) -> Value:
+        how = re.fullmatch(r"(?:([la]s[lr]) #?([12]?\d|3[01]))?", shift)
+        if not how:
+            raise unknown_form()
+        value = bits(self.required_register(index.lstrip("+-")), 0, 32, how[1] == "asr")
+        amount = Constant(int(how[2] or 0))
+        value = Arithmetic("<<" if how[1] in ("lsl", "asl") else ">>", value, amount)
+        return bits(Arithmetic("-" if index.startswith("-") else "+", base, value), 0, 32, False)
+
+
+class _Instructions(WordInstructions):
+    # nop; mov r0, r0.
+    nop = rb"\x00\xf0\x20\xe3|\x00\x00\xa0\xe1"
+    padding = rb"(?:%s)*" % nop
+    thumb_nop = rb"\x00\xbf|\xc0\x46|\xaf\xf3\x00\x80"
+    operand_syntax = _Syntax
+    unwinding = Registers(13, 14, (11, 7), 15, _SIGNAL_RETURNS)
+    knows_switches = True
+    jumps = ((0x0F000000, 0x0A000000, 0, 24),)
+    read_ahead = 8
+    obstacles = _OBSTACLES
+    # VFP arithmetic; vldr; vmov from one core register, and from two; NEON arithmetic.
+    unseen = (
+        (0xFF000E10, 0xEE000A00),
+        (0xFF300E00, 0xED100A00),
+        (0xFFF00F10, 0xEE000A10),
+        (0xFFF00E00, 0xEC400A00),
+        (0xFE000000, 0xF2000000),
+    )
+
+    def is_conditional(self, word: int) -> bool:
+        return word >> 28 < _ALWAYS
+
+    def words(self, body: Body) -> Iterator[tuple[int, int]]:
+        is_unmarked = not body.symbols.has_mapping_symbols
+        for at, word in super().words(body):
+            # Constants lie among the code, and a breakpoint on one would change it.
+            if is_unmarked and _may_address_constant(word):
+                raise HiddenReturnError("mixed with constants that no mapping symbol marks")
+            yield at, word
+
+    def direct_branches(self, code: bytes, address: int) -> Iterator[Branch]:
+        for index, word in enumerate(words_of(code)):
+            if word >> 25 & 7 == 0b101 and word >> 28 != _UNCONDITIONAL:
+                start = address + 4 * index
+                yield Branch(start, start + 4, start + 8 + 4 * signed(word, 24), fits(word, _BL))
+
+    def stubs(self, code: bytes, address: int) -> Stubs:
+        words = [*words_of(code), 0]
+        for index, word in enumerate(words):
+            here = address + 4 * index
+            if words[index : index + 3] == _LONG_STUB:
+                yield here, (here + 12 + words[index + 3]) % (1 << 32)
+            elif word >> 12 == _ADD_IP_PC:
+                slot, last = here + 8 + _immediate(word), index + 1
+                while words[last] >> 12 == _ADD_IP_IP:
+                    slot, last = slot + _immediate(words[last]), last + 1
+                if words[last] >> 12 == _LDR_PC_IP:
+                    yield here, (slot + (words[last] & 0xFFF)) % (1 << 32)
+
+    def transfers(self, body: Body) -> Iterator[Transfer]:
+        for at, word in self.words(body):
+            if word >> 28 == _UNCONDITIONAL:
+                continue
+            yield from self.jumps_of(at, word)
+            if fits(word, *_TO_LR):
+                yield Transfer(at, "return")
+            elif fits(word, _POP):
+                yield Transfer(at, "return", 4 * (word & 0xFFFF).bit_count())
+            elif fits(word, _POP_ONE):
+                yield Transfer(at, "return", word & 0xFFF)
+            elif fits(word, *_COMPUTED) and not fits(word, *_SWITCHES):
+                yield Transfer(at, "computed")
+
+    def calls(self, body: Body) -> Iterator[CallInstruction]:
+        for at, word in self.words(body):
+            if fits(word, _BLX_REGISTER):
+                yield CallInstruction(at + 4, None)
+            elif fits(word, _BL) and word >> 28 != _UNCONDITIONAL:
+                yield CallInstruction(at + 4, at + 8 + 4 * signed(word, 24))
+
+    def is_taken_if_probed(self, jump: bytes) -> bool:
+        # The kernel runs no handler if the condition fails.
+        return True
+
+
+def _immediate(word: int) -> int:
+    byte, rotation = word & 0xFF, 2 * (word >> 8 & 0xF)
+    return (byte >> rotation | byte << 32 - rotation) % (1 << 32)
+
+
+def _may_address_constant(word: int) -> bool:
+    is_branch, is_through_register = word >> 25 & 7 == 0b101, word >> 8 & 0xFFFFF == 0x12FFF
+    return word >> 16 & 0xF == _PC and not is_branch and not is_through_register
+
+
+INSTRUCTIONS = _Instructions()

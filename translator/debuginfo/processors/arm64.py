@@ -1,0 +1,136 @@
+"""The machine code of arm64."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from stapy.debuginfo.instructions import (
+    Body,
+    Branch,
+    CallInstruction,
+    Stubs,
+    Transfer,
+)
+from stapy.debuginfo.operand_syntax import (
+    sum_of,
+    unknown_form,
+)
+from stapy.debuginfo.places import (
+    Computed,
+    InRegister,
+    Place,
+    bits,
+)
+from stapy.debuginfo.processors.load_store import (
+    LoadStoreSyntax,
+    Obstacles,
+    WordInstructions,
+    fits,
+    signed,
+    words_of,
+)
+from stapy.debuginfo.unwind_rules import Registers
+from stapy.debuginfo.values import Arithmetic, Constant, Register, Value
+
+_RETURN, _BTI_C = 0xD65F03C0, 0xD503245F
+# Each is a mask and a value.
+_B, _BL, _BLR = (0xFC000000, 0x14000000), (0xFC000000, 0x94000000), (0xFEFF0000, 0xD63F0000)
+# br, ret and their authenticating kin, but not blr.
+_COMPUTED = (0xFE200000, 0xD6000000)
+
+# After arch/arm64/kernel/probes/decode-insn.c.
+_OBSTACLES: Obstacles = (
+    # nop, xpaclri, the signing hints and bti.
+    *(
+        (0xFFFFFFFF, 0xD503201F | hint << 5, None)
+        for hint in (0, 7, 8, 10, 24, 25, 26, 27, 32, 34, 36, 38)
+    ),
+    (0xFFFFF01F, 0xD503201F, "a wait, yield or authentication hint"),
+    (0x3B000000, 0x18000000, "a PC-relative literal load"),
+    (0x3F800000, 0x08000000, "an exclusive load or store"),
+    (0xFF000000, 0xD4000000, "a system call or a trap"),
+    (0xFFF8F01F, 0xD500401F, "a write to a system register"),
+    (0xFFF00000, 0xD5100000, "a write to a system register"),
+    (0xFFFFFFE0, 0xD53B4220, "a read of the interrupt mask"),
+    (0xFE000800, 0xD6000800, "a branch that authenticates its target"),
+    (0x3B200C00, 0x19000400, "a memory copy or fill"),
+)
+
+
+class _Syntax(LoadStoreSyntax):
+    def register(self, name: str) -> Value | None:
+        if name in ("xzr", "wzr"):
+            return Constant(0)
+        name = {"fp": "x29", "lr": "x30", "wsp": "sp"}.get(name, name)
+        if re.fullmatch(r"[xw]([12]?\d|30)", name):
+            return Register(f"x{name[1:]}")
+        return Register(name) if name == "sp" else None
+
+    def in_register(self, register: Value, size: int) -> Place:
+        if isinstance(register, Register):
+            return InRegister(register.name, 64)
+        return Computed(register, 64)
+
+    def indexed(self, base: Value, index: str, shift: str) -> Value:
+        how = re.fullmatch(r"(?:(lsl|[su]xt[wx])(?: #?([0-4]))?)?", shift)
+        if not how:
+            raise unknown_form()
+        value = self.required_register(index)
+        if how[1] in ("sxtw", "uxtw"):
+            value = bits(value, 0, 32, how[1] == "sxtw")
+        return sum_of(base, Arithmetic("<<", value, Constant(int(how[2] or 0))))
+
+
+class _Instructions(WordInstructions):
+    # nop; bti c; bti jc; paciasp; pacibsp.
+    padding = rb"(?:[\x1f\x5f\xdf]\x24\x03\xd5|\x1f\x20\x03\xd5|[\x3f\x7f]\x23\x03\xd5)*"
+    nop = rb"\x1f\x20\x03\xd5"
+    operand_syntax = _Syntax
+    unwinding = Registers(31, 30, (29, 19), 32, {bytes.fromhex("681180d2 010000d4"): 312})
+    # b; b.cond; cbz and cbnz; tbz and tbnz.
+    jumps = (
+        (*_B, 0, 26),
+        (0xFF000000, 0x54000000, 5, 19),
+        (0x7E000000, 0x34000000, 5, 19),
+        (0x7E000000, 0x36000000, 5, 14),
+    )
+    obstacles = _OBSTACLES
+    # A literal load.
+    unseen = ((0x3F000000, 0x1C000000),)
+
+    def direct_branches(self, code: bytes, address: int) -> Iterator[Branch]:
+        for index, word in enumerate(words_of(code)):
+            if word >> 26 & 0x1F == 0b00101:
+                start = address + 4 * index
+                yield Branch(start, start + 4, start + 4 * signed(word, 26), fits(word, _BL))
+
+    def stubs(self, code: bytes, address: int) -> Stubs:
+        words = words_of(code)
+        for index, (adrp, ldr) in enumerate(pairwise(words)):
+            # adrp x16, slot; ldr x17, [x16, :lo12:slot].
+            if adrp & 0x9F00001F == 0x90000010 and ldr & 0xFFC003FF == 0xF9400211:
+                here = address + 4 * index
+                pages = signed(adrp >> 5, 19) << 2 | adrp >> 29 & 3
+                slot = ((here >> 12) + pages << 12) + 8 * (ldr >> 10 & 0xFFF)
+                yield here - 4 * (words[index - 1] == _BTI_C), slot
+
+    def transfers(self, body: Body) -> Iterator[Transfer]:
+        for at, word in self.words(body):
+            yield from self.jumps_of(at, word)
+            if fits(word, _COMPUTED):
+                yield Transfer(at, "return" if word == _RETURN else "computed")
+
+    def calls(self, body: Body) -> Iterator[CallInstruction]:
+        for at, word in self.words(body):
+            if fits(word, _BLR):
+                yield CallInstruction(at + 4, None)
+            elif fits(word, _BL):
+                yield CallInstruction(at + 4, at + 4 * signed(word, 26))
+
+    def is_taken_if_probed(self, jump: bytes) -> bool:
+        return fits(int.from_bytes(jump, "little"), _B)
+
+
+INSTRUCTIONS = _Instructions()

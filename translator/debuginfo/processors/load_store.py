@@ -1,0 +1,134 @@
+"""What processors share whose instructions are all one word of 32 bits."""
+
+from __future__ import annotations
+
+import re
+import struct
+from abc import abstractmethod
+from collections.abc import Iterator
+
+from stapy.debuginfo.instructions import (
+    Body,
+    InstructionSet,
+    Transfer,
+)
+from stapy.debuginfo.operand_syntax import (
+    NUMBER,
+    OperandSyntax,
+    in_floating_point_register,
+    sum_of,
+    unknown_form,
+)
+from stapy.debuginfo.places import (
+    Computed,
+    InMemory,
+    Place,
+    plus,
+)
+from stapy.debuginfo.values import Address, Value
+
+Obstacles = tuple[tuple[int, int, str | None], ...]
+"""(mask, value, what it is). The first row that fits decides, and None accepts."""
+
+
+def fits(word: int, *kinds: tuple[int, int]) -> bool:
+    """Each kind is a mask and a value."""
+    return any(word & mask == value for mask, value in kinds)
+
+
+def signed(bits: int, width: int) -> int:
+    field = bits & (1 << width) - 1
+    return field - (field >> width - 1 << width)
+
+
+def words_of(code: bytes) -> list[int]:
+    return list(struct.unpack_from(f"<{len(code) // 4}I", code))
+
+
+class WordInstructions(InstructionSet):
+    jumps: tuple[tuple[int, int, int, int], ...]
+    """(mask, value, lowest bit of the displacement, its width)."""
+    read_ahead = 0
+    """How far the program counter is beyond the instruction that reads it."""
+    obstacles: Obstacles
+    unseen: tuple[tuple[int, int], ...]
+    """Those that change nothing but floating-point registers, which no handler can see."""
+
+    def is_conditional(self, word: int) -> bool:
+        return False
+
+    def words(self, body: Body) -> Iterator[tuple[int, int]]:
+        """The address and the bits of each instruction."""
+        for index, word in enumerate(words_of(body.code)):
+            if not body.symbols.is_data(at := body.address + 4 * index):
+                yield at, word
+
+    def starts(self, body: Body) -> list[int]:
+        return [at for at, _ in self.words(body)]
+
+    def jump_targets(self, code: bytes) -> Iterator[int]:
+        for index, word in enumerate(words_of(code)):
+            yield from self._targets(4 * index, word)
+
+    def jumps_of(self, at: int, word: int) -> Iterator[Transfer]:
+        return (Transfer(at, "jump", target) for target in self._targets(at, word))
+
+    def _targets(self, at: int, word: int) -> Iterator[int]:
+        for mask, value, shift, width in self.jumps:
+            if word & mask == value:
+                yield at + self.read_ahead + 4 * signed(word >> shift, width)
+
+    def uprobe_obstacle(self, code: bytes) -> str | None:
+        word = int.from_bytes(code[:4], "little")
+        return next((what for mask, value, what in self.obstacles if word & mask == value), None)
+
+    def entry_detour(self, function: bytes, start: int) -> int:
+        # Further on, a jump table could lead between the two.
+        if list(self.jump_targets(function[:start])):
+            return 0
+        for at in range(start, len(function) - 3, 4):
+            word = int.from_bytes(function[at : at + 4], "little")
+            if fits(word, *self.unseen):
+                continue
+            is_target = any(start < target <= at for target in self.jump_targets(function))
+            is_barred = self.is_conditional(word) or self.uprobe_obstacle(function[at:])
+            return 0 if is_target or is_barred else at - start
+        return 0
+
+
+class LoadStoreSyntax(OperandSyntax):
+    """`[BASE]`, `[BASE, #OFFSET]` and `[BASE, INDEX, SHIFT]`."""
+
+    @abstractmethod
+    def register(self, name: str) -> Value | None: ...
+
+    @abstractmethod
+    def in_register(self, register: Value, size: int) -> Place: ...
+
+    @abstractmethod
+    def indexed(self, base: Value, index: str, shift: str) -> Value: ...
+
+    def place(self, operand: str, size: int) -> Place:
+        # `[BASE], OFFSET` moves the base after the access, and `[BASE, OFFSET]!` before.
+        if memory := re.fullmatch(r"\[([^\]]*)\](?:!|,.*)?", operand):
+            return InMemory(self._address(*(part.strip() for part in memory[1].split(",", 2))))
+        if re.fullmatch(r"[bhsdqvz]\d\d?(\.\w+)?", operand):
+            raise in_floating_point_register()
+        if register := self.register(operand):
+            return self.in_register(register, size)
+        return Computed(self.expression(operand.removeprefix("#")), 64)
+
+    def _address(self, base_name: str, offset: str = "0", shift: str = "") -> Value:
+        base, offset = self.required_register(base_name), offset.removeprefix("#")
+        if offset.startswith(":lo12:"):
+            target = self.expression(offset.removeprefix(":lo12:"))
+            low = target.link_address if isinstance(target, Address) else target.value
+            return plus(base, low & 0xFFF)
+        if re.fullmatch(rf"[-+]?(?:{NUMBER})", offset) and not shift:
+            return sum_of(base, self.expression(offset))
+        return self.indexed(base, offset, shift)
+
+    def required_register(self, name: str) -> Value:
+        if register := self.register(name):
+            return register
+        raise unknown_form()

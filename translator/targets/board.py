@@ -1,0 +1,14 @@
+"""The hardware that QEMU emulates for a target."""
+
+from typing import NamedTuple
+
+
+class Board(NamedTuple):
+    emulator: str
+    emulator_package: str
+    machine: str
+    processor: str
+    kernel_arguments: tuple[str, ...]
+    """Those that name its console, and that spare it needless work at boot."""
+    virtio_bus: str
+    """How QEMU's names for virtio devices end: `pci`, or `device` for memory-mapped ones."""
