@@ -64,6 +64,17 @@ def test_a_handler_that_reads_and_writes_is_whole_or_skipped(target, level, gues
     assert ran > CALLS / 2
 
 
+def test_counters_beside_a_locked_global_are_locked_with_it(guests, programs):
+    script = f"""
+        global first, second, copy, torn
+        {WORK} {{ torn += first != second; first++; copy = copy + 1; second++ }}
+        probe end {{ println(torn, " ", first, " ", copy) }}
+    """
+    result = run_calls(guests, programs, ARM64, script, "-DMAXSKIPPED=8000")
+    ran = CALLS - skipped_in(result)
+    assert result[:2] == (0, f"0 {ran} {ran}\n".encode())
+
+
 @pytest.mark.parametrize("target", [ARMV7, in_full_run(AMD64)])
 def test_a_walk_meets_what_either_side_stored(target, guests):
     """Many more keys come and go than ARMv7's roster has room for."""

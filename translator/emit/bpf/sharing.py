@@ -113,7 +113,17 @@ def share_globals(
             is_only_added_to=all(isinstance(op, ops.Add) for op in writes),
             first_use=(writes or steps)[0],
         )
+    for variable in _used_only_by_lockers(bodies, shared):
+        shared[variable] = shared[variable]._replace(is_locked=True)
     return shared
+
+
+def _used_only_by_lockers(bodies: list[list[Op]], shared: dict[Global, Shared]) -> set[Global]:
+    """The lock can cover these too, and so keep their handlers atomic, with no other waiting."""
+    uses = [{op.variable for op in walk(body) if isinstance(op, ops.GlobalOp)} for body in bodies]
+    lock_free = [used for used in uses if not any(shared[each].is_locked for each in used)]
+    changing = (each for each in shared.values() if not each.is_only_read)
+    return {each.variable for each in changing if each.sharing != "HALVES"}.difference(*lock_free)
 
 
 def _writes(op: ops.GlobalOp) -> bool:
