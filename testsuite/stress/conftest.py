@@ -37,6 +37,20 @@ def rig(shared_rig):
     shared_rig.check_recovery()
 
 
+@pytest.fixture
+def debug_rig(rig):
+    """For a test that only the debug kernel can run."""
+    return rig
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = [
+        item
+        for item in items
+        if "debug_rig" not in item.fixturenames or item.callspec.params["kernel"] == "debug"
+    ]
+
+
 @pytest.fixture(params=["kernel", "bpf"])
 def runtime(request):
     return request.param

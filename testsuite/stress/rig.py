@@ -1,11 +1,12 @@
 """A guest to abuse, and the checks that it has come to no harm."""
 
 import re
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
 from harness.running import Guests, build
+from stapy.diagnostics import StapyError
 
 HERE = Path(__file__).parent
 TIME_LIMIT = 600
@@ -30,8 +31,10 @@ grep -hs 'debug_locks: *0' /proc/lockdep_stats
 # An object is reported once it is five seconds old and two scans have found no pointer to it.
 LEAKS = """
 cd /sys/kernel/debug; [ -e kmemleak ] || exit 0
-sleep 5; echo scan > kmemleak; echo scan > kmemleak; cat kmemleak; echo clear > kmemleak
+sleep 5; echo scan > kmemleak && echo scan > kmemleak || echo 'kmemleak has given up'
+cat kmemleak; echo clear > kmemleak
 """
+HARM = "dmesg | grep -A 30 -E 'BUG|WARNING|INFO:|Oops|ODEBUG|corrupt'; grep stapy /proc/modules"
 NEXT_RUN = 'probe syscall.write { if (pid() == target()) { println("alive"); exit() } }'
 LOSSES = {
     "dropped": rb"(\d+) records? \w+ dropped",
@@ -56,6 +59,7 @@ class Rig:
         self.target, self.programs, self.cpus = target, programs, cpus
         self.guests = Guests(cpus=cpus, memory_megabytes=1024, time_limit=TIME_LIMIT, **options)
         self.load = programs.build(target, HERE / "load.c", "-pthread", "-static")
+        self._is_short_of_memory = False
 
     def __enter__(self):
         return self
@@ -77,9 +81,11 @@ class Rig:
         command, own_files = built or ((), ())
         script = f"load={self.load}\n{SHELL_FUNCTIONS}\n{steps}"
         files = [self.load, *own_files, *files]
-        return self.guests.execute(
-            self.target, ["sh", "-c", script, "sh", *command], files, time_limit
-        )
+        command = ["sh", "-c", script, "sh", *command]
+        if not self._is_short_of_memory:
+            return self.guests.execute(self.target, command, files, time_limit)
+        (guest := self.guests.get(self.target)).put(files)
+        return guest.run(command, timeout=time_limit)
 
     def run(self, runtime, script, scene, *arguments, time_limit=None):
         """Traces a scene of load.c."""
@@ -93,6 +99,19 @@ class Rig:
         yield
         survived = self.shell("kill $(cat /tmp/churn) && rm /tmp/churn")
         assert survived.status == 0, "the traced program has died"
+
+    @contextmanager
+    def short_of_memory(self):
+        """The kernel may log that allocations have failed, but nothing worse."""
+        self._is_short_of_memory = True
+        try:
+            self.shell("dmesg -c")
+            yield
+            assert self.shell(HARM).stdout.decode() == ""
+        finally:
+            self._is_short_of_memory = False
+            with suppress(StapyError):
+                self.guests.get(self.target).check_clean()
 
     @cached_property
     def _next_run(self):

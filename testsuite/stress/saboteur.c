@@ -40,11 +40,13 @@ static struct trap {
 
 static bool is_called_by_script(struct pt_regs *registers)
 {
+	unsigned long address = registers->regs[30];
 	char caller[KSYM_SYMBOL_LEN];
 
-	if (!is_vmalloc_addr((void *)registers->regs[30]))
+	/* With KASLR, modules are in the vmalloc area. */
+	if (!is_vmalloc_addr((void *)address) && (address < MODULES_VADDR || address >= MODULES_END))
 		return false;
-	sprint_symbol(caller, registers->regs[30]);
+	sprint_symbol(caller, address);
 	return strstr(caller, "[stapy");
 }
 

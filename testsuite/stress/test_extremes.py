@@ -32,7 +32,8 @@ def accessors():
     row = r"(?m)^\| `((?:user|kernel)_\w+\(address.*?\))(?::string)?` \| (.*) \|$"
     for signature, meaning in re.findall(row, FUNCTIONS.read_text()):
         call = re.sub("count|room", "16", signature).replace("fallback:string", '"?"')
-        yield call, "is an error" in meaning or bool(re.match(r"kernel_([a-z]+\(|or_)", call))
+        raises = "is an error" in meaning or re.match(r"kernel_([a-z]+\(|or_)", call)
+        yield call, bool(raises) and "fallback" not in signature
 
 
 @pytest.mark.parametrize("part", range(4))

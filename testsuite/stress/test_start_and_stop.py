@@ -93,6 +93,31 @@ def test_11_each_allocation_and_registration_fails_in_turn(rig, runtime, tmp_pat
     rig.check_leaks()
 
 
+def test_11_the_kernels_own_allocations_fail_at_random(debug_rig, runtime, scaled, report):
+    """These are the ones inside the functions that a start and a stop call."""
+    runs = scaled(60, least=6)
+    steps = f"""
+        cd /sys/kernel/debug/failslab; trap 'echo 0 > probability' EXIT
+        echo 0 > verbose; echo Y > task-filter; echo N > ignore-gfp-wait; echo -1 > times
+        echo 100 > probability
+        for turn in $(seq {runs}); do
+            echo $((200 + turn * 7919 % 1500)) > interval
+            sh -c 'echo 1 > /proc/self/make-it-fail; exec "$@"' sh "$@" 2>&1
+            echo "=== $? failslab"; settle
+        done
+    """
+    built = debug_rig.build(runtime, EVERY_FAMILY, *PATIENCE)
+    with debug_rig.short_of_memory():
+        outcomes = outcomes_in(debug_rig.shell(steps, built, time_limit=600 + 30 * runs))
+    for output, status, _ in outcomes:
+        # The shell says so itself, if it was the exec that failed.
+        assert re.search(r"(?m)^end \d$" if status == "0" else r"ERROR: |sh: ", output), output
+    refused = sum(status != "0" for _, status, _ in outcomes)
+    assert len(outcomes) == runs and refused
+    report(f"{runs} runs, of which {refused} were refused")
+    debug_rig.check_leaks()
+
+
 def test_21_processors_go_and_come(rig, runtime, scaled, report):
     rounds = scaled(100, least=2)
     script = f"""{READY} global calls, samples, ticks
