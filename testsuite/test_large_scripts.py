@@ -6,7 +6,9 @@ from operator import xor
 
 import pytest
 
-from harness.running import AMD64, ARMV7, STAPY, run_process
+from harness.running import AMD64, ARMV7, STAPY, build, run_process
+from stapy.diagnostics import StapyError
+from stapy.emit import frames
 from stapy.syntax.limits import TREE_DEPTH
 
 DEEPEST = TREE_DEPTH - 10
@@ -78,12 +80,34 @@ def test_many_values_at_once_fit_a_small_stack_frame(guests):
     assert result.stdout.decode() == f"{sum(range(300))}\n" + lines("N 300aN", 100), result.stderr
 
 
-def test_a_sum_of_many_variables_fits_a_small_stack_frame(guests):
+@pytest.mark.parametrize("are_global", [False, True])
+def test_a_sum_of_many_variables_fits_a_small_stack_frame(are_global, guests):
     settings = lines("vN = g * N + 1;", 300)
     total = " ^ ".join(f"v{number}" for number in range(300))
     script = f"global g = 3 probe oneshot {{ {settings} g++; println({total}) }}"
+    script += lines("global vN", 300 * are_global)
     expected = reduce(xor, (3 * number + 1 for number in range(300)))
     assert guests.run(ARMV7, "-e", script) == (0, b"%d\n" % expected, b"")
+
+
+def test_many_strings_and_parameters_fit_a_small_stack_frame(guests):
+    parameters = ", ".join(f"s{number}, n{number}" for number in range(150))
+    script = f"""global g
+        function f(depth, {parameters}) {{
+            if (depth) f(depth - 1, {parameters})
+            n149++; s149 .= "!"; {lines("println(sN, nN)", 150)}
+        }}
+        probe oneshot {{ {lines('sN = sprint(g++, ":"); nN = 2 * g', 150)} f(1, {parameters}) }}"""
+    printed = "".join(f"{number}:{2 * number + 2}\n" for number in range(149)) + "149:!301\n"
+    assert guests.run(ARMV7, "-e", script) == (0, 2 * printed.encode(), b"")
+
+
+def test_a_large_stack_frame_stops_the_build(monkeypatch):
+    monkeypatch.setenv("STAPY_WERROR", "0")
+    monkeypatch.setattr(frames, "_MOST_LONGS_ON_THE_STACK", 1000)
+    script = f"global g probe oneshot {{ {lines('vN = g++; print(g);', 500)} "
+    with pytest.raises(StapyError, match=r"would take \d+ bytes of the kernel's stack"):
+        build("--target", ARMV7, "--runtime=kernel", "-e", script + lines("print(vN);", 500) + "}")
 
 
 def test_a_long_chain_of_calls_stops_before_the_stack_ends(guests):

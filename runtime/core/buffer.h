@@ -21,14 +21,21 @@ static inline void sp_truncate(struct sp_buffer *buffer, u32 length)
 }
 
 /*
- * A long that lives among the buffers, to spare the stack. The compiler must not recognize the
- * address, or it would keep that or the value on the stack after all.
+ * The place of a variable, in a routine that has too many for the stack. The compiler must not
+ * recognize the address, or it would keep that or the value on the stack after all.
  */
-static inline s64 *sp_long_at(char *frame, u32 offset)
+static inline void *sp_place(char *frame, u32 offset)
 {
 	__asm__ __volatile__("" : "+r"(frame));
-	return (s64 *)(frame + offset);
+	return frame + offset;
 }
+
+#define sp_long_at(frame, offset) ((s64 *)sp_place(frame, offset))
+#define sp_str_at(frame, offset) ((struct sp_str *)sp_place(frame, offset))
+#define sp_buffer_at(frame, offset) ((struct sp_buffer *)sp_place(frame, offset))
+
+/* Otherwise such a routine's stack gets the terms of a long sum, and copies of the globals. */
+#define SP_FENCE(value) __asm__ __volatile__("" : "+r"(value) : : "memory")
 
 /* `source` need not end with a NUL, and may lie within `buffer`. */
 void sp_assign(struct sp_buffer *buffer, struct sp_str source);

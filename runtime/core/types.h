@@ -31,7 +31,8 @@ enum { false, true };
 
 /* A string that someone else owns. It ends with a NUL and, unless it is a blob, holds no other. */
 struct sp_str {
-	const char *text;
+	/* With less, gcc for ARMv7 gives each one that is passed its own place on the stack. */
+	const char *text __attribute__((aligned(8)));
 	unsigned long length;
 };
 

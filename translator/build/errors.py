@@ -16,6 +16,8 @@ _MESSAGE = re.compile(
 )
 _MOST_ERRORS = 5
 _MOST_LINES = 20
+_LARGEST_STACK_FRAME = 3072
+_REPORT_IT = "this is a fault in stapy: please report it, with the script and the target"
 
 
 class CompileError(StapyError):
@@ -44,8 +46,16 @@ def internal_error(failure: ToolFailure, subject: str) -> StapyError:
     return StapyError(
         "internal",
         f"{failure.program} failed on {subject}:\n{excerpt(failure.output)}",
-        hint="this is a fault in stapy: please report it, with the script and the target",
+        hint=_REPORT_IT,
     )
+
+
+def check_stack_frames(warnings: str, source: str) -> None:
+    """kbuild only warns of a large frame, but a handler with one could overrun the stack."""
+    largest = max(map(int, re.findall(r"frame size (?:of |\()(\d+)", warnings)), default=0)
+    if largest > _LARGEST_STACK_FRAME and source != EMBEDDED:
+        message = f"a handler or function would take {largest} bytes of the kernel's stack"
+        raise StapyError("internal", message, hint=f"split it into smaller ones; {_REPORT_IT}")
 
 
 def compile_error(failure: ToolFailure, source: str, script: bytes) -> StapyError:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from stapy.build import features, tools
 from stapy.build.cache import Cache, digest, explained_file_errors
-from stapy.build.errors import compile_error, internal_error
+from stapy.build.errors import check_stack_frames, compile_error, internal_error
 from stapy.build.exports import VERSION_SIZE
 from stapy.build.kbuild import Kbuild, kbuild_file, scratch_directory, warnings_for
 from stapy.build.linkage import MAIN, RuntimeArchive, Unit
@@ -131,9 +131,10 @@ class _ModuleBuild:
         output = source.with_name(object_name(source.name))
         flags = ["-I", str(self._runtime.root), *warnings_for(source.name)]
         try:
-            recipe.compile(source, output, flags, self._name)
+            warnings = recipe.compile(source, output, flags, self._name)
         except tools.ToolFailure as failure:
             raise compile_error(failure, source.name, self._files[source.name]) from None
+        check_stack_frames(warnings, source.name)
         return Unit.read(source.name, output)
 
     def _need_for_modpost(self, script: list[Unit], imports: set[str]) -> str:

@@ -82,7 +82,9 @@ class Recipe:
     def features_header(self) -> bytes:
         return (self._home / features.HEADER).read_bytes()
 
-    def compile(self, source: Path, output: Path, flags: Sequence[str], module_name: str) -> None:
+    def compile(self, source: Path, output: Path, flags: Sequence[str], module_name: str) -> str:
+        """Returns the warnings."""
+        warnings = ""
         places = {
             _SOURCE: ["-I", str(self._home), *flags, str(source)],
             _OUTPUT: [str(output)],
@@ -94,7 +96,8 @@ class Recipe:
                 else word
                 for word in command
             ]
-            self._run(named, places, output.parent)
+            warnings += self._run(named, places, output.parent)
+        return warnings
 
     def link(self, objects: Sequence[Path], imports: Collection[str], output: Path) -> None:
         """Make the module `output`, which takes its name from that file's."""
@@ -111,13 +114,13 @@ class Recipe:
         for leftover in (*parts, f"{_NAME}.o"):
             (work / leftover).unlink()
 
-    def _run(self, command: Command, places: Mapping[str, list[str]], work: Path) -> None:
+    def _run(self, command: Command, places: Mapping[str, list[str]], work: Path) -> str:
         words = [
             filled
             for word in command
             for filled in places.get(word, [word.replace(_WORK, str(work))])
         ]
-        tools.run(words, Path(self._directory.replace(_WORK, str(work))))
+        return tools.run(words, Path(self._directory.replace(_WORK, str(work)))).stderr
 
 
 def _record(kbuild: Kbuild, scratch: Path, home: Path) -> None:

@@ -14,6 +14,10 @@ _BLOB_SIZE = 1088  # SP_BLOB_SIZE
 _LEGACY_CONTEXT_SIZE = 64  # struct sp_legacy_context, without its buffer
 _MOST_LONGS_ON_THE_STACK = 32
 _MOST_TEMPORARIES_ON_THE_STACK = 16
+_MOST_UNFENCED_VALUES = 256
+_MOST_BUFFER_POINTERS = 16
+_MOST_C_PARAMETERS = 8
+_PARAMETER_SIZE = 16  # struct sp_str
 
 
 def buffer_size(capacity: int) -> int:
@@ -21,18 +25,25 @@ def buffer_size(capacity: int) -> int:
     return (4 + capacity + 7) // 8 * 8
 
 
+def parameters_in_frame(routine: Function | Handler) -> dict[Variable, int]:
+    """The offsets of the last parameters of a long list, which the caller puts in the frame."""
+    excess = routine.parameters[_MOST_C_PARAMETERS:] if isinstance(routine, Function) else ()
+    return {each: position * _PARAMETER_SIZE for position, each in enumerate(excess)}
+
+
 class Frame:
     def __init__(self, routine: Function | Handler, max_string: int) -> None:
         given = {*routine.parameters, routine.result} if isinstance(routine, Function) else set()
         self.variables = [each for each in _variables_in(routine.body) if each not in given]
         self.offsets: dict[Variable, int] = {}
-        self.size = 0
+        self.parameters = parameters_in_frame(routine)
+        self.size = len(self.parameters) * _PARAMETER_SIZE
 
         longs = [each for each in self.variables if each.type is Type.LONG and each.slot is None]
         for variable in (*longs[_MOST_LONGS_ON_THE_STACK:], *_excess_temporaries(routine.body)):
             self.offsets[variable] = self._reserve(8)
-        self.is_crowded = bool(self.offsets)
-        """Whether there are more longs than the stack should hold."""
+        self.is_crowded = bool(self.offsets) or len(self.variables) > _MOST_UNFENCED_VALUES
+        """Whether the compiler could keep more longs than the stack should hold."""
 
         shared: dict[tuple[int, Type], int] = {}
         for variable in self.variables:
@@ -45,6 +56,10 @@ class Frame:
                 if (variable.slot, variable.type) not in shared:
                     shared[variable.slot, variable.type] = self._reserve(size)
                 self.offsets[variable] = shared[variable.slot, variable.type]
+
+        buffers = sorted({at for each, at in self.offsets.items() if each.type is not Type.LONG})
+        self.far_buffers = set(buffers[_MOST_BUFFER_POINTERS:])
+        """The offsets of those that get no pointer, which would take a place on the stack."""
 
         self.embedded_offset = self.size
         if any(isinstance(op, ops.Embedded) for op in walk(routine.body)):

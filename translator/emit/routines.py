@@ -7,11 +7,11 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from stapy.emit.copies import Copies
-from stapy.emit.frames import Frame, buffer_size
+from stapy.emit.frames import Frame, buffer_size, parameters_in_frame
 from stapy.emit.globals import foreach, write_global_op
 from stapy.emit.tables import RecordFormat, Tables, type_letters
 from stapy.emit.text import c_name, c_string
-from stapy.emit.writer import Writer
+from stapy.emit.writer import Writer, parameter_at
 from stapy.ir import ops
 from stapy.ir.analysis import can_fail
 from stapy.ir.ops import Op, Variable
@@ -61,10 +61,11 @@ def write_function(function: Function, frame: Frame, tables: Tables) -> Function
         if checks_depth or not out.copies.sets_result_first():
             out.line(f"sp_truncate({out.name(result)}, 0);")
     parameters.append("sp_unused char *frame")
-    for each in function.parameters:
-        parameters.append(
-            f"sp_unused {'s64' if each.type is Type.LONG else 'struct sp_str'} {out.name(each)}"
-        )
+    parameters += (
+        f"sp_unused {'s64' if each.type is Type.LONG else 'struct sp_str'} {out.name(each)}"
+        for each in function.parameters
+        if each not in frame.parameters
+    )
 
     prototype = (
         f"{'s64' if long_result else 'void'} {tables.name(function)}({', '.join(parameters)})"
@@ -93,9 +94,9 @@ class _RoutineWriter(Writer):
                 if variable.slot is None:
                     self.line(f"{name} = 0;")
             else:
-                declarations.append(
-                    f"sp_unused struct sp_buffer *{name} = (void *)(frame + {offset});"
-                )
+                if offset not in self.frame.far_buffers:
+                    pointer = f"sp_unused struct sp_buffer *{name}"
+                    declarations.append(f"{pointer} = (void *)(frame + {offset});")
                 if variable.slot is None:
                     self.line(f"sp_truncate({name}, 0);")
         self._ops(self.routine.body)
@@ -196,9 +197,11 @@ class _RoutineWriter(Writer):
         self.line(f'sp_record(c, SP_RECORD_FORMAT + {number}, "{types}", {values});')
 
     def _call(self, op: ops.Call, arguments: list[str]) -> None:
-        self.call(
-            op.result, self.tables.name(op.function), f"frame + {self.frame.size}", *arguments
-        )
+        frame = f"frame + {self.frame.size}"
+        given = dict(zip(op.function.parameters, arguments, strict=True))
+        for parameter, offset in parameters_in_frame(op.function).items():
+            self.line(f"{parameter_at(frame, parameter, offset)} = {given.pop(parameter)};")
+        self.call(op.result, self.tables.name(op.function), frame, *given.values())
         if not self.tables.call_can_fail(op.function):
             return
         if op.function.span.source.is_library:

@@ -14,6 +14,10 @@ from stapy.ir.program import Function, Handler
 from stapy.ir.types import Type
 
 
+def parameter_at(frame: str, parameter: Variable, offset: int) -> str:
+    return f"(*sp_{'long' if parameter.type is Type.LONG else 'str'}_at({frame}, {offset}))"
+
+
 class Writer(Lines):
     def __init__(self, routine: Function | Handler, frame: Frame, tables: Tables) -> None:
         super().__init__()
@@ -28,8 +32,13 @@ class Writer(Lines):
 
     def name(self, variable: Variable) -> str:
         """An s64, a parameter's struct sp_str, or a pointer to a struct sp_buffer."""
-        if variable.type is Type.LONG and variable in self.frame.offsets:
-            return f"(*sp_long_at(frame, {self.frame.offsets[variable]}))"
+        if variable in self.frame.parameters:
+            return parameter_at("frame", variable, self.frame.parameters[variable])
+        offset = self.frame.offsets.get(variable)
+        if variable.type is Type.LONG and offset is not None:
+            return f"(*sp_long_at(frame, {offset}))"
+        if offset in self.frame.far_buffers:
+            return f"sp_buffer_at(frame, {offset})"
         if variable.slot is not None:
             return c_name("t", self._numbers(variable))
         return c_name("v", self._numbers(variable), variable.name)
@@ -58,8 +67,7 @@ class Writer(Lines):
         if variable.type is Type.LONG:
             self.line(f"{self.name(variable)} = {value};")
             if self.frame.is_crowded and variable not in self.frame.offsets:
-                # The compiler would put off a long sum, and keep all its terms on the stack.
-                self.line(f'__asm__ __volatile__("" : "+r"({self.name(variable)}));')
+                self.line(f"SP_FENCE({self.name(variable)});")
         else:
             self.line(f"sp_assign({self.name(variable)}, {value});")
 
