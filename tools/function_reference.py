@@ -57,7 +57,9 @@ class Tapset(NamedTuple):
 
 
 def read_tapsets() -> list[Tapset]:
-    sources = {path: read_source(path, is_library=True) for path in sorted(TAPSETS.rglob("*.stp*"))}
+    # Each processor's directory defines the same private macros.
+    chosen = sorted([*TAPSETS.glob("*.stp*"), *TAPSETS.glob("x86_64/*.stp*")])
+    sources = {path: read_source(path, is_library=True) for path in chosen}
     with_guru, without_guru = (_parser(sources, guru_mode=mode) for mode in (True, False))
     files = {path: with_guru.parse(text) for path, text in sources.items() if path.suffix == ".stp"}
     aliases = [x for file in files.values() for x in file.declarations if isinstance(x, ast.Alias)]

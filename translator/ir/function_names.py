@@ -15,7 +15,7 @@ def settle_function_names(program: Program) -> None:
         return
     graph = CallGraph(program)
     looked_up = {
-        placement.site.traits.code
+        placement.site.traits.space
         for probe in program.probes
         for handler in filter(None, (probe.entry_handler, probe.handler))
         if any(map(_is_use, graph.walk_through(handler.body)))
@@ -37,6 +37,6 @@ def _is_use(op: Op) -> bool:
 
 
 def _needs_lookup(placement: Placement) -> bool:
-    if not placement.site.traits.code:
+    if not placement.site.traits.space:
         return False
     return not placement.function or getattr(placement.site, "on_return", False)

@@ -27,7 +27,7 @@ class SampleSite(NamedTuple):
 
     @property
     def traits(self) -> Traits:
-        return Traits(kinds.SAMPLE, Table("sample", HEADER, "perf_event"), code="any")
+        return Traits(kinds.SAMPLE, Table("sample", HEADER, "perf_event"), space="any")
 
     def describe(self) -> str:
         return f"{self.period} a second" if self.is_frequency else f"every {self.period} events"
@@ -64,7 +64,7 @@ class WatchSite(NamedTuple):
     @property
     def traits(self) -> Traits:
         table = Table("watch", HEADER, "perf_event")
-        return Traits(kinds.WATCHPOINT, table, code="any", is_address=True)
+        return Traits(kinds.WATCHPOINT, table, space="any", is_address=True)
 
     def describe(self) -> str:
         return f"{self.length} bytes at {'.kernel+' * bool(self.anchor)}{self.address:#x}"

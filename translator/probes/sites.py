@@ -24,17 +24,17 @@ _TIMER = Traits(
 )
 _AT_SYMBOL = Traits(
     kinds.KPROBE,
-    code="kernel",
+    space="kernel",
     silence="the kernel may do the work in another function, "
     "or in an inlined copy that was left out",
 )
 _AT_ADDRESS = _AT_SYMBOL._replace(is_address=True)
 _IN_PROGRAM = Traits(
     kinds.UPROBE,
-    code="user",
+    space="user",
     silence="the process may use another copy of the file, or not be that of -c or -x",
 )
-_TASK = Traits(kinds.TASK, code="any", silence="no process may have matched the path, -c or -x")
+_TASK = Traits(kinds.TASK, space="any", silence="no process may have matched the path, -c or -x")
 _SYSCALL = Traits(
     kinds.SYSCALL,
     silence="the C library may make another call, such as openat for open, or none, "

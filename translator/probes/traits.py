@@ -40,7 +40,7 @@ class Traits(NamedTuple):
     is_retried: bool = False
     """A hit that cannot have its locks comes again, rather than being skipped."""
     has_hits: bool = True
-    code: Literal["", "kernel", "user", "any"] = ""
+    space: Literal["", "kernel", "user", "any"] = ""
     """Whose instruction a hit is at, if that means anything."""
     is_address: bool = False
     """It fits only one build of the kernel."""
