@@ -170,6 +170,13 @@ def test_any_bytes_in_names_and_arguments_stay_text(tmp_path):
     assert not (tmp_path / "pwned").exists()
 
 
+def test_the_locale_does_not_change_a_scripts_text(tmp_path):
+    (script := tmp_path / "é.stp").write_text('probe oneshot { print("né ", @1) }')
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert user(script, "€", env=ascii_only) == (0, "né €".encode(), b"")
+    assert '"né "'.encode() in stapy("-p1", script, "€", env=ascii_only).stdout
+
+
 def test_tapsets_and_macros_come_from_a_directory(tmp_path):
     (tmp_path / "shop.stpm").write_text("@define price(n) %( (@n * 3) %)")
     (tmp_path / "shop.stp").write_text("""

@@ -75,6 +75,9 @@ def run_stapy(arguments: list[str], console: Console) -> int:
 
 
 def _guarded(command: Command) -> int:
+    if sys.getfilesystemencoding() != "utf-8":
+        # Scripts, arguments and paths are UTF-8 or raw bytes, whatever the locale says.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     sys.setrecursionlimit(_RECURSION_LIMIT)
     gc.disable()  # Translation makes few cycles, and searching for them takes a tenth of its time.
     console = Console()
