@@ -2,7 +2,6 @@
 
 import re
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from pathlib import Path
 
 from harness.running import Guests, build
@@ -113,14 +112,10 @@ class Rig:
             with suppress(StapyError):
                 self.guests.get(self.target).check_clean()
 
-    @cached_property
-    def _next_run(self):
-        return self.build("kernel", NEXT_RUN)
-
     def check_recovery(self):
         self.shell("[ ! -e /tmp/churn ] || { kill $(cat /tmp/churn); rm /tmp/churn; }")
         assert self.shell(LEFTOVERS).stdout == b""
-        result = self.shell('"$@" -c "echo > /dev/null"', self._next_run)
+        result = self.shell('"$@" -c "echo > /dev/null"', self.build("kernel", NEXT_RUN))
         assert (result.status, result.stdout) == (0, b"alive\n"), result
 
     def check_leaks(self):
