@@ -1,4 +1,5 @@
 import pytest
+from stress.emulator import path_with_a_sound_qemu
 from stress.rig import Rig
 
 from harness.kernels import ARM64_DEBUG, realtime_packages
@@ -14,7 +15,14 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture(scope="session")
-def kernel(request, tmp_path_factory):
+def sound_qemu():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", path_with_a_sound_qemu())
+        yield
+
+
+@pytest.fixture(scope="session")
+def kernel(request, sound_qemu, tmp_path_factory):
     """The name of the target."""
     sources = {"debug": lambda: [ARM64_DEBUG.tree()], "rt": realtime_packages}
     if request.param not in sources:
@@ -68,6 +76,8 @@ def report(request, record_property):
 
 
 def pytest_runtest_logreport(report):
-    """A run takes hours, so a failure is shown at once."""
+    """A run takes hours, so a figure or a failure is shown at once."""
+    if report.when == "call" and (figure := dict(report.user_properties).get("report")):
+        print(f"\n{figure}", flush=True)
     if report.failed:
         print(f"\n{report.longreprtext}", flush=True)

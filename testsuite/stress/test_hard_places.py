@@ -38,7 +38,8 @@ def test_04_thousands_of_functions_at_entry_and_return(rig, runtime, scaled, rep
     placed, entries, returns = numbers(result)
     refused = result.stderr.count(b"will not fire")
     assert entries > 0 and returns > 0
-    assert placed + refused >= 2 * len(chosen) > 10 * refused
+    # BPF cannot probe the functions that are built without tracing, which are about one in six.
+    assert placed + refused >= 2 * len(chosen) > (10 if runtime == "kernel" else 4) * refused
     report(f"{len(chosen)} functions: {placed} probes, {refused} refused, {entries} entries")
 
 
@@ -182,5 +183,9 @@ def test_20_a_storm_of_processes_that_reuse_their_ids(rig, runtime, scaled, repo
     """
     built = rig.build(runtime, script, *PATIENCE, "-DMAXTASKS=32", "-DMAXTRYLOCK=1000000")
     result = rig.shell(steps, built, program, plugin, time_limit=600 + count)
-    assert numbers(result) == [count + 1, count + 1, count * (count - 1) // 2], result
-    report(f"{count} processes")
+    # BPF skips the hits on a CPU where a uprobe's handler has been preempted.
+    (begun, ended, total), skipped = numbers(result), lost(result, "nested") * (runtime == "bpf")
+    unseen = 2 * (count + 1) - begun - ended
+    assert max(begun, ended) <= count + 1, result
+    assert 0 <= count * (count - 1) // 2 - total <= (skipped - unseen) * count, result
+    report(f"{count} processes, and {skipped} hits skipped")

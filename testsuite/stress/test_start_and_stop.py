@@ -31,7 +31,8 @@ def test_01_cycles_under_load_keep_memory_flat(rig, runtime, scaled, report):
         with rig.busy():
             steps = f'for i in $(seq {count}); do "$@" || exit; done'
             result = rig.shell(steps, built, time_limit=600 + 30 * count)
-        assert (result.status, result.stdout.decode()) == (0, WHOLE_RUN * count), result.stderr
+        runs = Counter(re.findall(r"(?s).*?end \d+\n|.+", result.stdout.decode()))
+        assert (result.status, runs) == (0, {WHOLE_RUN: count}), f"{runs}\n{result.stderr[-900:]}"
         return numbers(rig.shell(MEMORY + "memory"))[0]
 
     before = memory_after(3)

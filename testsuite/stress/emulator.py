@@ -1,0 +1,34 @@
+"""A QEMU that sees every change of code: docs/targets.md has the race in those before 8.1."""
+
+import os
+import re
+import subprocess
+
+from harness.running import Recorder
+from stapy.paths import cache_directory
+from stapy.targets import apt
+from stapy.targets.architectures import host_architecture
+from stapy.targets.fetch import exclusively
+
+PACKAGES = ("qemu-system-arm", "qemu-system-common", "qemu-system-data")
+
+
+def path_with_a_sound_qemu():
+    banner = subprocess.check_output(["qemu-system-aarch64", "--version"], text=True)
+    version = tuple(map(int, re.search(r"version (\d+)\.(\d+)", banner).groups()))
+    if version >= (8, 1) or "deb12" not in banner:
+        return os.environ["PATH"]
+    return f"{_backported() / 'usr/bin'}{os.pathsep}{os.environ['PATH']}"
+
+
+def _backported():
+    """It needs only libraries that Debian 12's own QEMU has brought."""
+    root = cache_directory() / "test-kernels" / "qemu"
+    with exclusively(root, Recorder()) as scratch:
+        if not root.exists():
+            host = host_architecture().debian_name
+            index = apt.Index("bookworm-backports", host, scratch, Recorder())
+            for name in PACKAGES:
+                apt.unpack(apt.download(index[name], scratch, Recorder()), scratch / "root")
+            (scratch / "root").rename(root)
+    return root
