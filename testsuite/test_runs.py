@@ -239,3 +239,15 @@ def test_timing_counts_each_probes_hits(guests, programs):
     result = guests.run(ARMV7, "-t", "-e", script, program, "-c", f"{program} descend")
     hits = re.findall(rb"(return|begin), hits: (\d+), ns: \d+min/\d+avg/\d+max\n", result.stdout)
     assert hits == [(b"return", b"4"), (b"begin", b"1")]
+
+
+def test_the_word_to_stop_does_not_wait_for_the_reader(guests):
+    """A runner that is signalled as it starts writes that word before there is any output."""
+    steps = """
+        insmod "$2"; name=$(basename "$2" .ko); exec 3<> /proc/stapy_$name
+        cat <&3 & reader=$!
+        until grep -q '(cat) S' /proc/$reader/stat; do sleep 0.1; done
+        echo >&3 && echo told; kill $reader; wait; exec 3<&-; rmmod $name
+    """
+    built = module(ARM64, "probe timer.s(1) { exit() }")
+    assert guests.shell(ARM64, steps, built).stdout == b"told\n"

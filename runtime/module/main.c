@@ -195,6 +195,8 @@ static sp_cold int control_open(struct inode *inode, struct file *file)
 	mutex_lock(&state_lock);
 	if (state == UNUSED && try_module_get(THIS_MODULE)) {
 		state = CONFIGURING;
+		/* With this, a write would wait for a read that is waiting for output. */
+		file->f_mode &= ~FMODE_ATOMIC_POS;
 		error = nonseekable_open(inode, file);
 	}
 	mutex_unlock(&state_lock);

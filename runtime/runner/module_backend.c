@@ -164,11 +164,12 @@ static void cut_arming_short(void)
 
 void backend_start(const struct options *options)
 {
+	/* First, because an older module takes no write while it is being read. */
+	when_asked_to_stop(cut_arming_short);
 	errno = pthread_create(&writer, NULL, write_output, NULL);
 	if (errno)
 		die("cannot start a thread: %m; end some processes and try again");
 	is_writing = true;
-	when_asked_to_stop(cut_arming_short);
 	command(SP_START, (u64)options->buffer_megabytes << 20, 0);
 }
 
