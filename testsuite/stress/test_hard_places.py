@@ -43,19 +43,21 @@ def test_04_thousands_of_functions_at_entry_and_return(rig, runtime, scaled, rep
     report(f"{len(chosen)} functions: {placed} probes, {refused} refused, {entries} entries")
 
 
-def test_04_attaching_can_be_interrupted(rig, runtime):
-    """The begin probe fills the pipe, which holds the run still while its probes are counted."""
+def test_04_attaching_can_be_interrupted(rig, runtime, report):
+    """The begin probe fills the pipe and the buffer, which holds the run still for the count."""
     chosen = random.Random(4).sample(functions_of(rig.target, "*"), 300)
-    script = 'probe begin { for (i = 0; i < 3000; i++) printf("%200d\\n", i) }'
+    script = 'probe begin { for (i = 0; i < 9000; i++) println(sprintf("%400d", i) . ".") }'
     steps = """
         list=/sys/kernel/debug/kprobes/list; set -o pipefail
         {
-            "$@" & runner=$!
+            "$@" -s 1 & runner=$!
             until read line < $list; do kill -0 $runner || exit; done; stop
         } | { read line; wc -l < $list; cat > /dev/null; }
     """
-    result = rig.shell(steps, rig.build(runtime, script + entries_and_returns(chosen), *PATIENCE))
+    script += entries_and_returns(chosen)
+    result = rig.shell(steps, rig.build(runtime, script, *PATIENCE, "-DMAXACTION=10000"))
     (placed,) = numbers(result)
+    report(f"{placed} of {2 * len(chosen)} probes were placed")
     assert 0 < placed < 1.5 * len(chosen)
 
 
