@@ -34,6 +34,12 @@ def programs(tmp_path_factory):
     return Programs(tmp_path_factory.mktemp("programs"))
 
 
+def pytest_runtest_makereport(item, call):
+    """What has gone wrong in a guest can last, so the next test, or a repeat, gets new ones."""
+    if call.when == "call" and call.excinfo and "guests" in getattr(item, "funcargs", ()):
+        item.funcargs["guests"].stop()
+
+
 def pytest_terminal_summary(terminalreporter):
     """Shows what tests have recorded as their "report"."""
     for outcome in ("passed", "failed"):
