@@ -8,14 +8,7 @@ import pytest
 
 from harness import layouts
 from harness.boards import booted_board, run_stapy
-from harness.layouts import (
-    debian_package,
-    elf_file,
-    kernel_image,
-    refused,
-    tree_files,
-    write_files,
-)
+from harness.layouts import debian_package, elf_file, kernel_image, refused, tree_files, write_files
 from harness.running import ARM64, Recorder
 from stapy.cli import target_command
 from stapy.targets import adding, apt

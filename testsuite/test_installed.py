@@ -12,14 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness.cases import CASES, cases_in
-from harness.running import (
-    AMD64,
-    ARM64_16K,
-    MAIN_TARGETS,
-    Recorder,
-    in_full_run,
-    run_process,
-)
+from harness.running import AMD64, ARM64_16K, MAIN_TARGETS, Recorder, in_full_run, run_process
 from stapy.run.qemu import Guest, GuestOptions, Share
 from stapy.targets.select import select_target
 

@@ -8,16 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness.cases import CASES, cases_in
-from harness.running import (
-    AMD64,
-    ARM64,
-    ARM64_16K,
-    ARMV7,
-    Recorder,
-    build,
-    elaborate,
-    in_full_run,
-)
+from harness.running import AMD64, ARM64, ARM64_16K, ARMV7, Recorder, build, elaborate, in_full_run
 from stapy.build import tools
 from stapy.build.cache import Cache
 from stapy.build.headers import KernelHeaders

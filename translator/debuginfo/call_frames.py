@@ -9,15 +9,7 @@ from typing import NamedTuple
 
 from stapy.debuginfo.elf import DamageError, ElfFile
 from stapy.debuginfo.skim import uleb128, unit_length
-from stapy.debuginfo.unwind_rules import (
-    CFA,
-    NO_RULE,
-    NOWHERE,
-    Registers,
-    Row,
-    stored_at,
-    value_of,
-)
+from stapy.debuginfo.unwind_rules import CFA, NO_RULE, NOWHERE, Registers, Row, stored_at, value_of
 
 _ADVANCE, _OFFSET, _RESTORE = 0x40, 0x80, 0xC0
 _NOP, _, _ADVANCE_1, _ADVANCE_2, _ADVANCE_4, _OFFSET_EXTENDED = range(6)

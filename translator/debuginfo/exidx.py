@@ -10,13 +10,7 @@ from stapy.debuginfo.call_frames import Function
 from stapy.debuginfo.elf import ElfFile
 from stapy.debuginfo.processors.arm import INSTRUCTIONS
 from stapy.debuginfo.skim import uleb128
-from stapy.debuginfo.unwind_rules import (
-    NO_RULE,
-    Rule,
-    only_at_calls,
-    stored_at,
-    value_of,
-)
+from stapy.debuginfo.unwind_rules import NO_RULE, Rule, only_at_calls, stored_at, value_of
 
 _CANNOT_UNWIND = 1
 _IS_COMPACT = 1 << 31

@@ -6,11 +6,7 @@ import re
 from typing import NamedTuple
 
 from stapy.debuginfo.operand_syntax import Locator, unknown_form
-from stapy.debuginfo.places import (
-    Missing,
-    Place,
-    UnavailableError,
-)
+from stapy.debuginfo.places import Missing, Place, UnavailableError
 from stapy.debuginfo.processors import instructions_of
 from stapy.targets.architecture import Architecture
 

@@ -6,12 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from stapy.debuginfo.places import (
-    Place,
-    UnavailableError,
-    constant,
-    plus,
-)
+from stapy.debuginfo.places import Place, UnavailableError, constant, plus
 from stapy.debuginfo.values import Address, Arithmetic, Constant, Value
 
 Locator = Callable[[str], set[int]]

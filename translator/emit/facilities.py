@@ -9,11 +9,7 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from stapy.emit.tables import Numbering
-from stapy.probes.facility_sites import (
-    CounterSite,
-    FileSite,
-    SampleSite,
-)
+from stapy.probes.facility_sites import CounterSite, FileSite, SampleSite
 from stapy.probes.sites import UserObject
 
 

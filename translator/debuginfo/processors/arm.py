@@ -13,16 +13,8 @@ from stapy.debuginfo.instructions import (
     Stubs,
     Transfer,
 )
-from stapy.debuginfo.operand_syntax import (
-    unknown_form,
-)
-from stapy.debuginfo.places import (
-    InRegister,
-    Piece,
-    Pieces,
-    Place,
-    bits,
-)
+from stapy.debuginfo.operand_syntax import unknown_form
+from stapy.debuginfo.places import InRegister, Piece, Pieces, Place, bits
 from stapy.debuginfo.processors.load_store import (
     LoadStoreSyntax,
     Obstacles,

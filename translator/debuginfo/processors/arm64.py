@@ -6,23 +6,9 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from stapy.debuginfo.instructions import (
-    Body,
-    Branch,
-    CallInstruction,
-    Stubs,
-    Transfer,
-)
-from stapy.debuginfo.operand_syntax import (
-    sum_of,
-    unknown_form,
-)
-from stapy.debuginfo.places import (
-    Computed,
-    InRegister,
-    Place,
-    bits,
-)
+from stapy.debuginfo.instructions import Body, Branch, CallInstruction, Stubs, Transfer
+from stapy.debuginfo.operand_syntax import sum_of, unknown_form
+from stapy.debuginfo.places import Computed, InRegister, Place, bits
 from stapy.debuginfo.processors.load_store import (
     LoadStoreSyntax,
     Obstacles,

@@ -7,11 +7,7 @@ import struct
 from abc import abstractmethod
 from collections.abc import Iterator
 
-from stapy.debuginfo.instructions import (
-    Body,
-    InstructionSet,
-    Transfer,
-)
+from stapy.debuginfo.instructions import Body, InstructionSet, Transfer
 from stapy.debuginfo.operand_syntax import (
     NUMBER,
     OperandSyntax,
@@ -19,12 +15,7 @@ from stapy.debuginfo.operand_syntax import (
     sum_of,
     unknown_form,
 )
-from stapy.debuginfo.places import (
-    Computed,
-    InMemory,
-    Place,
-    plus,
-)
+from stapy.debuginfo.places import Computed, InMemory, Place, plus
 from stapy.debuginfo.values import Address, Value
 
 Obstacles = tuple[tuple[int, int, str | None], ...]

@@ -23,14 +23,7 @@ from stapy.debuginfo.operand_syntax import (
     sum_of,
     unknown_form,
 )
-from stapy.debuginfo.places import (
-    Computed,
-    InMemory,
-    InRegister,
-    Place,
-    UnavailableError,
-    bits,
-)
+from stapy.debuginfo.places import Computed, InMemory, InRegister, Place, UnavailableError, bits
 from stapy.debuginfo.unwind_rules import Registers
 from stapy.debuginfo.values import Address, Arithmetic, Constant, Register, Value
 
