@@ -1,6 +1,7 @@
 """How the executable of a script for BPF starts, shares its globals, and stops."""
 
 import re
+from itertools import accumulate
 
 import pytest
 
@@ -85,6 +86,25 @@ def test_native_and_event_handlers_see_each_others_changes(target, level, guests
     result = guests.run(target, *level, "-e", script, "-c", command, runtime="bpf")
     lines = [b"1 first one two 0", b"event", b"3 second  2 1", b"2 11 3 13 first second"]
     assert (result.stdout.splitlines(), result.stderr) == (lines, b"")
+
+
+def test_a_timer_prints_after_the_handler_whose_change_it_saw(guests):
+    script = f"""
+        global latest, seen, digits
+        probe {WRITE} {{
+            if (pid() != target()) next
+            println("event"); latest = gettimeofday_ns()
+            for (i = 0; i < 10000; i++) digits += strlen(sprint(i))
+        }}
+        probe timer.ms(1) {{ if (seen != latest) {{ seen = latest; println("timer") }} }}
+        probe end {{ println(digits) }}
+    """
+    command = "for i in 1 2 3 4 5 6 7 8; do echo > /dev/null; sleep 0.05; done"
+    limits = ("-DMAXACTION=100000", "-DSTP_NO_OVERLOAD")
+    result = guests.run(AMD64, *limits, "-e", script, "-c", command, runtime="bpf")
+    *lines, digits = result.stdout.split()
+    assert (lines.count(b"event"), digits) == (8, b"311120") and b"timer" in lines, result
+    assert min(accumulate(1 if line == b"event" else -1 for line in lines)) >= 0, result
 
 
 @pytest.mark.parametrize(("target", "level"), [*LEVELS, in_full_run(NARROW, ())])

@@ -12,6 +12,7 @@ struct sp_loader {
 	bool needs_object;	/* if not, nothing is loaded */
 	bool is_portable;	/* so any kernel will do */
 	bool asks_for_runner;	/* an event handler does */
+	bool events_print;
 	bool runs_beside_events;	/* a native handler does: not only at the beginning or the end */
 	bool has_cookies;
 	bool has_batches;	/* for reading maps */

@@ -9,6 +9,7 @@
 #include "loader/machine.h"
 #include "loader/object.h"
 #include "loader/shared.h"
+#include "loader/waiting.h"
 #include "loader/words.h"
 
 #define for_each_shared(global) \
@@ -107,6 +108,15 @@ static bool must_exchange(const struct shared *global, const struct sp_claim *cl
 	return false;
 }
 
+/* A handler changes a live global at once, but sends its output only as it ends. */
+static bool may_be_ahead_of_output(const struct sp_claim *claims)
+{
+	for_each_shared(global)
+		if (!has_halves(global) && !global->layout->is_only_read && must_exchange(global, claims))
+			return sp_loader.events_print;
+	return false;
+}
+
 void sp_claim_locks(struct sp_context *c, const struct sp_claim *claims)
 {
 	bool needs_halves = false;
@@ -124,6 +134,8 @@ void sp_claim_locks(struct sp_context *c, const struct sp_claim *claims)
 			pull_live(global);
 
 	/* What led to these values is printed before they are. An error may be among it. */
+	if (may_be_ahead_of_output(claims))
+		wait_for_handlers();
 	if (are_shared)
 		take_records();
 	if (are_shared && sp_session.stopping)

@@ -100,3 +100,4 @@ class BpfCode(NamedTuple):
     headers: frozenset[str]
     """Those of runtime/bpf/ that they include."""
     following: Following | None
+    prints: bool

@@ -64,6 +64,7 @@ def emit_bpf(program: Program, options: BpfOptions, tables: Tables) -> BpfCode:
         frozenset(script.unit.primitives),
         frozenset(script.unit.headers),
         script.follower.following,
+        prints=script.unit.space.staging > 0,
     )
 
 
