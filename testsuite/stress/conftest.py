@@ -1,5 +1,5 @@
 import pytest
-from stress.emulator import path_with_a_sound_qemu
+from stress.emulator import path_with_a_recent_qemu
 from stress.rig import Rig
 
 from harness.kernels import ARM64_DEBUG, realtime_packages
@@ -15,14 +15,14 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture(scope="session")
-def sound_qemu():
+def recent_qemu():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PATH", path_with_a_sound_qemu())
+        patch.setenv("PATH", path_with_a_recent_qemu())
         yield
 
 
 @pytest.fixture(scope="session")
-def kernel(request, sound_qemu, tmp_path_factory):
+def kernel(request, recent_qemu, tmp_path_factory):
     """The name of the target."""
     sources = {"debug": lambda: [ARM64_DEBUG.tree()], "rt": realtime_packages}
     if request.param not in sources:

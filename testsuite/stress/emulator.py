@@ -1,4 +1,4 @@
-"""A QEMU that sees every change of code: docs/targets.md has the race in those before 8.1."""
+"""A QEMU that seldom misses a change of code: docs/targets.md has the race."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from stapy.targets.fetch import exclusively
 PACKAGES = ("qemu-system-arm", "qemu-system-common", "qemu-system-data")
 
 
-def path_with_a_sound_qemu():
+def path_with_a_recent_qemu():
     banner = subprocess.check_output(["qemu-system-aarch64", "--version"], text=True)
     version = tuple(map(int, re.search(r"version (\d+)\.(\d+)", banner).groups()))
     if version >= (8, 1) or "deb12" not in banner:

@@ -33,6 +33,12 @@ cd /sys/kernel/debug; [ -e kmemleak ] || exit 0
 sleep 5; echo scan > kmemleak && echo scan > kmemleak || echo 'kmemleak has given up'
 cat kmemleak; echo clear > kmemleak
 """
+# Switching a tracepoint on rewrites code, and QEMU can miss that if another processor is running it.
+# So the hot ones are switched on while the guest is idle, and a probe only joins them.
+HOLD_TRACEPOINTS = """
+cd /sys/kernel/tracing && echo 0 > tracing_on &&
+echo sys_enter sched_switch sched_process_fork sched_process_exec sched_process_exit > set_event
+"""
 HARM = "dmesg | grep -A 30 -E 'BUG|WARNING|INFO:|Oops|ODEBUG|corrupt'; grep stapy /proc/modules"
 NEXT_RUN = 'probe syscall.write { if (pid() == target()) { println("alive"); exit() } }'
 LOSSES = {
@@ -94,6 +100,7 @@ class Rig:
     @contextmanager
     def busy(self):
         """Keeps every processor making calls, threads and processes."""
+        assert self.shell(HOLD_TRACEPOINTS).status == 0
         self.shell("setsid $load churn < /dev/null > /dev/null 2>&1 & echo $! > /tmp/churn")
         yield
         survived = self.shell("kill $(cat /tmp/churn) && rm /tmp/churn")
@@ -114,6 +121,7 @@ class Rig:
 
     def check_recovery(self):
         self.shell("[ ! -e /tmp/churn ] || { kill $(cat /tmp/churn); rm /tmp/churn; }")
+        self.shell("echo > /sys/kernel/tracing/set_event")
         assert self.shell(LEFTOVERS).stdout == b""
         result = self.shell('"$@" -c "echo > /dev/null"', self.build("kernel", NEXT_RUN))
         assert (result.status, result.stdout) == (0, b"alive\n"), result
