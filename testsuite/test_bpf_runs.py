@@ -255,7 +255,7 @@ def test_a_costly_handler_is_shut_down(target, guests):
         probe error { println(@count(sum) > 0) }
     """
     limits = ("-DSTP_OVERLOAD_THRESHOLD=1000000", "-DSTP_OVERLOAD_INTERVAL=100000000")
-    command = "while echo > /dev/null; do :; done"
+    command = "while kill -0 $PPID; do echo; done > /dev/null 2>&1"
     result = guests.run(target, "-e", script, *limits, "-c", command, runtime="bpf")
     assert (result.status, result.stdout) == (1, b"1\n")
     assert re.search(rb"overhead exceeded threshold: handlers took \d+ of \d+ ms", result.stderr)
