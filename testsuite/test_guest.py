@@ -207,6 +207,7 @@ def test_kernel_warning_is_reported_once(guest):
 def test_taint_notices_are_not_warnings():
     records = (
         b"4,1,10,-;probe: loading out-of-tree module taints kernel.\n"
+        b"4,3,10,-;lockdown_is_locked_down: 2 callbacks suppressed\n"
         b"3,2,11,-;BUG: sleeping function called from invalid context\n SUBSYSTEM=cpu\n"
     )
     assert health.alarming_lines(records) == ["BUG: sleeping function called from invalid context"]

@@ -17,6 +17,8 @@ _HARMLESS = re.compile(
             r"^Disabling lock debugging due to kernel taint",
             # The runner reports this itself.
             r"^trace_kprobe: Could not probe notrace function",
+            # This only counts messages like those before it, which are judged themselves.
+            r"^\w+: \d+ callbacks suppressed$",
             # A busy host causes these, by leaving the guest's processors waiting.
             r"^hrtimer: interrupt took \d+ ns",
             r"^sched: (RT throttling activated|DL replenish lagged)",
