@@ -36,8 +36,10 @@ def programs(tmp_path_factory):
 
 def pytest_runtest_makereport(item, call):
     """What has gone wrong in a guest can last, so the next test, or a repeat, gets new ones."""
-    if call.when == "call" and call.excinfo and "guests" in getattr(item, "funcargs", ()):
-        item.funcargs["guests"].stop()
+    if call.when == "call" and call.excinfo:
+        for fixture in getattr(item, "funcargs", {}).values():
+            if isinstance(fixture, Guests):
+                fixture.stop()
 
 
 def pytest_terminal_summary(terminalreporter):

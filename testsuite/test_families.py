@@ -46,6 +46,12 @@ def test_family(case, runtime, target, equipped, programs):
     case.check(equipped.run(target, *options, case.script, runtime=runtime))
 
 
+@pytest.mark.full
+def test_a_guest_that_replaces_a_dead_one_is_equipped_too(target, equipped):
+    equipped.get(target).stop()
+    assert equipped.execute(target, ["ls", "/client"]).stdout == b"shelf\n"
+
+
 def allocations_on_nodes(target, runtime, scene, guests, programs):
     script = """global nodes
     probe vm.kmalloc_node, vm.kmem_cache_alloc_node {

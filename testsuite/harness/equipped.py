@@ -24,6 +24,18 @@ def _check_clean_but_for_nfsdcld(guest):
             raise
 
 
+class _GuestsWithNfs(Guests):
+    def __init__(self, scenes, **options):
+        super().__init__(**options)
+        self._files = [FAMILIES / "nfs.sh", scenes]
+
+    def prepare(self, guest):
+        guest.put(self._files)
+        result = guest.run(["sh", *self._files])
+        assert result.status == 0, result.stderr
+        _check_clean_but_for_nfsdcld(guest)
+
+
 @contextmanager
 def equipped_guests(target, programs):
     bus = "pci" if target == AMD64 else "device"
@@ -36,14 +48,9 @@ def equipped_guests(target, programs):
         *("-blockdev", "driver=null-co,node-name=slow,read-zeroes=on,latency-ns=20000000"),
         *("-device", f"virtio-blk-{bus},drive=slow,indirect_desc=off,num-queues=1"),
     )
-    guests = Guests(modules=_MODULES, qemu_arguments=devices)
+    scenes = programs.build(target, SCENES)
+    guests = _GuestsWithNfs(scenes, modules=_MODULES, qemu_arguments=devices)
     try:
-        files = [FAMILIES / "nfs.sh", programs.build(target, SCENES)]
-        guest = guests.get(target)
-        guest.put(files)
-        result = guest.run(["sh", *files])
-        assert result.status == 0, result.stderr
-        _check_clean_but_for_nfsdcld(guest)
         yield guests
     finally:
         guests.stop()

@@ -101,7 +101,11 @@ class Guests:
         if target not in self._running or not self._running[target].is_running:
             guest = Guest(select_target(Recorder(), name=target), [], self._options, Recorder())
             self._running[target] = guest.__enter__()
+            self.prepare(guest)
         return self._running[target]
+
+    def prepare(self, guest):
+        """Sets up a guest that has just booted, also in place of one that has died."""
 
     def execute(self, target, command, files=(), time_limit=None):
         guest = self.get(target)

@@ -33,7 +33,7 @@ cd /sys/kernel/debug; [ -e kmemleak ] || exit 0
 sleep 5; echo scan > kmemleak && echo scan > kmemleak || echo 'kmemleak has given up'
 cat kmemleak; echo clear > kmemleak
 """
-# Switching a tracepoint on rewrites code, and QEMU can miss that if another processor is running it.
+# Switching a tracepoint on rewrites code, and QEMU can miss that while another processor runs it.
 # So the hot ones are switched on while the guest is idle, and a probe only joins them.
 HOLD_TRACEPOINTS = """
 cd /sys/kernel/tracing && echo 0 > tracing_on &&
