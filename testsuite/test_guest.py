@@ -231,6 +231,16 @@ def test_panic_shows_the_log():
         assert not guest.is_running
 
 
+def test_the_first_fault_is_shown_however_many_follow():
+    steps = """echo on > /proc/sys/kernel/printk_devkmsg
+    say() { echo "<2>$1" > /dev/kmsg; }
+    say 'BUG: the cause'; for i in $(seq 200); do say "BUG: stuck $(printf %400d $i)"; done
+    echo c > /proc/sysrq-trigger"""
+    with boot() as guest, refused("guest-panic") as caught:
+        guest.run(["sh", "-c", steps])
+    assert "BUG: the cause" in str(caught.value) and " 100\n" not in str(caught.value)
+
+
 def test_silence_is_told_from_a_hang(monkeypatch):
     with boot() as guest:
         monkeypatch.setattr(guest_module, "ANSWER_SECONDS", 1.5)

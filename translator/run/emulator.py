@@ -21,8 +21,11 @@ from stapy.targets.processes import dying_with_us
 from stapy.targets.target import Machine
 
 _LOG_LINES = 40
-_LOG_BYTES = 1 << 16
-_FAULT_SIGNS = ("Kernel panic", "BUG", "Oops", "Unable to handle")
+_LOG_BYTES = 1 << 22
+_FAULT_SIGNS = (
+    *("Kernel panic", "BUG", "Oops", "Unable to handle", "int3: "),
+    *("RIP: 0010:", "pc : ", "PC is at "),
+)
 
 _KERNEL_ARGUMENTS = (
     "rdinit=/.stapy/init",
@@ -158,7 +161,8 @@ class Emulator:
         lines = self._log_lines() or ["(nothing was logged)"]
         # A register dump would push the line that names the fault out of the tail.
         faults = [line for line in lines[:-_LOG_LINES] if any(s in line for s in _FAULT_SIGNS)]
-        shown = [*faults[-5:], *(["..."] if faults else []), *lines[-_LOG_LINES:]]
+        faults[5:-5] = []  # The first are the cause, and a stuck processor then repeats itself.
+        shown = [*faults, *(["..."] if faults else []), *lines[-_LOG_LINES:]]
         return StapyError(code, "\n  ".join([f"{cause}; the boot log ends:", *shown]), hint=hint)
 
     def _log_lines(self) -> list[str]:
