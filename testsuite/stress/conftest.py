@@ -1,7 +1,7 @@
 import pytest
-from stress.emulator import path_with_a_recent_qemu
 from stress.rig import Rig
 
+from harness.emulator import recent_qemu
 from harness.kernels import ARM64_DEBUG, realtime_packages
 from harness.running import Recorder
 from stapy.cli import target_command
@@ -15,14 +15,13 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture(scope="session")
-def recent_qemu():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PATH", path_with_a_recent_qemu())
+def emulator():
+    with recent_qemu():
         yield
 
 
 @pytest.fixture(scope="session")
-def kernel(request, recent_qemu, tmp_path_factory):
+def kernel(request, emulator, tmp_path_factory):
     """The name of the target."""
     sources = {"debug": lambda: [ARM64_DEBUG.tree()], "rt": realtime_packages}
     if request.param not in sources:

@@ -3,6 +3,9 @@
 import os
 import re
 import subprocess
+from contextlib import contextmanager
+
+import pytest
 
 from harness.running import Recorder
 from stapy.paths import cache_directory
@@ -10,10 +13,17 @@ from stapy.targets import apt
 from stapy.targets.architectures import host_architecture
 from stapy.targets.fetch import exclusively
 
-PACKAGES = ("qemu-system-arm", "qemu-system-common", "qemu-system-data")
+PACKAGES = ("qemu-system-arm", "qemu-system-x86", "qemu-system-common", "qemu-system-data")
 
 
-def path_with_a_recent_qemu():
+@contextmanager
+def recent_qemu():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", _path_with_a_recent_qemu())
+        yield
+
+
+def _path_with_a_recent_qemu():
     banner = subprocess.check_output(["qemu-system-aarch64", "--version"], text=True)
     version = tuple(map(int, re.search(r"version (\d+)\.(\d+)", banner).groups()))
     if version >= (8, 1) or "deb12" not in banner:
@@ -23,7 +33,7 @@ def path_with_a_recent_qemu():
 
 def _backported():
     """It needs only libraries that Debian 12's own QEMU has brought."""
-    root = cache_directory() / "test-kernels" / "qemu"
+    root = cache_directory() / "test-kernels" / "backported-qemu"
     with exclusively(root, Recorder()) as scratch:
         if not root.exists():
             host = host_architecture().debian_name
