@@ -1,5 +1,6 @@
 """Probes everywhere, in the runtime's own paths, in NMIs, and on calls that are hard to follow."""
 
+import fnmatch
 import random
 
 import pytest
@@ -71,6 +72,17 @@ USED_TRACEPOINTS = (
     *("kmalloc", "kfree", "lock_acquire", "lock_release", "contention_begin"),
     *("sched_waking", "ipi_raise", "irq_handler_entry", "rcu_utilization"),
 )
+
+
+def test_05_the_checks_that_a_debug_kernel_makes_in_a_trap(debug_rig, report):
+    patterns = ("*asan_*", "*preempt_count*", "lockdep_*", "mark_*lock*", "in_lock_*", "__bfs")
+    patterns += ("arch_local_*", "arch_irqs_*", "__kern_my_*", "__percpu_*")
+    offered = functions_of(debug_rig.target, "*")
+    chosen = [name for pattern in patterns for name in fnmatch.filter(offered, pattern)]
+    script = entries_and_returns(chosen + BUSY_FUNCTIONS)
+    entries, returns = numbers(debug_rig.run("kernel", script, "calls 10", *PATIENCE))
+    assert entries > 0 and returns > 0
+    report(f"{len(chosen)} functions, {entries} entries")
 
 
 def test_05_the_allocator_the_locks_and_the_output_path(rig, runtime, report):
