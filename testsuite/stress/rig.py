@@ -75,6 +75,10 @@ class Rig:
         finally:
             self.guests.stop()
 
+    @property
+    def is_debug(self):
+        return Path(self.target).name == "debug.toml"
+
     def build(self, runtime, script, *arguments):
         """@1 in the script is load.c's program."""
         own = (self.load,) if "@1" in script else ()

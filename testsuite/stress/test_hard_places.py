@@ -29,7 +29,9 @@ def entries_and_returns(functions):
 
 def test_04_thousands_of_functions_at_entry_and_return(rig, runtime, scaled, report):
     # The kernel waits for several grace periods as it removes each of BPF's probes.
-    count = scaled(5000 if runtime == "kernel" else 500, least=10)
+    count = 5000 if runtime == "kernel" else 500
+    # The debug kernel walks the stack at each allocation. With that probed too, emulation crawls.
+    count = scaled(count // 5 if rig.is_debug else count, least=10)
     chosen = random.Random(4).sample(functions_of(rig.target, "*"), count) + BUSY_FUNCTIONS
     built = rig.build(runtime, entries_and_returns(chosen), *PATIENCE)
     with rig.busy():
