@@ -62,6 +62,8 @@ def run_together(guests, target, scenes, batch):
     lines += ["wait $runs", "kill $load", "wait"]
     lines += [f"cat {number}.err {number}.out; echo ====" for number in range(len(batch))]
     files = [LOAD, scenes, *(file for built in batch for file in built.files)]
+    # One example's command is whatever `python` this host has, which other machines cannot run.
+    files = [file for file in files if file.name != "python"]
     result = guests.execute(target, ["sh", "-c", "\n".join(lines)], files, time_limit=600)
     return result.stdout.decode(errors="replace").split("\n====\n")[:-1]
 
