@@ -100,6 +100,7 @@ def test_a_stripped_program(target, guests, tmp_path):
         ("unknown-type", 'begin { print(@cast(0, "nothing", "<stdio.h>")->b) }'),
         ("no-such-function", 'kernel.function("vfs_wirte") { print(1) }'),
         ("unsafe-function", 'kernel.function("*kretprobe*") { print(1) }'),
+        ("unsafe-function", 'kprobe.function("_raw_spin_lock_irqsave") { print(1) }'),
         ("unsafe-function", 'kprobe.function("__kasan_check_read") { print(1) }'),
         ("unsafe-function", 'kprobe.function("preempt_count.isra.0") { print(1) }'),
         ("missing-debuginfo", 'kernel.function("*@fs/open.c") { print(1) }'),

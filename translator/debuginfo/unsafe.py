@@ -39,17 +39,9 @@ _MODULE_SECTIONS = {
     ".kprobes.text": _BLACKLISTED,
     ".static_call.text": _REGIONS["__static_call_text"],
 }
-# What a debug kernel calls as it takes a trap: checks, and inline helpers that are out of line.
-DEBUG_FUNCTIONS = (
-    rb"__(?:hwa|a|t|m)san_\w+|_*kasan_check_\w+|__sanitizer_cov_\w+|in_lock_functions",
-    rb"lockdep_(?:hardirqs_\w+|lock|unlock)|mark_lock|mark_held_locks|__bfs",
-    rb"preempt_count|__preempt_count_\w+|__kern_my_cpu_offset|__percpu_[a-z_]+_\d+",
-    rb"arch_local_(?:irq_\w+|save_flags)|arch_irqs_disabled\w*",
-)
 # What runs between a hit and its handler, or under a handler, and is not on every kernel's
 # blacklist. A probe there traps again before the first trap is over, or feeds on its own hits.
 NEEDED_FUNCTIONS = (
-    *DEBUG_FUNCTIONS,
     # Taking a trap, and patching code.
     rb"\w*kprobe\w*|\w*kretprobe\w*|\w*rethook\w*|objpool_\w+|text_poke\w*|__text_poke|do_sync_core",
     rb"_*patch_text\w*|patch_(?:un)?map|_*aarch64_insn_\w+|do_undefinstr|call_undef_hook",
@@ -59,6 +51,11 @@ NEEDED_FUNCTIONS = (
     rb"_+raw_(?:spin|read|write)_\w+|do_raw_\w+|\w*queued_(?:spin|read|write)_\w+",
     rb"preempt_(?:count_|schedule)\w*|__rcu_read_(?:un)?lock|rcu_(?:irq|nmi)_\w+|rcu_is_watching",
     rb"trace_hardirqs_\w+|lock_(?:acquire|release)|debug_smp_processor_id",
+    # A debug kernel's checks, and inline helpers that its trap code calls out of line.
+    rb"__(?:hwa|a|t|m)san_\w+|_*kasan_check_\w+|__sanitizer_cov_\w+|in_lock_functions",
+    rb"lockdep_(?:hardirqs_\w+|lock|unlock)|mark_lock|mark_held_locks|__bfs",
+    rb"preempt_count|__preempt_count_\w+|__kern_my_cpu_offset|__percpu_[a-z_]+_\d+",
+    rb"arch_local_(?:irq_\w+|save_flags)|arch_irqs_disabled\w*",
     # The clock, careful reads, and waking the runner.
     rb"\w*sched_clock\w*|arch_counter_get_\w+|copy_\w+_nofault\w*|\w*irq_work_\w+",
     rb"fixup_exception|search_\w*(?:extables?|exception_tables?)|cmp_ex_search|ex_handler_\w+",

@@ -38,7 +38,7 @@ def resolve(parameters: Parameters, max_active: int, surroundings: Surroundings)
                 hint=f"{did_you_mean(pattern, alike)} an inlined function needs the kernel's "
                 "DWARF; kprobe.function takes any symbol".strip(),
             )
-    names = _safe(names, pattern, surroundings)
+    names = safe_names(names, pattern, surroundings)
     if parameters.keys().isdisjoint(("call", "return")):
         message = (
             f"any inlined calls of '{pattern}' are missed: {why_no_kernel_dwarf(surroundings)}"
@@ -59,7 +59,7 @@ def resolve(parameters: Parameters, max_active: int, surroundings: Surroundings)
     return list(map(match, names))
 
 
-def _safe(names: list[str], pattern: str, surroundings: Surroundings) -> list[str]:
+def safe_names(names: list[str], pattern: str, surroundings: Surroundings) -> list[str]:
     """The kernel refuses its own unsafe code as the module loads, but not what probes need."""
     if surroundings.guru_mode and not is_glob(pattern):
         return names

@@ -6,7 +6,6 @@ import re
 
 from stapy.debuginfo.functions import FunctionPattern, is_glob
 from stapy.debuginfo.module_layout import ModuleSection
-from stapy.debuginfo.unsafe import DEBUG_FUNCTIONS, NEEDED_BY_PROBES
 from stapy.diagnostics import StapyError
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.functions import match_functions, no_such_function, suffixes
@@ -60,11 +59,10 @@ def _by_name(name: str, parameters: Parameters, around: Surroundings, lack: Stap
     if not re.fullmatch(_SYMBOL, name):
         hint = "give the name as /proc/kallsyms shows it"
         raise StapyError("bad-function-pattern", f"'{name[:100]}' is not a symbol", hint=hint)
-    runs_in_traps = re.fullmatch(b"|".join(DEBUG_FUNCTIONS), name.partition(".")[0].encode())
-    if runs_in_traps and not around.guru_mode:
-        hint = "probe a caller; with -g it can be probed, at the risk of a hang"
-        message = f"cannot probe {name}: it is {NEEDED_BY_PROBES}"
-        raise StapyError("unsafe-function", message, hint=hint)
+    if "module" not in parameters:
+        from stapy.probes.kernel_by_name import safe_names
+
+        safe_names([name.partition(".")[0]], name, around)
     around.reporter.detail(f"{name} will be looked up when the script starts")
     on_return, limit, prefix = "return" in parameters, max_active(parameters), "kprobe"
     site: Site = SymbolSite(name, on_return, limit)
