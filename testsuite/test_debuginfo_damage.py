@@ -22,6 +22,7 @@ from stapy.debuginfo.elf import ElfFile
 from stapy.debuginfo.expressions import Frame, locate
 from stapy.debuginfo.functions import FunctionPattern
 from stapy.debuginfo.places import Missing
+from stapy.debuginfo.values import Register, parts_of
 from stapy.diagnostics import StapyError
 from stapy.probes.programs import open_modules
 from stapy.targets.arm import ARM
@@ -170,3 +171,13 @@ def test_a_damaged_module(tmp_path, architecture, rounds):
 
     assert use()[0].line == 1
     assert _count_refusals(module, rounds, use)
+
+
+def test_call_frames_that_give_the_size_of_arguments(tmp_path):
+    text = """struct guard { ~guard(); }; long many(long, long, long, long, long, long, long, long);
+        long serve(long n) { guard g; return many(n, 2, 3, 4, 5, 6, 7, 8); }"""
+    (tmp_path / "lib.cc").write_text(text)
+    library = build(tmp_path / "lib.so", "x86_64", tmp_path / "lib.cc", "-g", "-shared", "-fPIC")
+    assert "DW_CFA_GNU_args_size" in tool("x86_64", "readelf", "--debug-dump=frames", library)
+    (match,) = resolve(library, "serve")
+    assert Register("rbp") in parts_of(match.scope.variable("n").value())

@@ -1,14 +1,15 @@
-"""Runs all of .eh_frame or .debug_frame. pyelftools would take a hundred times as long."""
+"""Reads and runs .eh_frame and .debug_frame. pyelftools would take a hundred times as long."""
 
 from __future__ import annotations
 
 import re
 import struct
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from stapy.debuginfo.elf import DamageError, ElfFile
-from stapy.debuginfo.skim import uleb128, unit_length
+from stapy.debuginfo.skim import sleb128, uleb128, unit_length
 from stapy.debuginfo.unwind_rules import CFA, NO_RULE, NOWHERE, Registers, Row, stored_at, value_of
 
 _ADVANCE, _OFFSET, _RESTORE = 0x40, 0x80, 0xC0
@@ -44,8 +45,15 @@ class _Common(NamedTuple):
     extent: struct.Struct
     is_relative: bool
     has_extra_data: bool
-    known: dict[bytes, list[Row]]
-    """Many functions have the same instructions."""
+
+
+class Description(NamedTuple):
+    """An FDE: the call frame information of one function."""
+
+    start: int
+    size: int
+    common: _Common
+    instructions: bytes
 
 
 class _UnsupportedError(Exception):
@@ -53,11 +61,30 @@ class _UnsupportedError(Exception):
 
 
 def described_functions(file: ElfFile, name: str, registers: Registers) -> Iterator[Function]:
+    # Many functions have the same instructions.
+    known: dict[tuple[int, bytes], list[Row]] = {}
+    for description in descriptions_in(file, name):
+        start, size, common, instructions = description
+        # A PLT has a rule worked out for each byte, so a damaged size could take hours.
+        if size > file.size and _PLT_FORMULA.search(common.instructions + instructions):
+            raise DamageError("its call frame information describes a PLT larger than the file")
+        if (rows := known.get(key := (id(common), instructions))) is None:
+            machine = _UnwindMachine(description, registers)
+            machine.run()
+            rows = machine.rows
+            if not machine.depends_on_extent:
+                known[key] = rows
+        yield Function(start, size, rows)
+
+
+def descriptions_in(file: ElfFile, name: str) -> list[Description]:
+    """The FDEs of a section, except those whose CIE has an unknown augmentation."""
     section = file.section(name)
     if section is None:
-        return
+        return []
     data, is_eh_frame, at = bytes(file.contents(name)), name == ".eh_frame", 0
     commons: dict[int, _Common | None] = {}
+    descriptions = []
     while at < len(data):
         start, at, offset_size = unit_length(data, at)
         fields = start + offset_size
@@ -74,16 +101,8 @@ def described_functions(file: ElfFile, name: str, registers: Registers) -> Itera
         body = fields + common.extent.size
         if common.has_extra_data:
             body = sum(uleb128(data, body))
-        instructions = data[body:at]
-        # A PLT has a rule worked out for each byte, so a damaged size could take hours.
-        if size > file.size and _PLT_FORMULA.search(common.instructions + instructions):
-            raise DamageError("its call frame information describes a PLT larger than the file")
-        if (rows := common.known.get(instructions)) is None:
-            machine = _Machine(common, registers, low, size)
-            rows = machine.rows_for(instructions)
-            if not machine.depends_on_extent:
-                common.known[instructions] = rows
-        yield Function(low, size, rows)
+        descriptions.append(Description(low, size, common, data[body:at]))
+    return descriptions
 
 
 def _read_common(data: bytes, at: int, word_size: int) -> _Common | None:
@@ -97,7 +116,7 @@ def _read_common(data: bytes, at: int, word_size: int) -> _Common | None:
     if not re.fullmatch(rb"(z[LPRSBG]*)?", augmentation):
         return None
     code_unit, at = uleb128(data, text + len(augmentation) + (3 if version >= 4 else 1))
-    data_unit, at = _sleb128(data, at)
+    data_unit, at = sleb128(data, at)
     return_column, at = (data[at], at + 1) if version == 1 else uleb128(data, at)
     encoding = 0
     if augmentation:
@@ -115,15 +134,15 @@ def _read_common(data: bytes, at: int, word_size: int) -> _Common | None:
         return None
     extent, is_relative = struct.Struct(f"<2{format_of(encoding)}"), bool(encoding & _PC_RELATIVE)
     units = (code_unit, data_unit, return_column)
-    return _Common(*units, data[at:end], extent, is_relative, bool(augmentation), {})
+    return _Common(*units, data[at:end], extent, is_relative, bool(augmentation))
 
 
-class _Machine:
-    def __init__(self, common: _Common, registers: Registers, start: int, size: int) -> None:
-        self.depends_on_extent = False
-        self._common, self._registers = common, registers
-        self._start, self._size = start, size
-        self._rows: list[Row] = []
+class Machine(ABC):
+    """Runs the instructions of one FDE. A subclass keeps what it needs of each row."""
+
+    def __init__(self, description: Description, register_count: int) -> None:
+        self._start, self._size, self._common, self._instructions = description
+        self._register_count = register_count
         self._location = 0
         self._base, self._offset = NOWHERE, 0
         self._formula: bytes | None = None
@@ -131,15 +150,18 @@ class _Machine:
         self._initial: dict[int, int] = {}
         self._remembered: list[tuple[int, int, bytes | None, dict[int, int]]] = []
 
-    def rows_for(self, instructions: bytes) -> list[Row]:
+    def run(self) -> None:
         try:
             self._run(self._common.instructions)
             self._initial = dict(self._saved)
-            self._run(instructions)
-            self._add_row(self._size)
-        except (_UnsupportedError, IndexError):
-            self._rows.append((self._location, NO_RULE))
-        return self._rows
+            self._run(self._instructions)
+        except _UnsupportedError:
+            self._base, self._formula = NOWHERE, None
+        self._add_row(self._size)
+
+    @abstractmethod
+    def _add_row(self, end: int) -> None:
+        """The present state holds from `_location` up to `end`."""
 
     def _run(self, code: bytes) -> None:
         at, end, data_unit = 0, len(code), self._common.data_unit
@@ -165,10 +187,10 @@ class _Machine:
             return end
         if opcode == _REMEMBER:
             self._remembered.append((self._base, self._offset, self._formula, dict(self._saved)))
-        elif opcode == _RECALL:
+        elif opcode == _RECALL and self._remembered:
             self._base, self._offset, self._formula, self._saved = self._remembered.pop()
         elif opcode == _CFA_OFFSET_SIGNED:
-            number, at = _sleb128(code, at)
+            number, at = sleb128(code, at)
             self._offset = number * self._common.data_unit
         elif opcode == _CFA_EXPRESSION:
             self._formula, at = _block(code, at)
@@ -202,7 +224,7 @@ class _Machine:
             self._saved[register] = self._place_by(formula + _OP_DEREF * (opcode == _EXPRESSION))
         else:
             is_signed = opcode in (_OFFSET_SIGNED, _VALUE_SIGNED)
-            number, at = (_sleb128 if is_signed else uleb128)(code, at)
+            number, at = (sleb128 if is_signed else uleb128)(code, at)
             place = value_of if opcode in (_VALUE, _VALUE_SIGNED) else stored_at
             self._saved[register] = place(CFA, number * self._common.data_unit)
         return at
@@ -218,6 +240,25 @@ class _Machine:
         if steps:
             self._add_row(end)
         self._location = end
+
+    def _relative_to(self, register: int, offset: int) -> int:
+        return value_of(register, offset) if register < self._register_count else NOWHERE
+
+    def _place_by(self, formula: bytes) -> int:
+        """Compilers that realign the stack need a register plus an offset, and perhaps a load."""
+        if not formula or not 0 <= (register := formula[0] - _OP_BREG0) < self._register_count:
+            return NOWHERE
+        offset, end = sleb128(formula, 1)
+        places = {b"": value_of(register, offset), _OP_DEREF: stored_at(register, offset)}
+        return places.get(formula[end:], NOWHERE)
+
+
+class _UnwindMachine(Machine):
+    def __init__(self, description: Description, registers: Registers) -> None:
+        super().__init__(description, registers.total)
+        self._registers = registers
+        self.rows: list[Row] = []
+        self.depends_on_extent = False
 
     def _add_row(self, end: int) -> None:
         if self._formula is None:
@@ -235,24 +276,8 @@ class _Machine:
         # A caller's stack pointer that is not the CFA belongs to longjmp and its like.
         if self._registers.stack_pointer in self._saved:
             rule = NO_RULE
-        if not self._rows or self._rows[-1][1] != rule:
-            self._rows.append((location, rule))
-
-    def _relative_to(self, register: int, offset: int) -> int:
-        return value_of(register, offset) if register < self._registers.total else NOWHERE
-
-    def _place_by(self, formula: bytes) -> int:
-        """Compilers that realign the stack need a register plus an offset, and perhaps a load."""
-        if not 0 <= (register := formula[0] - _OP_BREG0) < self._registers.total:
-            return NOWHERE
-        offset, end = _sleb128(formula, 1)
-        places = {b"": value_of(register, offset), _OP_DEREF: stored_at(register, offset)}
-        return places.get(formula[end:], NOWHERE)
-
-
-def _sleb128(data: bytes, at: int) -> tuple[int, int]:
-    number, end = uleb128(data, at)
-    return number - ((data[end - 1] & 0x40) << 7 * (end - at) - 6), end
+        if not self.rows or self.rows[-1][1] != rule:
+            self.rows.append((location, rule))
 
 
 def _block(data: bytes, at: int) -> tuple[bytes, int]:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from stapy.debuginfo.frames import FrameTable
+from stapy.debuginfo.unwind_rules import offset_from_cfa
 from stapy.debuginfo.values import Address, Arithmetic, Bits, Constant, Load, Register, Value
 
 if TYPE_CHECKING:
@@ -22,19 +21,6 @@ class _Frame(NamedTuple):
     """The offsets from that address at which the caller's registers are."""
 
 
-class _Frames(FrameTable):
-    def frame_at(self, address: int, names: tuple[str, ...]) -> _Frame | None:
-        rule = self.rule_at(address)
-        if rule is None or rule.expression:
-            return None
-        _, _, offset = self._functions[bisect_right(self._functions, (address + 1,)) - 1]
-        description: Any = self._parse_entry_at(offset)
-        row = [row for row in description.get_decoded().table if row["pc"] <= address][-1]
-        places = ((name, row[number]) for number, name in enumerate(names) if number in row)
-        saved = {name: place.arg for name, place in places if place.type == "OFFSET"}
-        return _Frame(names[rule.register], rule.offset, saved)
-
-
 class _Registers(dict[str, Value]):
     """As they were in some caller."""
 
@@ -46,10 +32,6 @@ class Callers:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._machine = program.architecture
-        self._tables = (
-            _Frames(program.debug_file, ".debug_frame"),
-            _Frames(program.file, ".eh_frame"),
-        )
 
     def return_through(self, address: int, chain: tuple[int, ...]) -> Value | None:
         """Whether the frames above an instruction return to `chain`, innermost first.
@@ -74,8 +56,15 @@ class Callers:
         return _Frame(self._machine.stack_pointer, self._machine.entry_frame_offset, {})
 
     def _frame_at(self, address: int) -> _Frame | None:
-        frames = (table.frame_at(address, self._machine.dwarf_registers) for table in self._tables)
-        return next(filter(None, frames), None)
+        rule, names = self._program.frame_rule_at(address), self._machine.dwarf_registers
+        if rule is None or rule.expression:
+            return None
+        saved = {
+            name: offset
+            for number, name in enumerate(names)
+            if (offset := offset_from_cfa(rule.saved.get(number, 0))) is not None
+        }
+        return _Frame(names[rule.register], rule.offset, saved)
 
     def _unwind(self, frame: _Frame, registers: _Registers, holds: Value) -> Value:
         """Steps `registers` up by one frame, and gives the return address."""

@@ -186,8 +186,9 @@ class FunctionVariables:
             return not self._is_at_entry
         sizes = {offset: size for (base, offset), size in rule.extents.items() if base == register}
         if register_name(register, self._architecture) != self._architecture.stack_pointer:
-            return rule.register == register or not (sizes or self._is_at_entry)
-        if rule.register != register:
+            is_base = rule.register == register and not rule.expression
+            return is_base or not (sizes or self._is_at_entry)
+        if rule.expression or rule.register != register:
             return True
         # The prologue and pushed arguments move the stack pointer too, but only briefly.
         framed = sizes.keys() - {self._architecture.entry_frame_offset}

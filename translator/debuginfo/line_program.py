@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from stapy.debuginfo.skim import uleb128, unit_length
+from stapy.debuginfo.skim import sleb128, uleb128, unit_length
 
 _EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _SET_COLUMN, _NEGATE_STMT = range(7)
 _CONST_ADD_PC, _FIXED_ADVANCE_PC, _SET_PROLOGUE_END = 8, 9, 10
@@ -72,9 +72,8 @@ def _run_sequence(program: _Program, at: int, paths: Mapping[int, str]) -> tuple
         elif opcode == _NEGATE_STMT:
             is_statement = not is_statement
         elif opcode == _ADVANCE_LINE:
-            number, end = uleb128(code, at)
-            line += number - ((code[end - 1] & 0x40) << 7 * (end - at) - 6)
-            at = end
+            number, at = sleb128(code, at)
+            line += number
         elif opcode == _SET_FILE:
             number, at = uleb128(code, at)
             file = paths.get(number, "")

@@ -225,7 +225,9 @@ class Program:
     def _frame_tables(self) -> list[FrameTable]:
         from stapy.debuginfo.frames import FrameTable
 
-        return [FrameTable(self.debug_file, ".debug_frame"), FrameTable(self.file, ".eh_frame")]
+        holders = {".debug_frame": self.debug_file, ".eh_frame": self.file}
+        count = len(self.architecture.dwarf_registers)
+        return [FrameTable(file, section, count) for section, file in holders.items()]
 
     @cached_property
     def _units(self) -> Units:

@@ -87,6 +87,11 @@ def uleb128(data: bytes | memoryview, at: int) -> tuple[int, int]:
     raise DamageError("a number in its debug information does not end")
 
 
+def sleb128(data: bytes | memoryview, at: int) -> tuple[int, int]:
+    number, end = uleb128(data, at)
+    return number - ((data[end - 1] & 0x40) << 7 * (end - at) - 6), end
+
+
 def unit_length(data: bytes | memoryview, at: int) -> tuple[int, int, int]:
     """For the unit or table at `at`: where its contents start and end, and its size of offset."""
     (length,) = struct.unpack_from("<I", data, at)

@@ -35,6 +35,12 @@ def stored_at(base: int, offset: int) -> int:
     return value_of(base, offset) | _IS_STORED if abs(offset) < _FARTHEST else NOWHERE
 
 
+def offset_from_cfa(place: int) -> int | None:
+    """Undoes `stored_at(CFA, offset)`. Any other place gives None."""
+    offset = place >> _OFFSET_SHIFT
+    return offset if place == stored_at(CFA, offset) else None
+
+
 def only_at_calls(rule: Rule) -> Rule:
     """For a rule that knows nothing of its function's prologue and epilogues."""
     return rule._replace(cfa=rule.cfa | _ONLY_AT_CALLS)
