@@ -62,7 +62,10 @@ def elaborate(*arguments, reporter=None):
 
 def build(*arguments, reporter=None):
     """Takes stapy's arguments, and gives the runner's command and the files that it needs."""
-    translation = elaborate(*arguments, reporter=reporter)
+    return finish_building(elaborate(*arguments, reporter=reporter))
+
+
+def finish_building(translation):
     translation.emit()
     programs = programs_for(translation, translation.compile(), Recorder())
     command = [*map(str, programs), *runner_arguments(translation.options)]
