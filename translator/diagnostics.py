@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 
 class Source:
@@ -78,7 +78,34 @@ class StapyError(Exception):
 
     def at(self, span: Span) -> StapyError:
         """This error, placed at `span` unless it already has a place."""
-        return StapyError(*self.diagnostic._replace(span=self.diagnostic.span or span))
+        return self.changed(span=self.diagnostic.span or span)
+
+    def changed(self, **fields: Any) -> StapyError:
+        """An error of the same kind, with some fields of its diagnostic replaced."""
+        other = type(self).__new__(type(self), *self.args)
+        vars(other).update(vars(self), diagnostic=self.diagnostic._replace(**fields))
+        return other
+
+
+class AbsentError(StapyError):
+    """What a probe point names does not exist. This is all that `?` and `!` forgive."""
+
+
+class DamagedFileError(StapyError):
+    """A file is truncated or corrupt. Nothing takes that for a missing variable or type."""
+
+
+def internal_fault(error: Exception) -> Diagnostic:
+    """For an exception that no input should cause. It names the line that raised it."""
+    import traceback
+
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{frame.filename.rpartition('/')[2]}:{frame.lineno}"
+    return Diagnostic(
+        "internal",
+        f"stapy failed with {type(error).__name__} at {place}: {error}",
+        hint="this is a fault in stapy: please report it, with the command and the probed file",
+    )
 
 
 class Reporter(Protocol):

@@ -12,7 +12,7 @@ from importlib import import_module
 from stapy import __version__
 from stapy.cli.options import USAGE, Options
 from stapy.cli.render import Console
-from stapy.diagnostics import Diagnostic, StapyError
+from stapy.diagnostics import Diagnostic, StapyError, internal_fault
 
 # Stages recurse over trees whose depth the parser limits.
 _RECURSION_LIMIT = 100_000
@@ -98,6 +98,11 @@ def _guarded(command: Command) -> int:
         console.error(
             Diagnostic("system", cause, hint="check the path, its permissions and the disk")
         )
+    except Exception as error:
+        import traceback
+
+        console.detail(traceback.format_exc())
+        console.error(internal_fault(error))
     finally:
         console.clear()
         gc.freeze()  # Nor is there any point in a last search, as Python exits.

@@ -10,6 +10,7 @@ From the outside in:
                          the places in its code that can be probed
     dwarf_*, unit_code, global_variables, expressions, lines, frames
                          DWARF, put into the model's terms
-    dwarf                decodes single entries with pyelftools
+    dwarf, address_lists decode single entries, and the lists that they point to
     search, skim, elf    find, in the raw bytes, the few entries that are worth decoding
+    damage               what they raise for bytes that make no sense
 """

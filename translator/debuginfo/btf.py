@@ -7,8 +7,9 @@ from enum import IntEnum
 from functools import cache, cached_property, partial
 from pathlib import Path
 
+from stapy.debuginfo.damage import DamageError, damage_in, reading
 from stapy.debuginfo.declarations import Prototype
-from stapy.debuginfo.elf import DamageError, ElfFile, damage_in, encode, occurrences, string_at
+from stapy.debuginfo.elf import ElfFile, encode, occurrences, string_at
 from stapy.debuginfo.types import (
     Alias,
     Array,
@@ -128,7 +129,9 @@ class Btf:
         if not data.startswith(_MAGIC) or len(data) < 24:
             raise DamageError("it is not little-endian BTF")
         start, types_at, types_size, strings_at, strings_size = struct.unpack_from("<5I", data, 4)
-        if start + max(types_at + types_size, strings_at + strings_size) > len(data):
+        if types_size % 4 or start + max(types_at + types_size, strings_at + strings_size) > len(
+            data
+        ):
             raise DamageError("part of it lies beyond the end of the file")
         words = memoryview(data)[start + types_at :][:types_size].cast("I")
         strings = data[start + strings_at :][:strings_size]
@@ -142,6 +145,7 @@ class Btf:
         return self._sections[1]
 
     @cached_property
+    @reading("its table of types")
     def _starts(self) -> list[int]:
         """Where each entry is, in words, by its number. Number 0 is void, and has none."""
         words, starts, at = self._sections[0], [-1], 0
@@ -174,16 +178,21 @@ class Btf:
     def _text(self, offset: int) -> str:
         return string_at(self._strings, offset)
 
+    def _start_of(self, number: int) -> int:
+        if not 0 < number < len(self._starts):
+            raise DamageError("it refers to a type that it does not have")
+        return self._starts[number]
+
     def _info(self, number: int) -> int:
-        return self._sections[0][self._starts[number] + 1]
+        return self._sections[0][self._start_of(number) + 1]
 
     def _entry(self, number: int) -> tuple[str, _Kind, int]:
         """Its name, its kind, and its size or the number of the type that it is made from."""
-        name, info, detail = self._sections[0][self._starts[number] :][:3]
+        name, info, detail = self._sections[0][self._start_of(number) :][:3]
         return self._text(name), _Kind(info >> 24 & 0x1F), detail
 
     def _tail(self, number: int) -> memoryview:
-        return self._sections[0][self._starts[number] + 3 :]
+        return self._sections[0][self._start_of(number) + 3 :]
 
     def _items(self, number: int) -> list[list[int]]:
         info, tail = self._info(number), self._tail(number)

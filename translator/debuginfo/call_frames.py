@@ -8,7 +8,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from stapy.debuginfo.elf import DamageError, ElfFile
+from stapy.debuginfo.damage import DamageError, reading
+from stapy.debuginfo.elf import ElfFile
 from stapy.debuginfo.skim import sleb128, uleb128, unit_length
 from stapy.debuginfo.unwind_rules import CFA, NO_RULE, NOWHERE, Registers, Row, stored_at, value_of
 
@@ -77,6 +78,7 @@ def described_functions(file: ElfFile, name: str, registers: Registers) -> Itera
         yield Function(start, size, rows)
 
 
+@reading("its call frame information")
 def descriptions_in(file: ElfFile, name: str) -> list[Description]:
     """The FDEs of a section, except those whose CIE has an unknown augmentation."""
     section = file.section(name)

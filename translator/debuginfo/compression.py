@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Literal
 
+from stapy.debuginfo.damage import DamageError
 from stapy.diagnostics import StapyError
 
 Method = Literal["zlib", "gzip", "xz", "zstd"]
@@ -15,15 +16,17 @@ _XZ_MEMORY_LIMIT = 256 << 20
 
 def decompress(method: Method, data: bytes | memoryview, limit: int, source: Path) -> bytes:
     """At most `limit` bytes of what `data`, which is from the file `source`, unpacks to."""
-    if method == "xz":
-        import lzma
-
-        return lzma.LZMADecompressor(memlimit=_XZ_MEMORY_LIMIT).decompress(data, limit)
     if method == "zstd":
         return _run_zstd(data, limit, source)
+    import lzma
     import zlib
 
-    return zlib.decompressobj(wbits=31 if method == "gzip" else 15).decompress(data, limit)
+    try:
+        if method == "xz":
+            return lzma.LZMADecompressor(memlimit=_XZ_MEMORY_LIMIT).decompress(data, limit)
+        return zlib.decompressobj(wbits=31 if method == "gzip" else 15).decompress(data, limit)
+    except (lzma.LZMAError, zlib.error) as error:
+        raise DamageError("it cannot be decompressed") from error
 
 
 def _run_zstd(data: bytes | memoryview, limit: int, source: Path) -> bytes:

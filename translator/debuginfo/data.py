@@ -42,7 +42,7 @@ from stapy.debuginfo.values import (
     Value,
     with_addresses,
 )
-from stapy.diagnostics import StapyError, did_you_mean
+from stapy.diagnostics import DamagedFileError, StapyError, did_you_mean
 
 _MAX_ANONYMOUS_MEMBERS = 2000
 _MAX_NAMES_LISTED = 60
@@ -248,7 +248,7 @@ class Data:
             record = concrete(owner.type)
             assert isinstance(record, Record)
             if len(pending) > _MAX_ANONYMOUS_MEMBERS:
-                raise StapyError(
+                raise DamagedFileError(
                     "bad-debuginfo",
                     f"{self.memory.described_by} is corrupt: '{record.name}' contains itself",
                     hint="copy, install or build the file again",

@@ -1,26 +1,32 @@
-"""Decodes single DWARF entries, and the lists that they point to, with pyelftools."""
+"""Decodes single DWARF entries, with the lists and the expressions that they point to."""
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
-from typing import IO, Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
-from elftools.dwarf.abbrevtable import AbbrevDecl
+from elftools.common.exceptions import DWARFError, ELFError
 from elftools.dwarf.dwarf_expr import DWARFExprParser
-from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
+from elftools.dwarf.enums import ENUM_DW_AT, ENUM_DW_TAG
+from elftools.dwarf.structs import DWARFStructs
 
-from stapy.debuginfo.elf import DamageError, ElfFile
-from stapy.debuginfo.skim import Attribute, Unit, Units, uleb128
+from stapy.debuginfo import address_lists
+from stapy.debuginfo.address_lists import Location, Moment
+from stapy.debuginfo.damage import DamageError, UnsupportedError
+from stapy.debuginfo.skim import ADDRESS_FORMS, Abbreviation, Unit, Units
 from stapy.diagnostics import StapyError
 
-_UNIT_REFERENCES = {f"DW_FORM_ref{size}" for size in ("1", "2", "4", "8", "_udata")}
+_TAGS = {code: name.removeprefix("DW_TAG_") for name, code in ENUM_DW_TAG.items()}
+_ATTRIBUTES: dict[str, Any] = {name.removeprefix("DW_AT_"): n for name, n in ENUM_DW_AT.items()}
+# Other attributes may be either a number or bytes, and those who ask for them must check.
+_NUMBERS = {
+    *("low_pc", "high_pc", "entry_pc", "ranges", "call_pc", "call_return_pc"),
+    *("decl_file", "decl_line", "decl_column", "call_line", "call_column"),
+    *("GNU_entry_view", "GNU_locviews"),
+}
+_UNIT_REFERENCES, _REF_ADDR, _REF_SIG8 = range(0x11, 0x16), 0x10, 0x20
 _JUMPS = {"DW_OP_skip": "jump", "DW_OP_bra": "jump_if"}
-_SECTIONS = (
-    *("info", "abbrev", "str", "line", "line_str", "addr", "str_offsets"),
-    *("loc", "loclists", "ranges", "rnglists"),
-)
 
 
 class Operation(NamedTuple):
@@ -30,78 +36,13 @@ class Operation(NamedTuple):
     arguments: list[Any]
 
 
-class Moment(NamedTuple):
-    """A point in the program. Views order the source-level steps that share an address."""
-
-    address: int
-    view: int = 0
-
-
-class Stream:
-    """A section as the file that pyelftools reads, without copying it."""
-
-    def __init__(self, data: bytes | memoryview) -> None:
-        self._data = data
-        self._at = 0
-
-    def read(self, size: int) -> bytes:
-        data = bytes(self._data[self._at : self._at + size])
-        self._at += len(data)
-        return data
-
-    def seek(self, offset: int, whence: int = 0) -> None:
-        self._at = offset + (0, self._at, len(self._data))[whence]
-
-    def tell(self) -> int:
-        return self._at
-
-
-class _Abbreviations:
-    """Stands in for pyelftools' table, which takes 20 ms to decode shapes that are never used."""
-
-    def __init__(self, dwarf: Dwarf, unit: Unit) -> None:
-        self._dwarf = dwarf
-        self._shapes = unit.abbreviations
-
-    def get_abbrev(self, code: int) -> AbbrevDecl:
-        text, decoded = self._shapes[code].text, self._dwarf.decoded_abbreviations
-        if text not in decoded:
-            layout = self._dwarf.info.structs.Dwarf_abbrev_declaration
-            decoded[text] = AbbrevDecl(code, layout.parse(text + b"\0\0"))
-        return decoded[text]
-
-
 class Dwarf:
     def __init__(self, units: Units) -> None:
         self.units = units
         self.file = units.file
-        self.decoded_abbreviations: dict[bytes, AbbrevDecl] = {}
-        self._decoders: dict[int, Any] = {}
-        # Which sections the constructor asks for depends on the version of pyelftools.
-        sections: dict[str, Any] = dict.fromkeys(inspect.signature(DWARFInfo).parameters)
-        sections["config"] = DwarfConfig(True, "", self.file.word_size)
-        for name in _SECTIONS:
-            sections[f"debug_{name}_sec"] = _descriptor(self.file, f".debug_{name}")
-        self.info = DWARFInfo(**sections)
 
     def entry(self, offset: int, likely_unit: Unit | None = None) -> Entry:
         return Entry(self, self.units.holding(offset, likely_unit), offset)
-
-    def decoder(self, unit: Unit) -> Any:
-        """The unit as pyelftools knows it."""
-        if unit.offset not in self._decoders:
-            decoder: Any = self.info.get_CU_at(unit.offset)
-            abbreviations = _Abbreviations(self, unit)
-            decoder.get_abbrev_table = lambda: abbreviations
-            unit.check_bounds(unit.root)
-            self._decoders[unit.offset] = decoder
-        return self._decoders[unit.offset]
-
-
-@lru_cache
-def _expression_parser(structs: Any) -> DWARFExprParser:
-    """To make one takes far longer than to use it."""
-    return DWARFExprParser(structs)
 
 
 class Entry:
@@ -113,24 +54,34 @@ class Entry:
         self.offset = offset
 
     @cached_property
-    def _decoded(self) -> Any:
-        self.unit.check_bounds(self.offset)
-        return self.dwarf.decoder(self.unit).get_DIE_from_refaddr(self.offset)
+    def _decoded(self) -> tuple[Abbreviation, dict[int, tuple[int, int]]]:
+        return self.unit.attributes(self.offset)
 
     @property
     def tag(self) -> str:
-        return str(self._decoded.tag).removeprefix("DW_TAG_")
+        return _TAGS.get(self._decoded[0].tag, "")
 
     @cached_property
     def name(self) -> str | None:
         return self.dwarf.units.name(self.unit, self.offset)
 
     def get(self, attribute: str, default: Any = None) -> Any:
-        found = self._decoded.attributes.get(f"DW_AT_{attribute}")
-        return default if found is None else found.value
+        """A number, or the bytes of a block, an expression or a string."""
+        (shape, places), code = self._decoded, _ATTRIBUTES[attribute]
+        if code not in places:
+            return default
+        if code in shape.constants:
+            return shape.constants[code]
+        value = self.unit.value(*places[code])
+        if isinstance(value, bytes) and attribute in _NUMBERS:
+            raise UnsupportedError(f"a DW_AT_{attribute} that is not a plain number")
+        return value
 
-    def form(self, attribute: str) -> str:
-        return str(self._decoded.attributes[f"DW_AT_{attribute}"].form)
+    def is_address(self, attribute: str) -> bool:
+        return self._form(attribute) in ADDRESS_FORMS
+
+    def is_reference(self, attribute: str) -> bool:
+        return self._form(attribute) in (*_UNIT_REFERENCES, _REF_ADDR, _REF_SIG8)
 
     def origins(self) -> Iterator[Entry]:
         """This entry, the one that it is an instance or the definition of, and so on."""
@@ -145,12 +96,12 @@ class Entry:
         offset = self.get(attribute)
         if offset is None:
             return None
-        form = self.form(attribute)
+        form = self._form(attribute)
         if form in _UNIT_REFERENCES:
             return self.dwarf.entry(self.unit.offset + offset, self.unit)
-        if form == "DW_FORM_ref_addr":
+        if form == _REF_ADDR:
             return self.dwarf.entry(offset, self.unit)
-        if form == "DW_FORM_ref_sig8":
+        if form == _REF_SIG8:
             raise StapyError(
                 "unsupported-debuginfo",
                 f"{self.dwarf.file.path} keeps its types in type units, which stapy cannot read",
@@ -165,13 +116,11 @@ class Entry:
     def ranges(self) -> list[range]:
         """The addresses of its code, in the compiler's order."""
         if (offset := self.get("ranges")) is not None:
-            lists: Any = self.dwarf.info.range_lists()
-            items = lists.get_range_list_at_offset(offset, self._decoded.cu)
-            return [range(start, end) for start, end, _ in self._with_addresses(items)]
+            return address_lists.range_list(self.unit, offset, self._base_address)
         low, high = self.get("low_pc"), self.get("high_pc")
         if low is None or high is None:
             return []
-        return [range(low, high if "addr" in self.form("high_pc") else low + high)]
+        return [range(low, high if self.is_address("high_pc") else low + high)]
 
     def has_location_list(self, attribute: str) -> bool:
         return isinstance(self.get(attribute), int)
@@ -190,66 +139,59 @@ class Entry:
             return []
         return self.operations(min(candidates, key=lambda c: max(c[0], moment))[1])
 
-    def location_list(self, attribute: str) -> list[tuple[Moment, Moment, list[int]]]:
-        lists: Any = self.dwarf.info.location_lists()
-        items = lists.get_location_list_at_offset(self.get(attribute), self._decoded)
-        views = self._views(attribute)
-        return [
-            (Moment(start, next(views)), Moment(end, next(views)), item.loc_expr)
-            for start, end, item in self._with_addresses(items)
-        ]
+    def location_list(self, attribute: str) -> list[Location]:
+        views_at = self.get("GNU_locviews") if attribute == "location" else None
+        offset = self.get(attribute)
+        return address_lists.location_list(self.unit, offset, self._base_address, views_at)
 
-    def operations(self, code: bytes | list[int]) -> list[Operation]:
-        try:
-            steps = _expression_parser(self._decoded.cu.structs).parse_expr(list(code))
-        except KeyError:
-            return [Operation("unknown", [])]
-        numbers = {step.offset: number for number, step in enumerate(steps)}
-        numbers[len(code)] = len(steps)
-        return [
-            Operation(_JUMPS[step.op_name], [numbers.get(step.offset + 3 + step.args[0], -1)])
-            if step.op_name in _JUMPS
-            else self._operation(step)
-            for step in steps
-        ]
+    def operations(self, code: bytes) -> list[Operation]:
+        unit = self.unit
+        return parse_expression(code, unit.address_size, unit.offset_size, unit.address)
 
-    def _operation(self, step: Any) -> Operation:
+    def _form(self, attribute: str) -> int:
+        return self._decoded[1][_ATTRIBUTES[attribute]][0]
+
+    @property
+    def _base_address(self) -> int:
+        return _base_address_of(self.dwarf, self.unit)
+
+
+@lru_cache(maxsize=4)
+def _base_address_of(dwarf: Dwarf, unit: Unit) -> int:
+    return int(Entry(dwarf, unit, unit.root).get("low_pc", 0))
+
+
+def parse_expression(
+    code: bytes, address_size: int, offset_size: int, address_at: Callable[[int], int]
+) -> list[Operation]:
+    """`address_at` looks up an index in .debug_addr."""
+
+    def operation(step: Any) -> Operation:
         name = step.op_name.removeprefix("DW_OP_").removeprefix("GNU_")
         if name == "entry_value":
-            return Operation(name, [self._operation(inner) for inner in step.args[0]])
+            return Operation(name, [operation(inner) for inner in step.args[0]])
         if name == "addrx":
-            return Operation("addr", [self.dwarf.info.get_addr(self._decoded.cu, step.args[0])])
+            return Operation("addr", [address_at(step.args[0])])
         return Operation(name, step.args)
 
-    def _views(self, attribute: str) -> Iterator[int]:
-        """The views at which each entry of a location list starts and ends, in turn."""
-        at = self.get("GNU_locviews") if attribute == "location" else None
-        section = ".debug_loclists" if self.unit.version == 5 else ".debug_loc"
-        while True:
-            view = 0
-            if at is not None:
-                view, at = uleb128(self.dwarf.file.contents(section), at)
-            yield view
-
-    def _with_addresses(self, items: list[Any]) -> Iterator[tuple[int, int, Any]]:
-        """The entries of a range or location list, with their base addresses applied."""
-        base = 0
-        if self.unit.number(self.unit.root, Attribute.LOW_PC) is not None:
-            base = Entry(self.dwarf, self.unit, self.unit.root).get("low_pc")
-        for item in items:
-            if hasattr(item, "base_address"):
-                base = item.base_address
-            else:
-                start = 0 if item.is_absolute else base
-                yield start + item.begin_offset, start + item.end_offset, item
+    parser = _expression_parser(address_size, offset_size)
+    try:
+        steps = parser.parse_expr(list(code))
+    except KeyError:
+        return [Operation("unknown", [])]
+    except (ELFError, DWARFError, OverflowError, RecursionError) as error:
+        raise DamageError("an expression in its debug information cannot be decoded") from error
+    numbers = {step.offset: number for number, step in enumerate(steps)}
+    numbers[len(code)] = len(steps)
+    return [
+        Operation(_JUMPS[step.op_name], [numbers.get(step.offset + 3 + step.args[0], -1)])
+        if step.op_name in _JUMPS
+        else operation(step)
+        for step in steps
+    ]
 
 
-def stream_of(data: bytes | memoryview) -> IO[bytes]:
-    return cast(IO[bytes], Stream(data))
-
-
-def _descriptor(file: ElfFile, name: str) -> DebugSectionDescriptor | None:
-    if file.section(name) is None:
-        return None
-    data = file.contents(name)
-    return DebugSectionDescriptor(stream_of(data), name, None, len(data), 0)
+@lru_cache
+def _expression_parser(address_size: int, offset_size: int) -> DWARFExprParser:
+    """To make one takes far longer than to use it."""
+    return DWARFExprParser(DWARFStructs(True, 8 * offset_size, address_size, 5))

@@ -63,7 +63,7 @@ def entry_address(function: Entry) -> int | None:
     """Where a function, or an inlined copy of one, is entered."""
     start: int | None = function.get("low_pc")
     entry_pc: int | None = function.get("entry_pc")
-    if entry_pc is not None and "addr" in function.form("entry_pc"):
+    if entry_pc is not None and function.is_address("entry_pc"):
         return entry_pc
     if start is None:
         # Compilers list the part with the entry first, even if a cold part has lower addresses.

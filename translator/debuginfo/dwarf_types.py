@@ -8,8 +8,8 @@ from itertools import islice
 
 from stapy.debuginfo import qualified
 from stapy.debuginfo.cache import remembered
+from stapy.debuginfo.damage import DamageError
 from stapy.debuginfo.dwarf import Dwarf, Entry, Operation
-from stapy.debuginfo.elf import DamageError
 from stapy.debuginfo.search import Search
 from stapy.debuginfo.skim import Attribute, Tag, Unit
 from stapy.debuginfo.stack_machine import Frame, evaluate
@@ -85,7 +85,7 @@ class DwarfTypes:
 
     def enumerator_in(self, unit: Unit, name: str) -> int | None:
         entries = qualified.find(self._dwarf, unit, (qualified.ENUMERATOR,), name)
-        return _only_value(name, [int(entry.get("const_value")) for entry in entries])
+        return _only_value(name, [_enumerator_value(entry) for entry in entries])
 
     def _read(self, entry: Entry, depth: int) -> Type:
         if depth > _MAX_DEPTH:
@@ -133,7 +133,7 @@ class DwarfTypes:
     def _enumeration(self, entry: Entry, name: str, size: int, depth: int) -> Enumeration:
         def enumerators() -> dict[str, int]:
             with self._dwarf.file.decoding():
-                return {child.name or "": child.get("const_value") for child in entry.children()}
+                return {child.name or "": _enumerator_value(child) for child in _enumerators(entry)}
 
         if isinstance(underlying := concrete(self.of(entry, depth)), Integer):
             signed = underlying.signed
@@ -189,8 +189,10 @@ class DwarfTypes:
     def _find(self, steps: list[Operation], holder: Value) -> Value:
         """A virtual base class is wherever its object's table says."""
         file = self._dwarf.file
-        machine = next(each for each in ARCHITECTURES if each.elf_machine == file.machine)
+        machine = next((each for each in ARCHITECTURES if each.elf_machine == file.machine), None)
         with file.decoding():
+            if machine is None:
+                raise DamageError("it is not for the processor of its program")
             return evaluate(steps, Frame(machine), given=[holder]).value
 
     def _definition(
@@ -262,7 +264,18 @@ def _only_value(name: str, values: list[int]) -> int | None:
     return values[0] if values else None
 
 
+def _enumerators(enumeration: Entry) -> list[Entry]:
+    """In Rust, an enumeration has its methods among its children."""
+    return [child for child in enumeration.children() if child.tag == "enumerator"]
+
+
+def _enumerator_value(entry: Entry) -> int:
+    """One that is wider than 64 bits is written as bytes."""
+    value = entry.get("const_value", 0)
+    return value if isinstance(value, int) else int.from_bytes(value, "little", signed=True)
+
+
 def _constant(entry: Entry, attribute: str) -> int | None:
     """None also where the value is known only at run time, as for a variable-length array."""
     value = entry.get(attribute)
-    return value if isinstance(value, int) and "ref" not in entry.form(attribute) else None
+    return value if isinstance(value, int) and not entry.is_reference(attribute) else None

@@ -7,8 +7,9 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from stapy.debuginfo import conventions
+from stapy.debuginfo.address_lists import Moment
 from stapy.debuginfo.doubtful import is_doubtful
-from stapy.debuginfo.dwarf import Entry, Moment, Operation
+from stapy.debuginfo.dwarf import Entry, Operation
 from stapy.debuginfo.dwarf_functions import entry_address
 from stapy.debuginfo.expressions import address_from, constant_place, locate
 from stapy.debuginfo.functions import Copy

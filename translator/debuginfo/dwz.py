@@ -11,7 +11,8 @@ import struct
 from contextlib import suppress
 from typing import NamedTuple
 
-from stapy.debuginfo.elf import DamageError, ElfFile
+from stapy.debuginfo.damage import DamageError, UnsupportedError, reading
+from stapy.debuginfo.elf import ElfFile
 from stapy.debuginfo.skim import Encoding, encoding_for, uleb128, unit_length
 from stapy.paths import cache_directory
 
@@ -78,6 +79,7 @@ class _Rewriter:
         self._is_shared = is_shared
         self._tables: dict[tuple[int, int], tuple[int, dict[int, list[_Step]]]] = {}
 
+    @reading("its debug information")
     def entries(self) -> bytes:
         at = 0
         while at < len(self._source):
@@ -89,8 +91,10 @@ class _Rewriter:
         start, end, offset_size = unit_length(data, offset)
         (version,) = struct.unpack_from("<H", data, start)
         table_at, size_at = (start + 4, start + 3) if version >= 5 else (start + 2, start + 6)
-        if offset_size != 4 or not 3 <= version <= 5:
-            raise DamageError("it has a unit of a kind that dwz does not share")
+        if not 2 <= version <= 5:
+            raise DamageError(f"it claims to have DWARF version {version}")
+        if offset_size != 4:
+            raise UnsupportedError("64-bit DWARF beside a dwz file")
         encoding = encoding_for(version, data[size_at], offset_size)
         key = (struct.unpack_from("<I", data, table_at)[0], data[size_at])
         if key not in self._tables:
@@ -128,6 +132,8 @@ class _Rewriter:
                 plain = _PLAIN_FORMS.get(form)
                 new += old[at:form_at] + bytes([plain]) if plain else old[at:end]
                 at, shift = end, self._shift(attribute, form)
+                if shift and encoding.sizes.get(plain or form) != 4:
+                    raise UnsupportedError("references from DWARF 2 into a dwz file")
                 if shift or form not in encoding.sizes:
                     plans[code].append(_Step(fixed, form, shift))
                     fixed = 0

@@ -8,13 +8,14 @@ import stat
 import struct
 import zlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from functools import cached_property
 from operator import itemgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stapy.debuginfo.compression import METHODS_BY_SUFFIX, Method, decompress
+from stapy.debuginfo.damage import DamageError, damage_in, reading
 from stapy.diagnostics import StapyError
 
 ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
@@ -74,29 +75,6 @@ Relocation = tuple[int, int, int, int]
 """An address, the kind of relocation, the index of its symbol, and its addend."""
 
 
-class DamageError(Exception):
-    """A file contradicts itself. `ElfFile.decoding` adds which file."""
-
-
-@contextmanager
-def damage_in(path: Path) -> Iterator[None]:
-    """Turns whatever goes wrong while a file is being decoded into one message.
-
-    Damaged input makes pyelftools raise nearly every built-in exception, hence the wide net.
-    """
-    try:
-        yield
-    except StapyError:
-        raise
-    except Exception as error:
-        detail = str(error) if isinstance(error, DamageError) else "it cannot be decoded"
-        raise StapyError(
-            "bad-debuginfo",
-            f"{path} is truncated or corrupt: {detail}",
-            hint="copy, install or build the file again",
-        ) from error
-
-
 class ElfFile:
     def __init__(self, path: Path, embedded: bytes | None = None) -> None:
         """The file at `path` or, given `embedded`, one that was found inside it."""
@@ -154,7 +132,11 @@ class ElfFile:
     def linked_contents(self, name: str) -> memoryview:
         """Those of the section that `name` links to, such as the names of a symbol table."""
         section = self.section(name)
-        return self.contents(self.sections[section.link].name) if section else memoryview(b"")
+        if section is None:
+            return memoryview(b"")
+        if section.link >= len(self.sections):
+            raise DamageError(f"{name} refers to a section that it does not have")
+        return self.contents(self.sections[section.link].name)
 
     def replace_contents(self, name: str, data: bytes, flags: int = 0) -> None:
         """From now on the section reads as `data`, whether or not the file has it."""
@@ -183,7 +165,7 @@ class ElfFile:
         """Those that are applied as the file is loaded; "plt" has the slots of its stubs."""
         words, kind_bits = ("IIi", 8) if self.word_size == 4 else ("QQq", 32)
         for name, row in ((f".rel.{table}", f"<{words[:2]}"), (f".rela.{table}", f"<{words}")):
-            for address, info, *addend in struct.iter_unpack(row, self.contents(name)):
+            for address, info, *addend in rows_of(row, self.contents(name)):
                 yield address, info & (1 << kind_bits) - 1, info >> kind_bits, sum(addend)
 
     def release_pages(self) -> None:
@@ -230,6 +212,7 @@ class ElfFile:
         """As .gnu_debuglink records it."""
         return zlib.crc32(self._map)
 
+    @reading("its table of sections")
     def _read_header(self) -> None:
         elf_class, byte_order = self._slice(4, 2)
         if byte_order == 2:
@@ -284,6 +267,7 @@ class ElfFile:
                 # The gap keeps the end of one section from being the start of the next.
                 address = align(address + section.size + 1, _MADE_UP_ALIGNMENT)
 
+    @reading("one of its sections")
     def _prepare(self, section: Section) -> bytes:
         data = self._unpack(section) if _is_packed(section) else self.stored_bytes(section)
         if not self.is_relocatable:
@@ -326,7 +310,16 @@ def align(number: int, boundary: int) -> int:
 
 
 def string_at(table: bytes, offset: int) -> str:
-    return table[offset : table.index(0, offset)].decode(errors="surrogateescape")
+    end = table.find(0, offset)
+    if end < 0:
+        raise DamageError("one of its names does not end")
+    return table[offset:end].decode(errors="surrogateescape")
+
+
+def rows_of(layout: str, table: bytes | memoryview) -> Iterator[tuple[Any, ...]]:
+    if len(table) % struct.calcsize(layout):
+        raise DamageError("the last row of one of its tables is cut short")
+    return struct.iter_unpack(layout, table)
 
 
 def encode(name: str) -> bytes:

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from functools import cache
 
 from stapy.debuginfo.call_frames import Function
-from stapy.debuginfo.elf import ElfFile
+from stapy.debuginfo.damage import reading
+from stapy.debuginfo.elf import ElfFile, rows_of
 from stapy.debuginfo.processors.arm import INSTRUCTIONS
 from stapy.debuginfo.skim import uleb128
 from stapy.debuginfo.unwind_rules import NO_RULE, Rule, only_at_calls, stored_at, value_of
@@ -30,9 +31,7 @@ def indexed_functions(file: ElfFile) -> Iterator[Function]:
             word,
             section.address + 8 * number + 4,
         )
-        for number, (start, word) in enumerate(
-            struct.iter_unpack("<II", file.contents(section.name))
-        )
+        for number, (start, word) in enumerate(rows_of("<II", file.contents(section.name)))
     ]
     ends = [start for start, _, _ in entries[1:]] + [1 << 32]
     for (start, word, place), end in zip(entries, ends, strict=True):
@@ -55,6 +54,7 @@ def _relative(word: int, place: int) -> int:
     return place + (word & 0x3FFF_FFFF) - (word & 0x4000_0000)
 
 
+@reading("its unwind table")
 def _opcodes(file: ElfFile, word: int, place: int) -> bytes:
     def words_at(address: int, count: int) -> bytes:
         """The opcodes in a word start at its top."""

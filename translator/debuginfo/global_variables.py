@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from stapy.debuginfo import qualified
 from stapy.debuginfo.cache import remembered
+from stapy.debuginfo.damage import reading
 from stapy.debuginfo.dwarf import Entry
 from stapy.debuginfo.dwarf_variables import static_place
 from stapy.debuginfo.elf import ET_DYN, ElfFile
@@ -160,9 +161,12 @@ def _source_files(variable: Entry) -> list[str]:
     return [posixpath.normpath(posixpath.join(directory, name)), declared_in]
 
 
-def _got_slots(file: ElfFile) -> Iterator[tuple[int, int]]:
+@reading("one of its relocations")
+def _got_slots(file: ElfFile) -> list[tuple[int, int]]:
     """The variables that a library defines but reaches through a pointer, each with its pointer."""
     values = SymbolTable(file, ".dynsym").values()
-    for slot, kind, symbol, _ in file.relocations():
-        if kind == _GOT_RELOCATIONS[file.machine] and (address := values[symbol]):
-            yield address, slot
+    return [
+        (address, slot)
+        for slot, kind, symbol, _ in file.relocations()
+        if kind == _GOT_RELOCATIONS[file.machine] and (address := values[symbol])
+    ]

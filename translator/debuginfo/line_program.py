@@ -6,6 +6,7 @@ import struct
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from stapy.debuginfo.damage import DamageError, reading
 from stapy.debuginfo.skim import sleb128, uleb128, unit_length
 
 _EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _SET_COLUMN, _NEGATE_STMT = range(7)
@@ -44,6 +45,7 @@ def run_line_program(
         yield rows
 
 
+@reading("the header of a line table")
 def _read_program(section: memoryview, offset: int) -> _Program:
     start, end, offset_size = unit_length(section, offset)
     (version,) = struct.unpack_from("<H", section, start)
@@ -51,11 +53,14 @@ def _read_program(section: memoryview, offset: int) -> _Program:
     code_at = header_at + int.from_bytes(section[header_at - offset_size : header_at], "little")
     layout = struct.Struct("<BxBbBB" if version >= 4 else "<BBbBB")
     size, is_statement, line_base, line_range, opcode_base = layout.unpack_from(section, header_at)
+    if not line_range:
+        raise DamageError("a line table has a range of no lines")
     counts = bytes(section[header_at + layout.size :][: opcode_base - 1])
     code = bytes(section[code_at:end])
     return _Program(size, is_statement, line_base, line_range, opcode_base, counts, code)
 
 
+@reading("a line table")
 def _run_sequence(program: _Program, at: int, paths: Mapping[int, str]) -> tuple[list[Row], int]:
     """The rows of one stretch of code, and where the next one's byte code starts."""
     step, is_statement, line_base, line_range, opcode_base, operand_counts, code = program

@@ -9,8 +9,9 @@ from functools import cached_property
 from itertools import chain
 from operator import itemgetter
 
+from stapy.debuginfo.damage import DamageError, reading
 from stapy.debuginfo.dwarf import Dwarf
-from stapy.debuginfo.elf import DamageError, string_at
+from stapy.debuginfo.elf import string_at
 from stapy.debuginfo.functions import source_path
 from stapy.debuginfo.line_program import Row, run_line_program
 from stapy.debuginfo.skim import Attribute, Unit, encoding_for, uleb128, unit_length
@@ -48,6 +49,7 @@ class LineTable:
         return self.rows[first : bisect_left(self.rows, addresses.stop, key=itemgetter(0))]
 
     @cached_property
+    @reading("the header of a line table")
     def _files(self) -> dict[int, tuple[str, str, str]]:
         """The parts of each file's path.
 

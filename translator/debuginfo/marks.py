@@ -6,7 +6,8 @@ import re
 import struct
 from typing import NamedTuple
 
-from stapy.debuginfo.elf import DamageError, ElfFile
+from stapy.debuginfo.damage import DamageError
+from stapy.debuginfo.elf import ElfFile
 
 _NT_STAPSDT = 3
 _SIZE = r"-?\d+f?@"

@@ -5,14 +5,15 @@ from __future__ import annotations
 import struct
 
 from stapy.debuginfo.compression import decompress
-from stapy.debuginfo.elf import ElfFile
+from stapy.debuginfo.damage import reading
+from stapy.debuginfo.elf import ElfFile, rows_of
 
 _LARGEST_UNPACKED = 256 << 20
 
 
 def embedded_symbols(program: ElfFile) -> ElfFile:
     """A file with one .symtab for both: the embedded table leaves out what .dynsym has."""
-    with program.decoding():
+    with program.decoding(), reading("its MiniDebugInfo"):
         packed = program.contents(".gnu_debugdata")
         inner = ElfFile(program.path, decompress("xz", packed, _LARGEST_UNPACKED, program.path))
         table = inner.section(".symtab")
@@ -20,7 +21,7 @@ def embedded_symbols(program: ElfFile) -> ElfFile:
             return program
         names = bytes(inner.linked_contents(".symtab"))
         row = struct.Struct("<I12s" if program.word_size == 4 else "<I20s")
-        exported = row.iter_unpack(program.contents(".dynsym"))
+        exported = rows_of(row.format, program.contents(".dynsym"))
         rows = b"".join(row.pack(name + len(names), rest) for name, rest in exported)
         inner.replace_contents(".symtab", bytes(inner.contents(".symtab")) + rows)
         inner.replace_contents(

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from itertools import chain
 
+from stapy.debuginfo.damage import reading
 from stapy.debuginfo.elf import ElfFile
 from stapy.debuginfo.processors import instructions_of
 from stapy.debuginfo.symbols import SymbolTable
@@ -17,7 +18,8 @@ def stubs_in(file: ElfFile, machine: Architecture) -> dict[int, str]:
     """The name of each stub's function, by the stub's address."""
     symbols = SymbolTable(file, ".dynsym").names()
     relocations = chain(file.relocations(), file.relocations("plt"))
-    names = {slot: symbols[index] for slot, _, index, _ in relocations if index}
+    with reading("one of its relocations"):
+        names = {slot: symbols[index] for slot, _, index, _ in relocations if index}
     sections = filter(None, map(file.section, (".plt", ".plt.sec", ".plt.got")))
     decode = instructions_of(machine).stubs
     return {

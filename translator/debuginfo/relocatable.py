@@ -9,7 +9,8 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 
-from stapy.debuginfo.elf import DamageError, ElfFile, Section
+from stapy.debuginfo.damage import DamageError, UnsupportedError
+from stapy.debuginfo.elf import ElfFile, Section
 
 _SHT_RELA, _SHT_REL = 4, 9
 _SHN_ABS = 0xFFF1
@@ -60,7 +61,7 @@ def relocated(file: ElfFile, section: Section, contents: bytes | memoryview) -> 
         if kind not in kinds:
             if kind in harmless or section.is_loaded:
                 continue
-            raise DamageError(f"{section.name} has a relocation of the unknown kind {kind}")
+            raise UnsupportedError(f"a relocation of kind {kind} in {section.name}")
         size, is_relative = kinds[kind]
         if at + size > len(data):
             raise DamageError(f"a relocation lies outside {section.name}")

@@ -25,7 +25,7 @@ from stapy.debuginfo.program import Program
 from stapy.debuginfo.type_names import parse_type_name
 from stapy.debuginfo.types import Integer, Pointer, Record, Type, Unreadable, Void, concrete
 from stapy.debuginfo.values import Address, KernelAnchor, LoadBias, Value
-from stapy.diagnostics import StapyError
+from stapy.diagnostics import DamagedFileError, StapyError
 
 if TYPE_CHECKING:
     from stapy.debuginfo.dwarf_variables import FunctionVariables
@@ -78,6 +78,8 @@ class ProgramScope:
         for candidate in others:
             try:
                 return self._cast(pointer, type_name, candidate)
+            except DamagedFileError:
+                raise
             except StapyError:
                 continue
         return self._cast(pointer, type_name, last)

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from stapy.debuginfo.cache import remembered
+from stapy.debuginfo.damage import reading
 from stapy.debuginfo.elf import align, encode, occurrences
 from stapy.debuginfo.skim import Attribute, Tag, Unit, Units, unit_length
 from stapy.diagnostics import Reporter
@@ -132,6 +133,7 @@ class Search:
         return index
 
     @cached_property
+    @reading("its table of address ranges")
     def _address_ranges(self) -> list[tuple[int, int, int]]:
         """(start, end, unit) from .debug_aranges, in order."""
         data, at = self._file.contents(".debug_aranges"), 0

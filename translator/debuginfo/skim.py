@@ -1,8 +1,8 @@
 """Finds its way through .debug_info without decoding it.
 
-pyelftools takes some 50 microseconds to decode an entry, and a kernel has twenty million. This
-module steps over entries, reading only tags, names and references, and so tells `dwarf.py` which
-few are worth decoding. Entries are known by their offsets in the section.
+A kernel has twenty million entries. This module steps over them, reading only tags, names and
+references, and so tells `dwarf.py` which few are worth decoding. Entries are known by their
+offsets in the section.
 """
 
 from __future__ import annotations
@@ -15,7 +15,8 @@ from enum import IntEnum
 from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
-from stapy.debuginfo.elf import DamageError, ElfFile, string_at
+from stapy.debuginfo.damage import DamageError, UnsupportedError, reading
+from stapy.debuginfo.elf import ElfFile, encode, string_at
 
 
 class Tag(IntEnum):
@@ -48,12 +49,21 @@ class Attribute(IntEnum):
     SPECIFICATION = 0x47
     RANGES = 0x55
     STR_OFFSETS_BASE = 0x72
+    ADDR_BASE = 0x73
+    RNGLISTS_BASE = 0x74
+    LOCLISTS_BASE = 0x8C
+    GNU_ADDR_BASE = 0x2133
 
 
 _BLOCK2, _BLOCK4, _STRING, _BLOCK, _BLOCK1, _STRP = 0x03, 0x04, 0x08, 0x09, 0x0A, 0x0E
 _ADDR, _REF_ADDR, _REF4, _INDIRECT, _EXPRLOC = 0x01, 0x10, 0x13, 0x16, 0x18
 _LINE_STRP, _IMPLICIT_CONST = 0x1F, 0x21
+_SDATA, _DATA16, _FLAG_PRESENT, _LOCLISTX, _RNGLISTX = 0x0D, 0x1E, 0x19, 0x22, 0x23
+_FIRST_VENDOR_FORM, _LLVM_ADDRX_OFFSET = 0x1F00, 0x2001
 _STRX_FORMS = (0x1A, 0x25, 0x26, 0x27, 0x28)
+_TEXT_FORMS = (_STRING, _STRP, _LINE_STRP, *_STRX_FORMS)
+_ADDRX_FORMS = (0x1B, 0x29, 0x2A, 0x2B, 0x2C, 0x1F01)
+ADDRESS_FORMS = (_ADDR, _LLVM_ADDRX_OFFSET, *_ADDRX_FORMS)
 _LIST_FORMS = (0x06, 0x07, 0x17, 0x22)
 _LEB128_FORMS = (0x0D, 0x0F, 0x15, 0x1A, 0x1B, 0x22, 0x23, 0x1F01, 0x1F02)
 _OFFSET_FORMS = (_STRP, _REF_ADDR, 0x17, 0x1D, _LINE_STRP, 0x1F20, 0x1F21)
@@ -78,12 +88,15 @@ _UNITS_KEPT = 64
 def uleb128(data: bytes | memoryview, at: int) -> tuple[int, int]:
     """The number at `at`, and the offset after it."""
     number = 0
-    for shift in range(0, 133, 7):
-        byte = data[at]
-        at += 1
-        number |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            return number, at
+    try:
+        for shift in range(0, 133, 7):
+            byte = data[at]
+            at += 1
+            number |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                return number, at
+    except IndexError:
+        pass
     raise DamageError("a number in its debug information does not end")
 
 
@@ -94,12 +107,12 @@ def sleb128(data: bytes | memoryview, at: int) -> tuple[int, int]:
 
 def unit_length(data: bytes | memoryview, at: int) -> tuple[int, int, int]:
     """For the unit or table at `at`: where its contents start and end, and its size of offset."""
-    (length,) = struct.unpack_from("<I", data, at)
     start, offset_size = at + 4, 4
+    length = int.from_bytes(data[at:start], "little")
     if length == 0xFFFFFFFF:
-        (length,) = struct.unpack_from("<Q", data, start)
+        length = int.from_bytes(data[start : at + 12], "little")
         start, offset_size = at + 12, 8
-    if start + length > len(data):
+    if at < 0 or start + length > len(data):
         raise DamageError("part of its debug information is longer than the section that holds it")
     return start, start + length, offset_size
 
@@ -120,15 +133,20 @@ class Encoding:
         if form in _LEB128_FORMS:
             return uleb128(data, at)[1]
         if form == _STRING:
-            return data.index(0, at) + 1
+            return data.find(0, at) + 1 or len(data) + 1
         if form in (_BLOCK, _EXPRLOC):
             return sum(uleb128(data, at))
         if form in _BLOCK_LENGTH_SIZES:
             start = at + _BLOCK_LENGTH_SIZES[form]
             return start + int.from_bytes(data[at:start], "little")
+        if form == _LLVM_ADDRX_OFFSET:
+            return uleb128(data, at)[1] + 4
         if form == _INDIRECT:
             form, at = uleb128(data, at)
-            return self.skip(form, data, at)
+            if form != _INDIRECT:
+                return self.skip(form, data, at)
+        if form >= _FIRST_VENDOR_FORM:
+            raise UnsupportedError(f"the DWARF form {form:#x}")
         raise DamageError(f"its debug information has the unknown form {form:#x}")
 
     def number(self, form: int, data: bytes, at: int) -> int:
@@ -151,8 +169,8 @@ class Abbreviation(NamedTuple):
     """Where among them the offset of the next sibling is, on the same condition."""
     is_declaration: bool
     forms: dict[int, int]
-    text: bytes
-    """As .debug_abbrev has it, without the code and the final zeros."""
+    constants: dict[int, int]
+    """The values of those attributes that are the same for every entry."""
 
 
 @lru_cache(maxsize=1 << 15)
@@ -160,13 +178,14 @@ def _abbreviation(text: bytes, encoding: Encoding) -> Abbreviation:
     tag, at = uleb128(text, 0)
     has_children, at = bool(text[at]), at + 1
     forms: dict[int, int] = {}
+    constants = {}
     size: int | None = 0
     sibling_at = None
     while at < len(text):
         attribute, at = uleb128(text, at)
         form, at = uleb128(text, at)
         if form == _IMPLICIT_CONST:
-            _, at = uleb128(text, at)
+            constants[attribute], at = sleb128(text, at)
         if attribute in forms:
             raise DamageError("an entry of its debug information has an attribute twice")
         forms[attribute] = form
@@ -174,7 +193,7 @@ def _abbreviation(text: bytes, encoding: Encoding) -> Abbreviation:
             sibling_at = size
         size = size + encoding.sizes[form] if size is not None and form in encoding.sizes else None
     is_declaration = Attribute.DECLARATION in forms
-    return Abbreviation(tag, has_children, size, sibling_at, is_declaration, forms, text)
+    return Abbreviation(tag, has_children, size, sibling_at, is_declaration, forms, constants)
 
 
 class Found(NamedTuple):
@@ -186,6 +205,7 @@ class Found(NamedTuple):
 class Unit:
     """One compilation unit."""
 
+    @reading("the header of a unit of its debug information")
     def __init__(self, units: Units, offset: int) -> None:
         self._units = units
         self.offset = offset
@@ -193,6 +213,8 @@ class Unit:
         self._data = bytes(units.info[offset : self.end])
         word = "I" if self.offset_size == 4 else "Q"
         self.version: int = struct.unpack_from("<H", units.info, start)[0]
+        if self.version == 6:
+            raise UnsupportedError("DWARF of version 6")
         if not 2 <= self.version <= 5:
             raise DamageError(f"it claims to have DWARF version {self.version}")
         header = struct.Struct(f"<2xBB{word}" if self.version == 5 else f"<2x{word}B")
@@ -202,6 +224,8 @@ class Unit:
             start += {2: 8 + self.offset_size, 4: 8}.get(kind, 0)
         else:
             self.abbreviations_at, self.address_size = header.unpack_from(units.info, start)
+        if self.address_size not in (4, 8):
+            raise DamageError(f"it claims to have addresses of {self.address_size} bytes")
         self.root = start + header.size
         self._encoding = encoding_for(self.version, self.address_size, self.offset_size)
 
@@ -209,7 +233,7 @@ class Unit:
     def abbreviations(self) -> dict[int, Abbreviation]:
         table, at = {}, self.abbreviations_at
         match_at, section = re.compile(_DECLARATION).match, self._units.abbreviations
-        while declaration := match_at(section, at):
+        while at < len(section) and (declaration := match_at(section, at)):
             code, text = declaration.groups()
             number = code[0] if len(code) == 1 else uleb128(code, 0)[0]
             table[number] = _abbreviation(text, self._encoding)
@@ -221,6 +245,7 @@ class Unit:
         shapes = self.abbreviations.values()
         return any(shape.forms.get(Attribute.LOCATION) in _LIST_FORMS for shape in shapes)
 
+    @reading("an entry of its debug information")
     def find(
         self, wanted: Container[int] | None, enter: Container[int] = (), under: int | None = None
     ) -> list[Found]:
@@ -268,10 +293,46 @@ class Unit:
             at = self._skip(shape, at) if size is None else at + size
         return found
 
-    def check_bounds(self, entry: int) -> None:
+    def attributes(self, entry: int) -> tuple[Abbreviation, dict[int, tuple[int, int]]]:
+        """An entry's shape, and the form and the place of each of its attributes."""
         shape, at = self._shape_at(entry)
-        if self._skip(shape, at) > len(self._data):
+        places = {}
+        for attribute, form in shape.forms.items():
+            if form == _INDIRECT:
+                form, at = uleb128(self._data, at)
+            places[attribute] = form, at
+            at = self._encoding.skip(form, self._data, at)
+        if at > len(self._data):
             raise DamageError("an entry of its debug information overruns its unit")
+        return shape, places
+
+    def value(self, form: int, at: int) -> int | bytes:
+        """That of an attribute. An index is replaced by the address or offset it stands for."""
+        data, encoding = self._data, self._encoding
+        if form in (_BLOCK, _EXPRLOC):
+            size, at = uleb128(data, at)
+            return data[at : at + size]
+        if form in _BLOCK_LENGTH_SIZES or form == _DATA16:
+            return data[at + _BLOCK_LENGTH_SIZES.get(form, 0) : encoding.skip(form, data, at)]
+        if form in _TEXT_FORMS:
+            return encode(self.decode_text(form, data, at, encoding))
+        if form == _SDATA:
+            return sleb128(data, at)[0]
+        if form == _LLVM_ADDRX_OFFSET:
+            index, at = uleb128(data, at)
+            return self.address(index) + int.from_bytes(data[at : at + 4], "little")
+        number = 1 if form == _FLAG_PRESENT else encoding.number(form, data, at)
+        if form == _LOCLISTX:
+            return self._list_offset(".debug_loclists", Attribute.LOCLISTS_BASE, number)
+        if form == _RNGLISTX:
+            return self._list_offset(".debug_rnglists", Attribute.RNGLISTS_BASE, number)
+        return self.address(number) if form in _ADDRX_FORMS else number
+
+    def address(self, index: int) -> int:
+        return self._item(".debug_addr", self._address_base, index, self.address_size)
+
+    def section(self, name: str) -> memoryview:
+        return self._units.file.contents(name)
 
     def number(self, entry: int, attribute: Attribute) -> int | None:
         place = self._locate(entry, attribute)
@@ -288,9 +349,7 @@ class Unit:
         if form == _LINE_STRP:
             return string_at(self._units.line_strings, offset)
         if form in _STRX_FORMS:
-            table = self._units.file.contents(".debug_str_offsets")
-            at = self._string_offsets_base + offset * self.offset_size
-            offset = int.from_bytes(table[at : at + self.offset_size], "little")
+            offset = self._item(".debug_str_offsets", self._string_offsets_base, offset)
         elif form != _STRP:
             raise DamageError("a name in its debug information is not a string")
         return string_at(self._units.strings, offset)
@@ -308,9 +367,29 @@ class Unit:
     def _string_offsets_base(self) -> int:
         return self.number(self.root, Attribute.STR_OFFSETS_BASE) or 0
 
+    @cached_property
+    def _address_base(self) -> int:
+        base = self.number(self.root, Attribute.ADDR_BASE)
+        return base or self.number(self.root, Attribute.GNU_ADDR_BASE) or 0
+
+    def _list_offset(self, section: str, base_attribute: Attribute, index: int) -> int:
+        base = self.number(self.root, base_attribute) or 0
+        return base + self._item(section, base, index)
+
+    def _item(self, section: str, base: int, index: int, size: int = 0) -> int:
+        """One number from a table of offsets, or of numbers of another `size`."""
+        size = size or self.offset_size
+        item = self.section(section)[base + index * size : base + (index + 1) * size]
+        if len(item) != size:
+            raise DamageError(f"its debug information refers beyond the end of {section}")
+        return int.from_bytes(item, "little")
+
     def _shape_at(self, entry: int) -> tuple[Abbreviation, int]:
-        code, at = uleb128(self._data, entry - self.offset)
-        return self.abbreviations[code], at
+        if self.root <= entry < self.end:
+            code, at = uleb128(self._data, entry - self.offset)
+            if shape := self.abbreviations.get(code):
+                return shape, at
+        raise DamageError("its debug information refers to an entry that it does not have")
 
     def _skip(self, shape: Abbreviation, at: int) -> int:
         for form in shape.forms.values():
@@ -358,6 +437,8 @@ class Units:
         return offsets
 
     def offset_of_unit_with(self, entry: int) -> int:
+        if not self.offsets:
+            raise DamageError("its debug information is empty")
         return self.offsets[bisect_right(self.offsets, entry) - 1]
 
     def holding(self, entry: int, likely: Unit | None = None) -> Unit:

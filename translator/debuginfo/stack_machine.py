@@ -48,6 +48,13 @@ _COMPARISONS: dict[str, Any] = {
     "ge": ">=",
 }
 _SHIFTS: dict[str, Any] = {"shl": "<<", "shr": ">>>", "shra": ">>"}
+# How many words an operation needs on the stack.
+_OPERANDS = {
+    **dict.fromkeys(("drop", "dup", "deref", "deref_size", "deref_type", "convert"), 1),
+    **dict.fromkeys(("plus_uconst", "neg", "not", "abs"), 1),
+    **dict.fromkeys(("swap", "over", "div", "mod", *_WRAPPING, *_COMPARISONS, *_SHIFTS), 2),
+    "rot": 3,
+}
 _REFUSALS = {
     "form_tls_address": "it is thread-local",
     "push_tls_address": "it is thread-local",
@@ -133,16 +140,18 @@ class _Machine:
             else:
                 self._step(name, arguments, stack)
                 _require(not stack or not is_larger_than(stack[-1].value, _LARGEST_RECIPE))
-        return stack[-1]
+        return _top(stack)
 
     def _branch(self, target: int, following: int, stack: list[Word]) -> Word:
-        condition = stack.pop().extended(False)
+        condition = _top(stack).extended(False)
+        stack.pop()
         taken, other = self.run(target, stack.copy()), self.run(following, stack)
         choice = Choice(condition, taken.value, other.value)
         _require(taken.width == other.width and not is_larger_than(choice, _LARGEST_RECIPE))
         return taken._replace(value=choice)
 
     def _step(self, name: str, arguments: list[Any], stack: list[Word]) -> None:
+        _require(len(stack) >= (arguments[0] + 1 if name == "pick" else _OPERANDS.get(name, 0)))
         match name:
             case "nop":
                 pass
@@ -225,6 +234,11 @@ class _Machine:
 def _require(condition: bool) -> None:
     if not condition:
         raise UnavailableError(TOO_COMPLEX)
+
+
+def _top(stack: list[Word]) -> Word:
+    _require(bool(stack))
+    return stack[-1]
 
 
 def _unary(name: str, arguments: list[Any], word: Word) -> Value:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import struct
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from functools import cached_property
 from operator import itemgetter
 from typing import NamedTuple
 
-from stapy.debuginfo.elf import ElfFile, encode, occurrences, string_at
+from stapy.debuginfo.elf import ElfFile, encode, occurrences, rows_of, string_at
 
 _STT_NOTYPE, _STT_OBJECT, _STT_FUNC, _STT_GNU_IFUNC = 0, 1, 2, 10
 _STB_LOCAL = 0
@@ -75,7 +74,7 @@ class SymbolTable:
         """Those with one of `names`, and their clones and fragments."""
         table, wanted = self._names.replace(b".", b"\0"), set(map(encode, names))
         rows = self._function_rows
-        return [self._function(r) for r in rows if table[r[0] : table.index(0, r[0])] in wanted]
+        return [self._function(r) for r in rows if table[r[0] : table.find(0, r[0])] in wanted]
 
     def functions_at(self, address: int) -> list[FunctionSymbol]:
         rows, value = self._function_rows, itemgetter(3)
@@ -189,8 +188,8 @@ class SymbolTable:
 
     def _rows(self) -> Iterator[_Row]:
         if self._word_size == 8:
-            return struct.iter_unpack("<IBxHQQ", self._table)
-        rows = struct.iter_unpack("<IIIBxH", self._table)
+            return rows_of("<IBxHQQ", self._table)
+        rows = rows_of("<IIIBxH", self._table)
         return ((name, info, section, value, size) for name, value, size, info, section in rows)
 
     def _function(self, row: _Row) -> FunctionSymbol:

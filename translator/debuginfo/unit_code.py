@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from stapy.debuginfo.dwarf import Entry, Moment
+from stapy.debuginfo.address_lists import Moment
+from stapy.debuginfo.dwarf import Entry
 from stapy.debuginfo.dwarf_functions import entry_address
 from stapy.debuginfo.functions import Copy, FunctionPattern
 from stapy.debuginfo.lines import LineTable

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, TypeGuard
 from stapy.debuginfo import values
 from stapy.debuginfo.places import NotHereError
 from stapy.debuginfo.values import Rendering
-from stapy.diagnostics import Diagnostic, Span, StapyError
+from stapy.diagnostics import DamagedFileError, Diagnostic, Span, StapyError
 from stapy.elaborate.symbols import Access
 from stapy.probes.family import Datum, HasTexts, Scope, Surroundings
 from stapy.probes.text_scope import TextScope
@@ -135,9 +135,9 @@ def ask(
                     return datum.rendering(question.depth)
             datum = follow(question, scope, surroundings, root)
             return Access(datum.value(), datum.is_in_user_space)
+    except DamagedFileError:
+        raise  # Or @defined would hide the damage.
     except StapyError as error:
-        if error.diagnostic.code == "bad-debuginfo":
-            raise  # Or @defined would hide the damage.
         return Refusal(error)
 
 
@@ -230,7 +230,7 @@ def _listing(scope: Scope, name: str, depth: int) -> Listing:
 def _rendering(scope: Scope, name: str, depth: int) -> Rendering:
     try:
         return scope.variable(name).rendering(depth)
-    except StapyError as error:
-        if error.diagnostic.code == "bad-debuginfo":
-            raise
+    except DamagedFileError:
+        raise
+    except StapyError:
         return Rendering("?")

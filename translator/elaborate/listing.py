@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-from stapy.diagnostics import Diagnostic, Reporter, StapyError
+from stapy.diagnostics import DamagedFileError, Diagnostic, Reporter, StapyError
 from stapy.elaborate.library import Library
 from stapy.elaborate.offers import with_all_offers
 from stapy.elaborate.points import Expansion, PointExpander
@@ -121,7 +121,7 @@ def _if_available() -> Iterator[None]:
     try:
         yield
     except StapyError as error:
-        if error.diagnostic.code in ("bad-debuginfo", "bad-header"):
+        if isinstance(error, DamagedFileError) or error.diagnostic.code == "bad-header":
             raise
 
 

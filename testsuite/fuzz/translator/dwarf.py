@@ -5,13 +5,12 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from debuginfo_support import evaluate
-from elftools.dwarf.structs import DWARFStructs
 
 from fuzz.translator import stack_model
 from fuzz.translator.promises import MACHINES, check_recipe, refusal_allowed
+from stapy.debuginfo.damage import damage_in
 from stapy.debuginfo.data import Data, Memory
-from stapy.debuginfo.dwarf import Entry
-from stapy.debuginfo.elf import damage_in
+from stapy.debuginfo.dwarf import parse_expression
 from stapy.debuginfo.expressions import locate
 from stapy.debuginfo.places import Computed, InRegister
 from stapy.debuginfo.stack_machine import Frame
@@ -47,7 +46,7 @@ def check(data):
     machine = MACHINES[sum(data[:1]) % len(MACHINES)]
     with refusal_allowed():
         with damage_in(_FILE):
-            operations = _entry_for(machine).operations(data[1:])
+            operations = parse_expression(data[1:], machine.word_size, 4, lambda n: 8 * n % 2**32)
             place = locate(operations, _frame_for(machine))
         if isinstance(place, Computed) and operations[-1].name == "stack_value":
             _compare_with_model(operations[:-1], place.value, machine)
@@ -73,14 +72,6 @@ def _check_uses(variable, machine):
     for index in (Constant(0), Constant(3), Operand(0)):
         with refusal_allowed():
             check_recipe(variable.element(index).value(), machine)
-
-
-def _entry_for(machine):
-    addresses = SimpleNamespace(get_addr=lambda unit, index: 8 * index % 2**32)
-    entry = Entry(SimpleNamespace(info=addresses), None, 0)
-    structs = DWARFStructs(True, 32, machine.word_size, 5)
-    entry._decoded = SimpleNamespace(cu=SimpleNamespace(structs=structs))
-    return entry
 
 
 def _frame_for(machine):

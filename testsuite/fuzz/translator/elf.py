@@ -1,31 +1,37 @@
-"""A whole program: its marks, and the tables of frames, symbols and lines that handlers search."""
+"""A whole program: its marks, functions and variables, and the tables that handlers search."""
 
 import subprocess
 import tempfile
 from array import array
 from pathlib import Path
 
-from fuzz.translator.promises import MACHINES, refusal_allowed
+from fuzz.translator.promises import MACHINES, check_recipe, refusal_allowed
 from harness.running import Recorder
 from stapy.debuginfo.elf import ElfFile
+from stapy.debuginfo.functions import FunctionPattern
 from stapy.debuginfo.images import image_of
 from stapy.debuginfo.marks import marks_in
 from stapy.debuginfo.program import Program
+from stapy.debuginfo.scope import FunctionScope, ReturnScope
 
 _PROGRAM = b"""
 #include <sys/sdt.h>
+struct s { struct s *next; enum { x, y } kind : 2; };
 int outer(char *);
-int inner(int n) { char room[n]; STAP_PROBE1(a, b, n); return outer(room) + 1; }
+static int kind(struct s *s) { return s->next ? s->kind : outer(0); }
+int inner(int n, struct s *s) { char room[n]; STAP_PROBE1(a, b, n); return outer(room) + kind(s); }
 """
-_SMALL = "-O1 -g1 -shared -nostdlib -Wl,--build-id=none,-z,noseparate-code,-z,norelro"
+_MOST_SITES = 6
+_SMALL = "-O1 -shared -nostdlib -Wl,--build-id=none,-z,noseparate-code,-z,norelro"
 
 
 def seeds():
     with tempfile.TemporaryDirectory() as directory:
         built = Path(directory, "library")
-        command = ["gcc", *_SMALL.split(), "-xc", "-", "-o", built]
-        subprocess.run(command, input=_PROGRAM, check=True, cwd="/")
-        return [built.read_bytes()]
+        for compiler in ("gcc -gdwarf-5", "gcc -gdwarf-4", "clang-19 -gdwarf-5"):
+            command = [*compiler.split(), *_SMALL.split(), "-xc", "-", "-o", built]
+            subprocess.run(command, input=_PROGRAM, check=True, cwd="/")
+            yield built.read_bytes()
 
 
 def check(data):
@@ -37,3 +43,16 @@ def check(data):
         for name in ("row_starts", "symbol_starts", "line_starts"):
             starts = list(array("I", image.tables[name]))
             assert starts == sorted(starts), name
+        for copy in program.functions(FunctionPattern("*"))[:_MOST_SITES]:
+            for site in [copy, *program.statements(copy)][:_MOST_SITES]:
+                _check_variables(FunctionScope(program, None, site, site.body_address))
+            _check_variables(ReturnScope(program, None, copy, copy.address))
+
+
+def _check_variables(scope):
+    for kind in ("parms", "locals", "return"):
+        with refusal_allowed():
+            for name in scope.names(kind):
+                with refusal_allowed():
+                    for field in scope.variable(name).rendering(2).fields:
+                        check_recipe(field.value, MACHINES[0])

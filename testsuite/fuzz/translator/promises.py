@@ -28,7 +28,7 @@ def refusal_allowed():
         yield
     except StapyError as error:
         shown = render(error.diagnostic, "error")
-        assert error.diagnostic.hint, shown
+        assert error.diagnostic.hint and error.diagnostic.code != "internal", shown
         shown.encode()
 
 
