@@ -8,8 +8,6 @@
 #include "loader/object.h"
 #include "loader/recent.h"
 
-int *probed_files;
-
 int attach(int event, const char *program, const struct sp_attachment *attachment)
 {
 	LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = attachment->site);

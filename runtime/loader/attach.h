@@ -7,9 +7,7 @@
 #define LOADER_ATTACH_H
 
 #include "loader/loader.h"
-
-/* Descriptors of the manifest's files, whose build-ids were checked. */
-extern int *probed_files;
+#include "runner/probed_file.h"
 
 /*
  * `event` is from perf_events.h, and a failure to open it is passed on. Returns a descriptor that is

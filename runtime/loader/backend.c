@@ -4,6 +4,7 @@
 
 #include "loader/attach.h"
 #include "loader/events.h"
+#include "loader/file_probes.h"
 #include "loader/kernel_image.h"
 #include "loader/loader.h"
 #include "loader/rejection.h"
@@ -39,9 +40,7 @@ void backend_check(const struct options *options)
 		check_kernel("this program");
 	check_namespace(options);
 	find_kernel_image();
-	probed_files = grow(NULL, manifest.files.count * sizeof(*probed_files));
-	for (u32 i = 0; i < manifest.files.count; i++)
-		probed_files[i] = open_probed_file(&manifest.files.items[i], options->target);
+	open_probed_files(options->target);
 }
 
 /* Each site takes descriptors. The command of -c is forked by now, and keeps its own limit. */
@@ -62,6 +61,7 @@ static void allow_many_descriptors(void)
 void backend_load(void)
 {
 	allow_many_descriptors();
+	note_probed_files();
 	prepare_user_context();
 }
 
@@ -75,6 +75,7 @@ void backend_start(const struct options *options)
 	wanted_buffer_size = (u64)options->buffer_megabytes << 20;
 	require(sp_create_globals(1) && sp_create_context(&user_context, 0) && sp_arm());
 	sp_begin(&user_context);
+	follow_probed_files(&loader_file_backend);
 }
 
 bool backend_wait(int signals)
@@ -99,6 +100,7 @@ struct sp_tally backend_stop(void)
 	sp_disarm();
 	sp_end(&user_context);
 	flush_output();
+	stop_following_files();
 	event_losses.errors += sp_session.errors;
 	return event_losses;
 }

@@ -4,7 +4,6 @@
  * A definition is idle without our descriptor, but outlives it: a second process removes them all
  * when the runner is gone.
  */
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -21,6 +20,7 @@
 #include "loader/machine.h"
 #include "loader/return_probes.h"
 #include "loader/tally.h"
+#include "runner/descriptors.h"
 #include "runner/report.h"
 
 #define MOST_CALLS 4096
@@ -64,18 +64,6 @@ static void remove_definitions(void)
 			tries += !usleep(REMOVAL_PAUSE_US);
 		else
 			return;
-	}
-}
-
-static void close_all_but(int first, int second)
-{
-	DIR *open_ones = opendir("/proc/self/fd");
-
-	for (struct dirent *entry; open_ones && (entry = readdir(open_ones));) {
-		int descriptor = entry->d_name[0] == '.' ? first : atoi(entry->d_name);
-
-		if (descriptor != first && descriptor != second && descriptor != dirfd(open_ones))
-			close(descriptor);
 	}
 }
 

@@ -4,16 +4,16 @@
 #include "core/buffer.h"
 #include "core/session.h"
 #include "loader/attach.h"
+#include "loader/file_probes.h"
 #include "loader/perf_events.h"
 #include "loader/sites.h"
 #include "runner/manifest.h"
 
-static bool place(const struct sp_uprobe_site *site)
+static bool place(const struct sp_uprobe_site *site, int descriptor, struct file_guard *guard)
 {
-	int event = open_uprobe(probed_files[site->file], site->file_offset, site->semaphore,
-				site->on_return);
+	int event = open_uprobe(descriptor, site->file_offset, site->semaphore, site->on_return);
 
-	return attach(event, site->program, site->attachment) >= 0 ||
+	return guard_probe(guard, attach(event, site->program, site->attachment)) >= 0 ||
 	       sp_refuse(errno, "the kernel refused a probe at address %#x of %s; "
 				"check that the file is on a local file system, and that no "
 				"other tracer probes that place with another semaphore",
@@ -22,12 +22,25 @@ static bool place(const struct sp_uprobe_site *site)
 }
 
 /* The kernel calls the newest consumer first, and they must run in the table's order. */
-static bool arm(void)
+static bool place_in(u32 file, int descriptor, struct file_guard *guard)
 {
 	for (u32 i = sp_uprobe_site_count; i--;)
-		if (!place(&sp_uprobe_sites[i]))
+		if (sp_uprobe_sites[i].file == file && !place(&sp_uprobe_sites[i], descriptor, guard))
 			return false;
 	return true;
+}
+
+static bool has_sites(u32 file)
+{
+	for (u32 i = 0; i < sp_uprobe_site_count; i++)
+		if (sp_uprobe_sites[i].file == file)
+			return true;
+	return false;
+}
+
+static bool arm(void)
+{
+	return keep_probes_in_files(has_sites, place_in);
 }
 
 const struct sp_family sp_bpf_uprobe_family = { .arm = arm, .disarm = leave_attached };

@@ -130,6 +130,11 @@ static inline long sp_get_remote_page(struct mm_struct *mm, unsigned long addres
 #define sp_trace_puts(text, length) __trace_puts(_THIS_IP_, text, length)
 #endif
 
+/* 6.6 hid the member behind this. */
+#if !SP_HAVE_INODE_GET_CTIME
+#define inode_get_ctime(inode) ((inode)->i_ctime)
+#endif
+
 /* 6.16 gave sched_process_exit a last parameter. */
 #if SP_HAVE_EXIT_GROUP_DEAD
 #define SP_EXIT_GROUP_DEAD , __always_unused bool group_dead

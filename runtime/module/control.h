@@ -2,10 +2,7 @@
 #ifndef SP_CONTROL_H
 #define SP_CONTROL_H
 
-#include <linux/fs.h>
-
-/* The probed file of that number, open until the module is unloaded; or NULL. */
-struct inode *sp_probed_inode(u32 number);
+#include <linux/types.h>
 
 /* The runner has been told to stop, so whoever is placing many probes can leave out the rest. */
 bool sp_arming_is_cut_short(void);

@@ -1,5 +1,4 @@
 /* The module's life, and its control file. Loading it arms nothing: see protocol.h. */
-#include <linux/file.h>
 #include <linux/module.h>
 #include <linux/mutex.h>
 #include <linux/pid.h>
@@ -10,6 +9,7 @@
 #include "module/compat.h"
 #include "module/control.h"
 #include "module/event.h"
+#include "module/probed_files.h"
 #include "module/ring.h"
 #include "module/protocol.h"
 
@@ -22,32 +22,27 @@ static bool runner_is_leaving;
 
 void (*sp_before_unloading)(void);
 
-static struct file **probed_files;
-static u32 probed_file_count;
-
-struct inode *sp_probed_inode(u32 number)
-{
-	return number < probed_file_count ? d_real_inode(probed_files[number]->f_path.dentry) : NULL;
-}
-
 bool sp_arming_is_cut_short(void)
 {
 	return READ_ONCE(runner_is_leaving) || fatal_signal_pending(current);
 }
 
-static bool add_file(unsigned int descriptor)
+static bool add_file(const struct sp_request *request)
 {
-	size_t size = (probed_file_count + 1) * sizeof(*probed_files);
-	struct file **files = krealloc(probed_files, size, GFP_KERNEL);
+	static u32 count;
+	bool is_new;
 
-	if (!files)
-		return sp_refuse(ENOMEM, "cannot keep a probed file");
-	probed_files = files;
-	files[probed_file_count] = fget(descriptor);
-	if (!files[probed_file_count])
-		return sp_refuse(EBADF, "cannot keep a probed file");
-	probed_file_count++;
-	return true;
+	return sp_attach_file(count++, request->arguments[0], request->arguments[1], &is_new);
+}
+
+static bool attach_file(struct sp_request *request)
+{
+	u64 file = request->arguments[0];
+	bool is_new = false;
+	bool done = sp_attach_file(upper_32_bits(file), file, request->arguments[1], &is_new);
+
+	request->arguments[0] = is_new;
+	return done;
 }
 
 static bool set(u64 user_name, u64 user_value)
@@ -126,11 +121,15 @@ static bool obey(unsigned int command, struct sp_request *request)
 	if (command == SP_SET && state == CONFIGURING)
 		return set(request->arguments[0], request->arguments[1]);
 	if (command == SP_ADD_FILE && state == CONFIGURING)
-		return add_file(request->arguments[0]);
+		return add_file(request);
 	if (command == SP_START && state == CONFIGURING)
 		return start(request->arguments[0]);
 	if (command == SP_INPUT && state == STARTED && sp_session.take_input)
 		return take_input(request->arguments[0], request->arguments[1]);
+	if (command == SP_ATTACH_FILE && state == STARTED)
+		return attach_file(request);
+	if (command == SP_DETACH_FILE && state == STARTED)
+		return sp_detach_file(upper_32_bits(request->arguments[0]), request->arguments[0]);
 	if (command != SP_STOP || state != STARTED)
 		return sp_refuse(EINVAL, "the module did not expect this command");
 	stop(&request->tally);
@@ -246,9 +245,7 @@ static void __exit stapy_exit(void)
 	sp_destroy_rings();
 	sp_destroy_contexts();
 	sp_destroy_globals();
-	while (probed_file_count)
-		fput(probed_files[--probed_file_count]);
-	kfree(probed_files);
+	sp_destroy_probed_files();
 }
 
 module_init(stapy_init);

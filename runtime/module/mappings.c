@@ -1,48 +1,39 @@
 /* From an address to the object that is mapped there. */
-#include <linux/bsearch.h>
 #include <linux/mm.h>
-#include <linux/sort.h>
 
-#include "module/control.h"
 #include "module/mappings.h"
+#include "module/probed_files.h"
 #include "module/vma_tree.h"
 
 /* mprotect() may have cut a .bss into pieces. */
 #define MOST_BSS_PIECES 8
 
-static int by_inode(const void *left, const void *right)
-{
-	const struct sp_object_file *a = left, *b = right;
-
-	return (a->inode > b->inode) - (a->inode < b->inode);
-}
-
 static int object_of(const struct sp_vma *vma)
 {
-	struct sp_object_file wanted = { .inode = vma->inode }, *found;
+	int object;
 
 	if (!vma->file)
 		return sp_is_vdso(vma) ? SP_VDSO : SP_ANONYMOUS;
-	found = bsearch(&wanted, sp_object_files, sp_object_layout_count, sizeof(wanted), by_inode);
-	return found ? (int)found->object : SP_OTHER_FILE;
+	object = sp_probed_file_number(vma->inode, sp_object_layout_count);
+	return object < 0 ? SP_OTHER_FILE : object;
 }
 
 /* In a small file, segments share a page, so no fewer than all of them tell one bias from another. */
 bool sp_is_loaded_at(u32 object, unsigned long bias)
 {
 	const struct sp_object_layout *layout = &sp_object_layouts[object];
-	const struct inode *inode = sp_probed_inode(object);
 	struct sp_vma vma;
 
 	for (u32 i = 0; i < layout->segment_count; i++) {
 		const struct sp_segment *segment = &layout->segments[i];
 		unsigned long address = segment->address + bias;
 
-		if (segment->file_size && (!sp_vma_at(address, &vma) || vma.inode != inode ||
-					   vma.offset + (address - vma.start) != segment->offset))
+		if (segment->file_size &&
+		    (!sp_vma_at(address, &vma) || !sp_is_probed_file(object, vma.inode) ||
+		     vma.offset + (address - vma.start) != segment->offset))
 			return false;
 	}
-	return inode && layout->segment_count;
+	return layout->segment_count;
 }
 
 static bool shares_page(const struct sp_segment *segment, u64 offset)
@@ -132,17 +123,3 @@ bool sp_find_mapping(unsigned long address, struct sp_mapping *mapping)
 		claim_bss(mapping, address);
 	return true;
 }
-
-static bool arm(void)
-{
-	for (u32 i = 0; i < sp_object_layout_count; i++)
-		sp_object_files[i] = (struct sp_object_file){ sp_probed_inode(i), i };
-	sort(sp_object_files, sp_object_layout_count, sizeof(*sp_object_files), by_inode, NULL);
-	return true;
-}
-
-static void disarm(void)
-{
-}
-
-const struct sp_family sp_mapping_family = { .arm = arm, .disarm = disarm };

@@ -47,15 +47,8 @@ struct sp_object_layout {
 	u32 segment_count;
 };
 
-struct sp_object_file {
-	const void *inode;
-	u32 object;
-};
-
-extern const struct sp_family sp_mapping_family;
-/* These have an element for each of sp_user_objects. The tracker fills the second. */
+/* It has an element for each of sp_user_objects. */
 extern const struct sp_object_layout sp_object_layouts[];
-extern struct sp_object_file sp_object_files[];
 extern const u32 sp_object_layout_count;
 
 /* Whether the process has all the object's segments where `bias` would put them. */

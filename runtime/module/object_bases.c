@@ -1,8 +1,8 @@
 /* From an object to where the current process has loaded it. */
 #include <linux/hash.h>
 
-#include "module/control.h"
 #include "module/mappings.h"
+#include "module/probed_files.h"
 #include "module/sites.h"
 #include "module/vma_tree.h"
 #include "core/buffer.h"
@@ -31,13 +31,12 @@ static bool search(u32 object, unsigned long *bias)
 {
 	const struct sp_object_layout *layout = &sp_object_layouts[object];
 	const struct sp_segment *first = layout->segments;
-	const struct inode *inode = sp_probed_inode(object);
 	struct sp_vma vma;
 
-	if (!inode || !layout->segment_count)
+	if (!layout->segment_count)
 		return false;
 	sp_for_each_vma(&vma, 0, ULONG_MAX) {
-		if (vma.inode != inode || vma.offset != (first->offset & PAGE_MASK))
+		if (vma.offset != (first->offset & PAGE_MASK) || !sp_is_probed_file(object, vma.inode))
 			continue;
 		*bias = vma.start - (first->address & PAGE_MASK);
 		if (sp_is_loaded_at(object, *bias) && can_run(layout, *bias))

@@ -2,7 +2,7 @@
 #include <linux/workqueue.h>
 
 #include "module/perf_events.h"
-#include "module/control.h"
+#include "module/probed_files.h"
 #include "module/event.h"
 #include "module/target_set.h"
 #include "core/perf_advice.h"
@@ -129,5 +129,5 @@ bool sp_is_counted(const struct sp_perf_event *event, struct task_struct *task)
 	if (!event->executable)
 		return true;
 	running = task->flags & PF_KTHREAD ? NULL : sp_executable_of(task->mm);
-	return running && running == sp_probed_inode(event->executable - 1) && sp_is_traced(task);
+	return sp_is_probed_file(event->executable - 1, running) && sp_is_traced(task);
 }

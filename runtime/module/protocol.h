@@ -22,9 +22,20 @@ struct sp_request {
 #define SP_COMMAND(number) _IOWR('S', number, struct sp_request)
 
 #define SP_SET		SP_COMMAND(1)	/* pointers to a name and a value */
-#define SP_ADD_FILE	SP_COMMAND(2)	/* a descriptor of the manifest's next probed file */
+#define SP_ADD_FILE	SP_COMMAND(2)	/* a descriptor of the manifest's next file, and its identity size */
 #define SP_START	SP_COMMAND(3)	/* bytes of buffer per CPU, or 0; arms and runs begin probes */
 #define SP_STOP		SP_COMMAND(4)	/* disarms, runs end probes, and fills in the tally */
 #define SP_INPUT	SP_COMMAND(16)	/* while it runs: a pointer to standard input, and a count */
+
+/*
+ * While it runs, when a file has changed. A file's identity size is how many bytes at its start tell
+ * its build from any other.
+ *
+ * Attaching takes SP_FILE() and that size. The first argument comes back as 0 if the inode was
+ * attached already, and its probes have been right all along. Detaching takes SP_FILE().
+ */
+#define SP_ATTACH_FILE	SP_COMMAND(17)
+#define SP_DETACH_FILE	SP_COMMAND(18)
+#define SP_FILE(number, descriptor) ((u64)(number) << 32 | (u32)(descriptor))
 
 #endif

@@ -1,45 +1,35 @@
 #include <linux/sched/task_stack.h>
 
 #include "module/build_ids.h"
-#include "module/control.h"
+#include "module/probed_files.h"
 #include "module/selectors.h"
 #include "module/target_set.h"
 #include "core/platform.h"
 
-/* A selector in the running kernel's terms. */
-struct choice {
-	struct pid *process;
-	const struct inode *executable;
-};
-
-static struct choice *choices;
+/* By selector: that of process(PID), or NULL. */
+static struct pid **processes;
 static bool has_build_ids;
 
 bool sp_create_selectors(void)
 {
-	choices = sp_platform_allocate(sp_selector_count * sizeof(*choices));
-	if (!choices)
+	processes = sp_platform_allocate(sp_selector_count * sizeof(*processes));
+	if (!processes)
 		return sp_refuse(ENOMEM, "cannot allocate the process probes");
 	for (u32 i = 0; i < sp_selector_count; i++) {
 		const struct sp_selector *selector = &sp_selectors[i];
 
 		has_build_ids |= !!selector->build_id;
-		if (!sp_hold_process(selector->pid, &choices[i].process))
+		if (!sp_hold_process(selector->pid, &processes[i]))
 			return false;
-		if (!selector->has_file)
-			continue;
-		choices[i].executable = sp_probed_inode(selector->file);
-		if (!choices[i].executable)
-			return sp_refuse(EBADF, "the runner did not open a probed program");
 	}
 	return true;
 }
 
 void sp_destroy_selectors(void)
 {
-	for (u32 i = 0; choices && i < sp_selector_count; i++)
-		put_pid(choices[i].process);
-	sp_platform_free(choices);
+	for (u32 i = 0; processes && i < sp_selector_count; i++)
+		put_pid(processes[i]);
+	sp_platform_free(processes);
 }
 
 bool sp_selects_by_build_id(void)
@@ -49,15 +39,15 @@ bool sp_selects_by_build_id(void)
 
 static bool selects(u32 number, const struct sp_identity *identity)
 {
-	const struct choice *choice = &choices[number];
+	const struct sp_selector *selector = &sp_selectors[number];
 
-	if (choice->process)
-		return choice->process == identity->process;
+	if (processes[number])
+		return processes[number] == identity->process;
 	if (!identity->is_traced)
 		return false;
-	if (choice->executable)
-		return choice->executable == identity->executable;
-	return !sp_selectors[number].build_id || sp_selectors[number].build_id == identity->build_id;
+	if (selector->has_file)
+		return sp_is_probed_file(selector->file, identity->executable);
+	return !selector->build_id || selector->build_id == identity->build_id;
 }
 
 static const char *known_build_id(const struct inode *executable)

@@ -11,8 +11,8 @@
 #include <linux/sched/mm.h>
 
 #include "module/compat_uprobes.h"
-#include "module/control.h"
 #include "module/event.h"
+#include "module/probed_files.h"
 #include "module/sites.h"
 #include "module/target_set.h"
 #include "core/buffer.h"
@@ -42,6 +42,7 @@ struct starter {
 struct guarded {
 	const struct sp_semaphore_set *set;
 	struct inode *inode;
+	struct sp_file_contents *contents;
 	dev_t claim;
 	u32 bit;
 	struct starter starters[SP_MAX_STARTERS];
@@ -52,8 +53,6 @@ struct instance {
 	struct mm_struct *mm;
 	unsigned long load_bias;
 };
-
-static struct guarded *files;
 
 static bool is_ours(const struct sp_semaphore *semaphore)
 {
@@ -163,6 +162,9 @@ static bool sweep(const struct guarded *file, bool value)
 /* A process may fork just before its turn, which leaves the child for the next sweep. */
 static void set_everywhere(const struct guarded *file, bool value)
 {
+	/* In another build, that address is not a semaphore's. */
+	if (!sp_contents_are_same(file->contents))
+		return;
 	for (int sweeps = 0; sweeps < MAX_SWEEPS && sweep(file, value); sweeps++)
 		;
 }
@@ -179,7 +181,9 @@ static int on_load(struct uprobe_consumer *consumer, struct pt_regs *registers S
 static bool wants_breakpoint(struct uprobe_consumer *consumer,
 			     SP_UPROBE_FILTER_CONTEXT struct mm_struct *mm)
 {
-	return is_wanted(container_of(consumer, struct starter, uprobe.consumer)->file, mm);
+	const struct guarded *file = container_of(consumer, struct starter, uprobe.consumer)->file;
+
+	return is_wanted(file, mm) && sp_contents_are_same(file->contents);
 }
 
 static bool claim_bit(struct guarded *file)
@@ -211,15 +215,17 @@ static int place_starters(struct guarded *file)
 		starter->uprobe.offset = starter->place->file_offset;
 		starter->uprobe.consumer.handler = on_load;
 		starter->uprobe.consumer.filter = wants_breakpoint;
+		sp_note_instruction(file->contents, starter->uprobe.offset);
 		error = sp_register_uprobe(&starter->uprobe);
 	}
 	return error;
 }
 
-static bool take_charge(struct guarded *file, const struct sp_semaphore_set *set)
+static bool take_charge(struct sp_probed_file *probed, const struct sp_semaphore_set *set)
 {
 	const char *path = sp_user_objects[set->object].path;
 	bool is_needed = false;
+	struct guarded *file;
 	int error;
 
 	for (u32 i = 0; i < set->count; i++)
@@ -231,8 +237,12 @@ static bool take_charge(struct guarded *file, const struct sp_semaphore_set *set
 				    "as it is loaded; link it with the usual start files",
 				 SP_STRING(sp_c_string(path)));
 
+	file = probed->semaphores = sp_platform_allocate(sizeof(*file));
+	if (!file)
+		return sp_refuse(ENOMEM, "cannot allocate the semaphores");
 	file->set = set;
-	file->inode = sp_probed_inode(set->object);
+	file->inode = probed->inode;
+	file->contents = &probed->contents;
 	if (!claim_bit(file))
 		return sp_refuse(EBUSY, "%d other runs have raised the semaphores of %s, which is the "
 					"limit; end one of them",
@@ -246,30 +256,42 @@ static bool take_charge(struct guarded *file, const struct sp_semaphore_set *set
 	return true;
 }
 
-static void disarm(void)
+static bool attach(struct sp_probed_file *probed)
 {
 	for (u32 i = 0; i < sp_semaphore_set_count; i++)
-		for (u32 j = 0; j < SP_MAX_STARTERS; j++)
-			sp_unregister_uprobe(&files[i].starters[j].uprobe);
+		if (sp_semaphore_sets[i].object == probed->number)
+			return take_charge(probed, &sp_semaphore_sets[i]);
+	return true;
+}
+
+static void detach(struct sp_probed_file *probed)
+{
+	struct guarded *file = probed->semaphores;
+
+	if (!file)
+		return;
+	for (u32 i = 0; i < SP_MAX_STARTERS; i++)
+		sp_unregister_uprobe(&file->starters[i].uprobe);
 	sp_wait_for_uprobes();
-	for (u32 i = 0; i < sp_semaphore_set_count; i++) {
-		if (files[i].claim) {
-			set_everywhere(&files[i], false);
-			unregister_chrdev_region(files[i].claim, 1);
-		}
+	if (file->claim) {
+		set_everywhere(file, false);
+		unregister_chrdev_region(file->claim, 1);
 	}
-	sp_platform_free(files);
+	sp_platform_free(file);
+	probed->semaphores = NULL;
+}
+
+static struct sp_file_client client = { .attach = attach, .detach = detach };
+
+static void disarm(void)
+{
+	sp_remove_file_client(&client);
 }
 
 static bool arm(void)
 {
-	bool armed = true;
+	bool armed = sp_add_file_client(&client);
 
-	files = sp_platform_allocate(sp_semaphore_set_count * sizeof(*files));
-	if (!files)
-		return sp_refuse(ENOMEM, "cannot allocate the semaphores");
-	for (u32 i = 0; armed && i < sp_semaphore_set_count; i++)
-		armed = take_charge(&files[i], &sp_semaphore_sets[i]);
 	if (!armed)
 		disarm();
 	return armed;

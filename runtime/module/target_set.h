@@ -33,7 +33,7 @@ static inline bool sp_is_chosen(const struct pid *process, struct task_struct *t
 /* False only if the address space is known to belong to others. */
 bool sp_may_be_chosen(const struct pid *process, struct mm_struct *mm);
 
-/* The program that runs there, to compare with sp_probed_inode(); or NULL. */
+/* The program that runs there, for sp_is_probed_file(); or NULL. */
 static inline struct inode *sp_executable_of(struct mm_struct *mm)
 {
 	struct inode *inode;

@@ -2,8 +2,8 @@
 #include "module/compat_uprobes.h"
 #include "module/arch.h"
 #include "module/calls.h"
-#include "module/control.h"
 #include "module/event.h"
+#include "module/probed_files.h"
 #include "module/sites.h"
 #include "module/target_set.h"
 #include "module/thumb.h"
@@ -13,11 +13,12 @@
 struct user_probe {
 	struct sp_uprobe uprobe;
 	const struct sp_user_site *site;
+	struct sp_probed_file *file;
 	struct pid *process;
-	struct inode *executable;
 };
 
-static struct user_probe *probes;
+/* By site: that of process(PID), or NULL. */
+static struct pid **processes;
 
 static const struct user_probe *probe_of(struct uprobe_consumer *consumer)
 {
@@ -33,16 +34,21 @@ static const struct sp_user_site *site_of(struct uprobe_consumer *consumer)
 static bool is_traced(struct uprobe_consumer *consumer)
 {
 	const struct user_probe *probe = probe_of(consumer);
+	const struct sp_user_object *executable = probe->site->executable;
 
 	return sp_is_chosen(probe->process, current) &&
-	       (!probe->executable || probe->executable == sp_executable_of(current->mm));
+	       (!executable ||
+		sp_is_probed_file(executable - sp_user_objects, sp_executable_of(current->mm)));
 }
 
 /* Other processes get no breakpoint, and so pay nothing. */
 static bool wants_breakpoint(struct uprobe_consumer *consumer,
 			     SP_UPROBE_FILTER_CONTEXT struct mm_struct *mm)
 {
-	return sp_may_be_chosen(probe_of(consumer)->process, mm);
+	const struct user_probe *probe = probe_of(consumer);
+
+	return (!(probe->process || sp_session.target) || sp_may_be_chosen(probe->process, mm)) &&
+	       sp_contents_are_same(&probe->file->contents);
 }
 
 /* `address` is where the site is in this process, which reveals where its object was loaded. */
@@ -127,19 +133,17 @@ static int on_exit(struct uprobe_consumer *consumer, struct pt_regs *registers S
 	return 0;
 }
 
-static bool place(struct user_probe *probe, const struct sp_user_site *site)
+static bool place(struct user_probe *probe, const struct sp_user_site *site,
+		  struct sp_probed_file *file)
 {
 	struct sp_uprobe *uprobe = &probe->uprobe;
-	int error;
+	int error = 0;
 
 	probe->site = site;
-	if (site->executable)
-		probe->executable = sp_probed_inode(site->executable - sp_user_objects);
-	if (!sp_hold_process(site->pid, &probe->process))
-		return false;
-	if (probe->process || sp_session.target)
-		uprobe->consumer.filter = wants_breakpoint;
-	uprobe->inode = sp_probed_inode(site->object);
+	probe->file = file;
+	probe->process = processes[site - sp_user_sites];
+	uprobe->consumer.filter = wants_breakpoint;
+	uprobe->inode = file->inode;
 	uprobe->offset = site->file_offset;
 	uprobe->counter_offset = site->counter_offset;
 	if (site->role == SP_CALL_AND_RETURN) {
@@ -150,8 +154,8 @@ static bool place(struct user_probe *probe, const struct sp_user_site *site)
 					   site->role == SP_CALL ? on_call : on_exit;
 	}
 
-	error = uprobe->inode ? 0 : -EBADF;
-	if (!error && site->role == SP_CALL_AND_RETURN)
+	sp_note_instruction(&file->contents, site->file_offset);
+	if (site->role == SP_CALL_AND_RETURN)
 		error = sp_guard_thumb_returns(uprobe);
 	if (!error)
 		error = sp_register_uprobe(uprobe);
@@ -162,16 +166,47 @@ static bool place(struct user_probe *probe, const struct sp_user_site *site)
 				   SP_STRING(sp_c_string(sp_user_objects[site->object].path)));
 }
 
+static bool place_in(struct sp_probed_file *file)
+{
+	u32 count = 0;
+
+	for (u32 i = 0; i < sp_user_site_count; i++)
+		count += sp_user_sites[i].object == file->number;
+	if (!count)
+		return true;
+	file->probes = sp_platform_allocate(count * sizeof(*file->probes));
+	if (!file->probes)
+		return sp_refuse(ENOMEM, "cannot allocate the user-space probes");
+
+	/* The kernel calls the newest consumer first, and probes should run in the script's order. */
+	for (u32 i = sp_user_site_count; i--;)
+		if (sp_user_sites[i].object == file->number &&
+		    !place(&file->probes[file->probe_count++], &sp_user_sites[i], file))
+			return false;
+	return true;
+}
+
+static void remove_from(struct sp_probed_file *file)
+{
+	if (!file->probes)
+		return;
+	while (file->probe_count)
+		sp_unregister_uprobe(&file->probes[--file->probe_count].uprobe);
+	sp_wait_for_uprobes();
+	sp_platform_free(file->probes);
+	file->probes = NULL;
+}
+
+static struct sp_file_client client = { .attach = place_in, .detach = remove_from };
+
 static void disarm(void)
 {
-	for (u32 i = 0; probes && i < sp_user_site_count; i++)
-		sp_unregister_uprobe(&probes[i].uprobe);
-	sp_wait_for_uprobes();
-	for (u32 i = 0; probes && i < sp_user_site_count; i++)
-		put_pid(probes[i].process);
+	sp_remove_file_client(&client);
+	for (u32 i = 0; processes && i < sp_user_site_count; i++)
+		put_pid(processes[i]);
 	sp_retire_thumb_guards();
 	sp_destroy_calls();
-	sp_platform_free(probes);
+	sp_platform_free(processes);
 }
 
 static bool arm(void)
@@ -179,16 +214,13 @@ static bool arm(void)
 	u32 saved_size = 0;
 	bool armed;
 
-	for (u32 i = 0; i < sp_user_site_count; i++)
+	processes = sp_platform_allocate(sp_user_site_count * sizeof(*processes));
+	armed = processes || sp_refuse(ENOMEM, "cannot allocate the user-space probes");
+	for (u32 i = 0; armed && i < sp_user_site_count; i++) {
 		saved_size = max(saved_size, sp_user_sites[i].entry.size);
-	probes = sp_platform_allocate(sp_user_site_count * sizeof(*probes));
-	armed = probes || sp_refuse(ENOMEM, "cannot allocate the user-space probes");
-	if (armed && saved_size)
-		armed = sp_create_calls(saved_size);
-
-	/* The kernel calls the newest consumer first, and probes should run in the script's order. */
-	for (u32 i = sp_user_site_count; armed && i--;)
-		armed = place(&probes[i], &sp_user_sites[i]);
+		armed = sp_hold_process(sp_user_sites[i].pid, &processes[i]);
+	}
+	armed = armed && (!saved_size || sp_create_calls(saved_size)) && sp_add_file_client(&client);
 	if (!armed)
 		disarm();
 	return armed;

@@ -30,6 +30,8 @@ void add_to_manifest(const char *key, const char *value)
 		add_item(&manifest.files, value);
 	else if (!strcmp(key, "file-build-id") && manifest.files.count)
 		manifest.files.items[manifest.files.count - 1].detail = value;
+	else if (!strcmp(key, "file-contents") && manifest.files.count)
+		manifest.files.items[manifest.files.count - 1].contents = value;
 	else if (!strcmp(key, "file-optional") && manifest.files.count)
 		manifest.files.items[manifest.files.count - 1].is_optional = true;
 	else if (!strcmp(key, "format"))

@@ -10,6 +10,8 @@
  *   input            present if the script reads standard input
  *   silence          if the script has event probes: why they might never fire
  *   file             a probed file's path; then file-build-id, if it has one, or ANY_BUILD
+ *   file-contents    after a file without a build-id: a CRC-32, and the ranges of the file that it
+ *                    covers, in their order. All are in hexadecimal: "1c291ca3 318-334 1000-11d9"
  *   file-optional    after a file that is there only for backtraces
  *   format           a print's format; then types, a letter for each of its values
  *   probe            a name that an origin can give, numbered from 0. A script that has none
@@ -30,6 +32,7 @@ struct manifest_list {
 	struct manifest_item {
 		const char *value;
 		const char *detail;
+		const char *contents;	/* or NULL */
 		bool is_optional;
 	} *items;
 	u32 count;

@@ -15,9 +15,11 @@
 
 #include "module/protocol.h"
 #include "runner/backend.h"
+#include "runner/file_identity.h"
 #include "runner/module_checks.h"
 #include "runner/module_keeper.h"
 #include "runner/output.h"
+#include "runner/probed_changes.h"
 #include "runner/probed_file.h"
 #include "runner/report.h"
 #include "runner/signals.h"
@@ -31,7 +33,6 @@ const bool backend_takes_module = true;
 
 static const char *module_path;
 static struct bytes image;
-static int *probed_files;
 static int control = -1;
 static pthread_t writer;
 static bool is_writing;
@@ -86,9 +87,7 @@ void backend_check(const struct options *options)
 	read_manifest(module_path, section.data, section.size);
 
 	check_kernel(module_path);
-	probed_files = grow(NULL, manifest.files.count * sizeof(int));
-	for (u32 i = 0; i < manifest.files.count; i++)
-		probed_files[i] = open_probed_file(&manifest.files.items[i], options->target);
+	open_probed_files(options->target);
 }
 
 static void finish_writing(void)
@@ -98,18 +97,45 @@ static void finish_writing(void)
 	is_writing = false;
 }
 
-static struct sp_tally command(unsigned long code, u64 first, u64 second)
+static struct sp_request ask(unsigned long code, u64 first, u64 second)
 {
 	struct sp_request request = { .arguments = { first, second } };
 
 	if (ioctl(control, code, &request))
 		die("the module does not answer: %m; build it again with the stapy of this runner");
+	return request;
+}
+
+static struct sp_tally command(unsigned long code, u64 first, u64 second)
+{
+	struct sp_request request = ask(code, first, second);
+
 	if (request.refusal[0]) {
 		finish_writing();
 		die_of_refusal(request.refusal, request.refusal_errno);
 	}
 	return request.tally;
 }
+
+static enum file_attachment attach_file(u32 number, int descriptor, u64 identity_size)
+{
+	struct sp_request request = ask(SP_ATTACH_FILE, SP_FILE(number, descriptor), identity_size);
+
+	if (request.refusal[0])
+		return refuse_file(number, request.refusal, request.refusal_errno);
+	return request.arguments[0] ? FILE_IS_ATTACHED : FILE_WAS_ATTACHED;
+}
+
+static void detach_file(u32 number, int descriptor)
+{
+	if (!ask(SP_DETACH_FILE, SP_FILE(number, descriptor), 0).refusal[0])
+		return;
+	report_error("%s cannot take its probes out of %s, so the run ends; build it again with "
+		     "the stapy of this runner", module_path, manifest.files.items[number].value);
+	ask_to_stop();
+}
+
+static const struct file_backend module_file_backend = { attach_file, detach_file };
 
 static void unload(void)
 {
@@ -129,10 +155,10 @@ void backend_load(void)
 	control = open(path, O_RDWR | O_CLOEXEC);
 	if (control < 0)
 		die("cannot open %s: %m; try 'mount -t proc proc /proc'", path);
-	for (u32 i = 0; i < manifest.files.count; i++) {
-		command(SP_ADD_FILE, probed_files[i], 0);
-		close(probed_files[i]);
-	}
+	note_probed_files();
+	for (u32 i = 0; i < manifest.files.count; i++)
+		command(SP_ADD_FILE, probed_files[i],
+			identify_file(probed_files[i], &manifest.files.items[i]).size);
 }
 
 void backend_set(const char *name, const char *value)
@@ -171,6 +197,7 @@ void backend_start(const struct options *options)
 		die("cannot start a thread: %m; end some processes and try again");
 	is_writing = true;
 	command(SP_START, (u64)options->buffer_megabytes << 20, 0);
+	follow_probed_files(&module_file_backend);
 }
 
 bool backend_wait(int signals)
@@ -189,8 +216,10 @@ void backend_input(const char *bytes, u32 count)
 
 struct sp_tally backend_stop(void)
 {
-	struct sp_tally tally = command(SP_STOP, 0, 0);
+	struct sp_tally tally;
 
+	stop_following_files();
+	tally = command(SP_STOP, 0, 0);
 	finish_writing();
 	return tally;
 }

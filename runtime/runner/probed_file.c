@@ -5,17 +5,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "runner/module_elf.h"
+#include "runner/file_identity.h"
 #include "runner/probed_file.h"
 #include "runner/report.h"
 
 #define OPEN_FLAGS (O_RDONLY | O_CLOEXEC | O_NONBLOCK)
-/* Notes are among the first things in a linked file. */
-#define NOTES_REACH (16 << 20)
 
 /* From Linux 5.6, and so not in every toolchain's headers. */
 #define OPENAT2 437
@@ -23,29 +19,22 @@
 
 struct candidate {
 	int descriptor;		/* negative if there is no such file */
-	char build_id[BUILD_ID_TEXT_SIZE];
+	struct file_identity identity;
 };
 
-static struct candidate examine(int descriptor)
-{
-	struct candidate found = { .descriptor = descriptor };
-	struct bytes start;
-	struct stat status;
+int *probed_files;
+static int process_root = -1;
 
-	if (descriptor < 0 || fstat(descriptor, &status))
-		return found;
-	start.size = status.st_size < NOTES_REACH ? status.st_size : NOTES_REACH;
-	start.data = mmap(NULL, start.size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-	if (start.data != MAP_FAILED) {
-		elf_build_id(start, found.build_id);
-		munmap(start.data, start.size);
-	}
-	return found;
+static struct candidate examine(int descriptor, const struct manifest_item *file)
+{
+	return (struct candidate){ descriptor, identify_file(descriptor, file) };
 }
 
-static bool suits(struct candidate found, const struct manifest_item *file)
+/* Any build will do for a selector, so only its name tells which file it means. */
+static bool is_identified(struct candidate found, const struct manifest_item *file)
 {
-	return found.descriptor >= 0 && !strcmp(found.build_id, file->detail);
+	return found.identity.is_wanted &&
+	       (file->contents || (*file->detail && strcmp(file->detail, ANY_BUILD)));
 }
 
 static void discard(struct candidate found)
@@ -73,7 +62,7 @@ static struct candidate mapped_by(long process, const struct manifest_item *file
 
 	snprintf(path, sizeof(path), "/proc/%ld/maps", process);
 	maps = fopen(path, "re");
-	while (maps && !suits(best, file) && getline(&line, &size, maps) > 0) {
+	while (maps && !is_identified(best, file) && getline(&line, &size, maps) > 0) {
 		unsigned long long start, end;
 		struct candidate found;
 		int name = 0;
@@ -81,8 +70,8 @@ static struct candidate mapped_by(long process, const struct manifest_item *file
 		if (sscanf(line, "%llx-%llx %*2cx%*c %*s %*s %*s %n", &start, &end, &name) < 2 || !name)
 			continue;
 		snprintf(path, sizeof(path), "/proc/%ld/map_files/%llx-%llx", process, start, end);
-		found = examine(open(path, OPEN_FLAGS));
-		if (is_named(line + name, file->value) || (*file->detail && suits(found, file))) {
+		found = examine(open(path, OPEN_FLAGS), file);
+		if (is_named(line + name, file->value) || is_identified(found, file)) {
 			discard(best);
 			best = found;
 		} else {
@@ -96,21 +85,26 @@ static struct candidate mapped_by(long process, const struct manifest_item *file
 }
 
 /* An older kernel lets an absolute link lead out of that root. The build-id then shows it. */
-static struct candidate seen_by(long process, const char *path)
+static int open_in_process_root(const char *path, int flags)
 {
-	u64 how[] = { OPEN_FLAGS, 0, RESOLVE_INSIDE_ROOT };
-	char root_path[64];
-	int root, descriptor;
+	u64 how[] = { flags, 0, RESOLVE_INSIDE_ROOT };
+	int descriptor;
 
-	snprintf(root_path, sizeof(root_path), "/proc/%ld/root", process);
-	root = open(root_path, O_PATH | O_CLOEXEC);
-	if (root < 0)
-		return examine(-1);
-	descriptor = syscall(OPENAT2, root, path, how, sizeof(how));
+	if (process_root < 0)
+		return -1;
+	descriptor = syscall(OPENAT2, process_root, path, how, sizeof(how));
 	if (descriptor < 0 && errno != ENOENT)
-		descriptor = openat(root, path + strspn(path, "/"), OPEN_FLAGS);
-	close(root);
-	return examine(descriptor);
+		descriptor = openat(process_root, path + strspn(path, "/"), flags);
+	return descriptor;
+}
+
+int open_on_target(const char *path, int flags)
+{
+	int descriptor;
+
+	flags |= flags & O_PATH ? O_CLOEXEC : OPEN_FLAGS;
+	descriptor = open_in_process_root(path, flags);
+	return descriptor < 0 ? open(path, flags) : descriptor;
 }
 
 /* The root directory stands in for the file, since no process can map it. */
@@ -123,34 +117,52 @@ static int do_without(struct candidate found, const struct manifest_item *file)
 	return open("/", OPEN_FLAGS);
 }
 
-int open_probed_file(const struct manifest_item *file, long process)
+static _Noreturn void die_of_other_build(const struct manifest_item *file, struct candidate found,
+					 const char *where)
 {
-	struct candidate found = process ? mapped_by(process, file) : examine(-1);
-	char where[64] = "found here";
+	const char *build_id = found.identity.build_id;
 
-	if (process && found.descriptor < 0)
-		found = seen_by(process, file->value);
+	die("%s is not the build that the script was translated for\n"
+	    "  translated for: build-id %s\n"
+	    "  %-15s build-id %s\n"
+	    "Build the script again against this file, or install the other one.",
+	    file->value, *file->detail ? file->detail : "none", where,
+	    *build_id ? build_id : *file->detail ? "none" : "none, and other code or data");
+}
+
+static int open_probed_file(const struct manifest_item *file, long process)
+{
+	struct candidate found = process ? mapped_by(process, file) : examine(-1, file);
+	char where[64] = "found here:";
+
+	if (found.descriptor < 0)
+		found = examine(open_in_process_root(file->value, OPEN_FLAGS), file);
 	if (found.descriptor >= 0)
-		snprintf(where, sizeof(where), "process %ld has", process);
+		snprintf(where, sizeof(where), "process %ld has:", process);
 	else
-		found = examine(open(file->value, OPEN_FLAGS));
+		found = examine(open(file->value, OPEN_FLAGS), file);
 
-	if (file->is_optional && !suits(found, file))
+	if (file->is_optional && !found.identity.is_wanted)
 		return do_without(found, file);
 	if (found.descriptor < 0)
 		die("cannot open the probed file %s: %m; it must be at the path that the script names, "
 		    "here or for the process of -x", file->value);
-	if (!strcmp(file->detail, ANY_BUILD))
-		return found.descriptor;
-	if (!suits(found, file))
-		die("%s is not the build that the script was translated for\n"
-		    "  translated for: build-id %s\n"
-		    "  %-15s build-id %s\n"
-		    "Build the script again against this file, or install the other one.",
-		    file->value, *file->detail ? file->detail : "none", strcat(where, ":"),
-		    *found.build_id ? found.build_id : "none");
-	if (!*found.build_id)
+	if (!found.identity.is_wanted)
+		die_of_other_build(file, found, where);
+	if (!*file->detail && !file->contents)
 		report_warning("%s has no build-id, so a changed file would go unnoticed; "
-			       "link it with -Wl,--build-id", file->value);
+			       "build the script again with this release of stapy", file->value);
 	return found.descriptor;
+}
+
+void open_probed_files(long process)
+{
+	char root[64];
+
+	snprintf(root, sizeof(root), "/proc/%ld/root", process);
+	if (process && manifest.files.count)
+		process_root = open(root, O_PATH | O_CLOEXEC);
+	probed_files = grow(NULL, manifest.files.count * sizeof(*probed_files));
+	for (u32 i = 0; i < manifest.files.count; i++)
+		probed_files[i] = open_probed_file(&manifest.files.items[i], process);
 }

@@ -1,13 +1,19 @@
-/* A script holds file offsets, so it may meet only the very builds that it was translated for. */
+/* Finding the files of the manifest on the target. */
 #ifndef RUNNER_PROBED_FILE_H
 #define RUNNER_PROBED_FILE_H
 
 #include "runner/manifest.h"
 
+/* By number, a descriptor of the file that was checked at the start. These stay open. */
+extern int *probed_files;
+
 /*
- * Returns a descriptor of the file that was checked. `process` is that of -x, or 0. It may have
- * another root than ours, or run a file that has since been replaced.
+ * `process` is that of -x, or 0. It may have another root than ours, or run a file that has since
+ * been replaced.
  */
-int open_probed_file(const struct manifest_item *file, long process);
+void open_probed_files(long process);
+
+/* Opens a path as it was meant at the start: under the root of that process, or else under ours. */
+int open_on_target(const char *path, int flags);
 
 #endif

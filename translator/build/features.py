@@ -37,6 +37,7 @@ FEATURES: dict[str, Declares | Exported] = {
     "SP_HAVE_EXIT_GROUP_DEAD": Declares("trace/events/sched.h", r"\bbool group_dead\b"),
     "SP_HAVE_MAPLE_TREE": Declares("linux/mm_types.h", r"struct maple_tree mm_mt;"),
     "SP_HAVE_FILE_USER_PATH": Declares("linux/fs.h", r"\bfile_user_path\("),
+    "SP_HAVE_INODE_GET_CTIME": Declares("linux/fs.h", r"\binode_get_ctime\("),
     "SP_HAVE_KTHREAD_USE_MM": Exported("kthread_use_mm"),
     "SP_HAVE_BOOLEAN_STACK_WALK": Declares("asm/stacktrace.h", r"walk_stackframe\([^)]*bool \("),
     "SP_HAVE_FTRACE_REGS": Declares("linux/ftrace.h", r"\bftrace_get_regs\("),

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import struct
+import zlib
+from pathlib import Path
 
 from stapy.debuginfo.elf import ET_DYN, ET_EXEC, ElfFile, Segment, align
 
@@ -45,6 +47,21 @@ def first_code(file: ElfFile) -> list[int]:
     if file.type == ET_EXEC or tags.get(_DT_FLAGS_1, 0) & _DF_1_PIE:
         found.append(file.entry)
     return sorted({address for address in found if file.code_section_at(address)})
+
+
+def loaded_contents(path: Path) -> str:
+    """What identifies a file that has no build-id, as runtime/runner/manifest.h describes it.
+
+    It covers sections and not segments, since `strip` rewrites the headers and the padding.
+    """
+    file = ElfFile(path)
+    stored = (each for each in file.sections if each.is_loaded and file.section(each.name) == each)
+    ranges = sorted((each.offset, each.size) for each in stored)
+    ranges = ranges or [(each.offset, each.file_size) for each in file.segments]
+    contents, checksum = memoryview(path.read_bytes()), 0
+    for start, size in ranges:
+        checksum = zlib.crc32(contents[start : start + size], checksum)
+    return " ".join([f"{checksum:x}", *(f"{start:x}-{start + size:x}" for start, size in ranges)])
 
 
 def _pages(start: int, size: int, page_size: int) -> range:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from stapy.debuginfo.loading import loaded_contents
 from stapy.emit.facilities import Facilities
 from stapy.emit.frames import Depth, Frame
 from stapy.emit.globals import is_map
@@ -135,7 +136,7 @@ class Script:
         )
         self.images = options.images if self._needs_images() else None
         self.optional_objects = self._add_images(self.images) if self.images else []
-        tracked = self.objects.items if "mapping" in self.families else {}
+        tracked = self.objects.items if self.tracks_mappings else {}
         self.layouts = {each: segments_of(each) for each in tracked}
         self.locked = {each for handler in program.handlers() for each in handler.claims}
 
@@ -186,6 +187,10 @@ class Script:
         return [row for row in self.rows if isinstance(row.site, kind)]
 
     @property
+    def tracks_mappings(self) -> bool:
+        return any(PRIMITIVES[name].family == "mapping" for name in self.tables.primitives)
+
+    @property
     def families(self) -> list[str]:
         """In the order in which they are armed."""
         asked = {PRIMITIVES[name].family for name in self.tables.primitives}
@@ -195,7 +200,6 @@ class Script:
             or self.tasks.events
             or self.facilities.has_executables,
             "signal": "signal" in asked,
-            "mapping": "mapping" in asked,
             "kernel_stack": walks_kernel_stack(self.tables.primitives),
             "task": self.tasks.events,
             "task_syscall": self.tasks.has("syscall", "syscall_return"),
@@ -279,6 +283,8 @@ class Script:
             yield "file", probed.path
             if probed.build_id:
                 yield "file-build-id", probed.build_id.hex()
+            else:
+                yield "file-contents", loaded_contents(probed.host_path)
             if probed in self.optional_objects:
                 yield "file-optional", ""
         for path in self.tasks.programs.items:
