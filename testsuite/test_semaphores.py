@@ -3,7 +3,7 @@
 import pytest
 
 from harness.linkers import LINKERS
-from harness.running import AMD64, ARM64, ARM64_16K, ARMV7, build, in_full_run
+from harness.running import AMD64, ARM64, ARM64_16K, ARMV7, NEWEST, build, in_full_run
 from stapy.diagnostics import StapyError
 
 SCRIPT = """
@@ -79,6 +79,25 @@ def test_a_process_that_starts_during_a_run_outlives_it(target, linker, guests, 
         exec 3>&-; wait
     """
     assert guests.shell(target, steps, built).stdout == b"a 1 -\no 1 1\nb 0 0\n"
+
+
+@pytest.mark.parametrize(
+    ("target", "linker"),
+    [
+        (AMD64, "lld"),
+        *(in_full_run(target, "lld") for target in (ARM64, ARMV7, NEWEST, "debian11-amd64")),
+        in_full_run(AMD64, "mold"),
+    ],
+)
+def test_a_mark_that_another_librarys_constructor_reaches(target, linker, guests, programs):
+    plugin = programs.build(target, "plugin.c", "-shared", "-fPIC", *LINKERS[linker])
+    early = programs.build(target, "early_caller.c", "-shared", "-fPIC")
+    # Constructors run from the last library to the first.
+    program = programs.build(target, "resident.c", "-Wl,--no-as-needed", plugin, early)
+    script = 'probe process(@1).mark("restocked") { printf("%c\\n", $arg1) }'
+    files = ("--vm-file", early, "--vm-file", program)
+    command = f"{program} < /dev/null; {program} < /dev/null"
+    assert guests.run(target, *files, "-c", command, "-e", script, plugin).stdout == b"e\ne\n"
 
 
 def test_children_that_are_forked_as_runs_come_and_go_end_up_unmarked(guests, programs):

@@ -6,6 +6,7 @@
  * SP_MODE_BITS			the bits of a program counter that are no part of its address
  * sp_entry_return_address()	where a kernel function that is just starting will return to
  * sp_entry_frame_pointer()	its caller's frame pointer
+ * sp_entry_first_argument()	its first argument
  * sp_call_place()		which of a frame's two pointers the kernel's unwinder reveals
  * sp_take_user_registers()	starts an unwinder from a process's registers
  * sp_take_user_frame()		the same, from only a stack pointer and a frame pointer

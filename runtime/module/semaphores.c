@@ -4,6 +4,9 @@
  * A run sets a bit of its own in the high byte, rather than adding 1. Setting and clearing a bit
  * can be repeated, and fork and dlclose copy and discard it with the rest of the data. So nothing
  * has to be remembered about any process, and no race with one can leave a count wrong.
+ *
+ * It is set as a process maps the file's data: see load_hook.h. Probes on the file's start-up code
+ * stand in where that hook cannot be had.
  */
 #include <linux/hash.h>
 #include <linux/highmem.h>
@@ -12,6 +15,7 @@
 
 #include "module/compat_uprobes.h"
 #include "module/event.h"
+#include "module/load_hook.h"
 #include "module/probed_files.h"
 #include "module/sites.h"
 #include "module/target_set.h"
@@ -46,6 +50,7 @@ struct guarded {
 	dev_t claim;
 	u32 bit;
 	struct starter starters[SP_MAX_STARTERS];
+	struct list_head link;
 };
 
 /* The file as one process has loaded it. */
@@ -53,6 +58,9 @@ struct instance {
 	struct mm_struct *mm;
 	unsigned long load_bias;
 };
+
+static LIST_HEAD(raised);
+static DEFINE_MUTEX(raised_lock);
 
 static bool is_ours(const struct sp_semaphore *semaphore)
 {
@@ -116,8 +124,12 @@ static bool set_all(const struct guarded *file, struct instance instance, bool v
 	return changed;
 }
 
-/* Returns how many there are, and takes a reference to those for which there is room. */
-static u32 find_instances(const struct guarded *file, struct instance *instances, u32 room)
+/*
+ * Returns how many there are, and takes a reference to those for which there is room. `only` is the
+ * address space to look in, or NULL for all.
+ */
+static u32 find_instances(const struct guarded *file, const struct mm_struct *only,
+			  struct instance *instances, u32 room)
 {
 	struct address_space *mapping = file->inode->i_mapping;
 	const struct sp_code_place *code = &file->set->code;
@@ -128,7 +140,8 @@ static u32 find_instances(const struct guarded *file, struct instance *instances
 		struct vm_area_struct *area = rb_entry(node, struct vm_area_struct, shared.rb);
 		unsigned long at = code->file_offset - (area->vm_pgoff << PAGE_SHIFT);
 
-		if (!(area->vm_flags & VM_EXEC) || at >= area->vm_end - area->vm_start)
+		if (!(area->vm_flags & VM_EXEC) || at >= area->vm_end - area->vm_start ||
+		    (only && area->vm_mm != only))
 			continue;
 		if (count >= room)
 			count++;
@@ -141,15 +154,15 @@ static u32 find_instances(const struct guarded *file, struct instance *instances
 }
 
 /* Tells whether another sweep could find more to do. */
-static bool sweep(const struct guarded *file, bool value)
+static bool sweep(const struct guarded *file, const struct mm_struct *only, bool value)
 {
-	u32 room = find_instances(file, NULL, 0) + SPARE_INSTANCES, count;
+	u32 room = find_instances(file, only, NULL, 0) + SPARE_INSTANCES, count;
 	struct instance *instances = sp_platform_allocate(room * sizeof(*instances));
 	bool changed = false;
 
 	if (!instances)
 		return true;
-	count = find_instances(file, instances, room);
+	count = find_instances(file, only, instances, room);
 	for (u32 i = 0; i < min(count, room); i++) {
 		changed |= set_all(file, instances[i], value);
 		mmput(instances[i].mm);
@@ -165,11 +178,22 @@ static void set_everywhere(const struct guarded *file, bool value)
 	/* In another build, that address is not a semaphore's. */
 	if (!sp_contents_are_same(file->contents))
 		return;
-	for (int sweeps = 0; sweeps < MAX_SWEEPS && sweep(file, value); sweeps++)
+	for (int sweeps = 0; sweeps < MAX_SWEEPS && sweep(file, NULL, value); sweeps++)
 		;
 }
 
-static int on_load(struct uprobe_consumer *consumer, struct pt_regs *registers SP_UPROBE_COOKIE)
+static void on_data_mapped(void)
+{
+	struct guarded *file;
+
+	mutex_lock(&raised_lock);
+	list_for_each_entry(file, &raised, link)
+		if (is_wanted(file, current->mm) && sp_contents_are_same(file->contents))
+			sweep(file, current->mm, true);
+	mutex_unlock(&raised_lock);
+}
+
+static int on_start(struct uprobe_consumer *consumer, struct pt_regs *registers SP_UPROBE_COOKIE)
 {
 	struct starter *starter = container_of(consumer, struct starter, uprobe.consumer);
 	unsigned long load_bias = instruction_pointer(registers) - starter->place->address;
@@ -213,7 +237,7 @@ static int place_starters(struct guarded *file)
 		starter->place = &file->set->starters[i];
 		starter->uprobe.inode = file->inode;
 		starter->uprobe.offset = starter->place->file_offset;
-		starter->uprobe.consumer.handler = on_load;
+		starter->uprobe.consumer.handler = on_start;
 		starter->uprobe.consumer.filter = wants_breakpoint;
 		sp_note_instruction(file->contents, starter->uprobe.offset);
 		error = sp_register_uprobe(&starter->uprobe);
@@ -240,6 +264,7 @@ static bool take_charge(struct sp_probed_file *probed, const struct sp_semaphore
 	file = probed->semaphores = sp_platform_allocate(sizeof(*file));
 	if (!file)
 		return sp_refuse(ENOMEM, "cannot allocate the semaphores");
+	INIT_LIST_HEAD(&file->link);
 	file->set = set;
 	file->inode = probed->inode;
 	file->contents = &probed->contents;
@@ -252,6 +277,10 @@ static bool take_charge(struct sp_probed_file *probed, const struct sp_semaphore
 		return sp_refuse(-error, "the kernel refused a probe on the start-up code of %s; "
 					 "check that the file is on a local file system",
 				 SP_STRING(sp_c_string(path)));
+	mutex_lock(&raised_lock);
+	list_add(&file->link, &raised);
+	mutex_unlock(&raised_lock);
+	sp_start_load_hook(on_data_mapped);
 	set_everywhere(file, true);
 	return true;
 }
@@ -270,6 +299,9 @@ static void detach(struct sp_probed_file *probed)
 
 	if (!file)
 		return;
+	mutex_lock(&raised_lock);
+	list_del(&file->link);
+	mutex_unlock(&raised_lock);
 	for (u32 i = 0; i < SP_MAX_STARTERS; i++)
 		sp_unregister_uprobe(&file->starters[i].uprobe);
 	sp_wait_for_uprobes();
@@ -285,6 +317,7 @@ static struct sp_file_client client = { .attach = attach, .detach = detach };
 
 static void disarm(void)
 {
+	sp_stop_load_hook();
 	sp_remove_file_client(&client);
 }
 

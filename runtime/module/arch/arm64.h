@@ -7,6 +7,7 @@
 
 #define sp_entry_return_address(registers) ((registers)->regs[30])
 #define sp_entry_frame_pointer(registers) ((registers)->regs[29])
+#define sp_entry_first_argument(registers) ((registers)->regs[0])
 /* Frame records do not reveal stack pointers. */
 #define sp_call_place(sp, fp) (fp)
 
