@@ -4,7 +4,10 @@
 
 #include "bpf/task_requests.h"
 
-SP_MAP(sp_executables, SP_ARRAY, 4, 8, SP_EXECUTABLE_COUNT);
+/* Room for those that have been replaced, and are still running. */
+#define SP_OLD_EXECUTABLES 256
+
+SP_MAP(sp_executables, SP_HASH, sizeof(struct sp_executable), 1, SP_EXECUTABLE_COUNT + SP_OLD_EXECUTABLES);
 
 sp_traceable_inline u64 sp_executable_of(u64 task)
 {
@@ -13,9 +16,9 @@ sp_traceable_inline u64 sp_executable_of(u64 task)
 
 sp_inline bool sp_is_executable(u64 inode, u32 number)
 {
-	u64 *wanted = sp_entry_of(&sp_executables, number);
+	struct sp_executable key = { inode, number };
 
-	return wanted && *wanted == inode;
+	return bpf_map_lookup_elem(&sp_executables, &key);
 }
 
 sp_section("raw_tracepoint") int sp_learn_executable(sp_unused void *arguments)

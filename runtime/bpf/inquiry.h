@@ -14,6 +14,7 @@ struct sp_inquiry {
 	u64 thread;	/* if not 0, the program ignores any other that sets it off */
 	u64 address;
 	u64 size;
+	u64 lane;	/* for SP_INQUIRE_IDENTITY to work in */
 
 	s64 error;
 	u64 own_address;
@@ -41,7 +42,7 @@ sp_section("raw_tracepoint") int sp_answer(sp_unused void *context)
 		inquiry->error = bpf_probe_read_kernel(inquiry->bytes, size, inquiry->address);
 #ifdef SP_BPF_MAPPINGS_H
 	if (size == SP_INQUIRE_IDENTITY)
-		*(u64 *)inquiry->bytes = sp_identity_at(inquiry->address);
+		*(u64 *)inquiry->bytes = sp_identity_at(inquiry->address, inquiry->lane);
 #endif
 	inquiry->own_address = (u64)inquiry;
 	inquiry->task = bpf_get_current_task();

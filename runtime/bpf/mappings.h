@@ -107,12 +107,15 @@ sp_inline s64 sp_find_area(struct sp_lane *c, u64 address)
 
 SP_SUBPROGRAM(sp_find_area, a)
 
-/* For the runner, before any handler can have a lane. */
-sp_inline u64 sp_identity_at(u64 address)
+/* For the runner, which has a lane that no CPU uses. */
+sp_inline u64 sp_identity_at(u64 address, u32 lane)
 {
-	struct sp_lane *c = sp_entry_of(&sp_lanes, 0);
+	struct sp_lane *c = sp_entry_of(&sp_lanes, lane);
 
-	return c && SP_CALL(sp_find_area, address) ? sp_trace_of(c)->mapping.identity : 0;
+	if (!c)
+		return 0;
+	c->cpu = lane;
+	return SP_CALL(sp_find_area, address) ? sp_trace_of(c)->mapping.identity : 0;
 }
 
 /* A byte of a file belongs to the last segment that starts before it. */

@@ -3,7 +3,7 @@
  *
  *   sp_marks        a byte of enum sp_mark for each process ID, SP_MARKS_PER_ENTRY to an entry. The
  *                   runner sizes it, and marks the processes that are already there
- *   sp_executables  an array of the inodes that selectors name
+ *   sp_executables  a hash whose keys are struct sp_executable
  *   sp_tasks        a hash of the tasks that have begun, which the runner sizes to MAXTASKS
  *   sp_overflow     an array of one u64, which is set if sp_tasks was full
  *   sp_request      an array of one struct sp_task_request
@@ -19,6 +19,12 @@ enum sp_mark {
 	SP_DESCENDANT = 1,	/* or the target itself */
 	SP_NAMED = 2,		/* by process(PID). A later process with that ID does not have it */
 	SP_GONE = 4,
+};
+
+/* An inode that a selector names. A program that is replaced during the run has several. */
+struct sp_executable {
+	u64 inode;
+	u64 number;
 };
 
 /*

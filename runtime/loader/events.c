@@ -191,7 +191,8 @@ static bool arm(void)
 	for (u32 i = 0; i < sp_script.family_count; i++)
 		if (sp_script.families[i]->prepare)
 			sp_script.families[i]->prepare();
-	resize_map("sp_lanes", possible_cpus());
+	/* The last is for identity_of_mapping(). */
+	resize_map("sp_lanes", possible_cpus() + !!find_map("sp_identities"));
 	if ((output = find_map("sp_output"))) {
 		bool is_ring = bpf_map__type(output) == MAP_TYPE_RING_BUFFER;
 

@@ -1,22 +1,45 @@
 /* Tells the programs of bpf/executables.h which files the selectors name. */
-#include <unistd.h>
-
 #include "loader/attach.h"
+#include "loader/file_probes.h"
 #include "loader/object.h"
 #include "loader/task_requests.h"
 #include "loader/task_sites.h"
+#include "runner/report.h"
+
+static u64 inode_of(int descriptor)
+{
+	struct sp_task_request request;
+
+	/* The task finder keeps its state there. */
+	read_entry(map_named("sp_request"), 0, &request);
+	request.descriptor = descriptor;
+	make_request(&request);
+	return request.executable;
+}
+
+static void update(u32 file, int descriptor, bool is_attached)
+{
+	int map = map_named("sp_executables");
+	u8 nothing = 0;
+
+	for (u32 i = 0; i < sp_following.executable_count; i++) {
+		struct sp_executable key = { .number = i };
+
+		if (sp_following.executables[i] != file)
+			continue;
+		key.inode = inode_of(descriptor);
+		if (!is_attached)
+			bpf_map_delete_elem(map, &key);
+		else if (bpf_map_update_elem(map, &key, &nothing, BPF_ANY))
+			report_warning("too many old copies of %s are in use, so the newest is not "
+				       "followed; start the script again", manifest.files.items[file].value);
+	}
+}
 
 static bool arm(void)
 {
-	int link = attach_to_tracepoint("task_rename", "sp_learn_executable");
-
-	for (u32 i = 0; i < sp_following.executable_count; i++) {
-		struct sp_task_request request = { .descriptor = probed_files[sp_following.executables[i]] };
-
-		make_request(&request);
-		write_entry(map_named("sp_executables"), i, &request.executable);
-	}
-	close(link);
+	attach_to_tracepoint("task_rename", "sp_learn_executable");
+	keep_table_of_files(update);
 	return true;
 }
 

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/uio.h>
@@ -47,19 +48,25 @@ static void set_off_by_renaming(void)
 	prctl(PR_SET_NAME, name);
 }
 
-static const struct sp_inquiry *inquire(u64 address, u32 size)
+/* The thread that follows the probed files asks too. */
+static struct sp_inquiry inquire(u64 address, u32 size)
 {
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	LIBBPF_OPTS(bpf_test_run_opts, options);
+	struct sp_inquiry answer;
 
-	*inquiry = (struct sp_inquiry){ .address = address, .size = size };
+	pthread_mutex_lock(&lock);
+	*inquiry = (struct sp_inquiry){ .address = address, .size = size, .lane = possible_cpus() };
 	if (sp_loader.has_test_runs)
 		write_entry(map_named(MAP), 0, inquiry);
 	if (!sp_loader.has_test_runs || bpf_prog_test_run_opts(program_named(PROGRAM), &options))
 		set_off_by_renaming();
 	read_entry(map_named(MAP), 0, inquiry);
-	if (!inquiry->task)
+	answer = *inquiry;
+	pthread_mutex_unlock(&lock);
+	if (!answer.task)
 		die("cannot read this kernel's memory from a PID namespace; run the script outside it");
-	return inquiry;
+	return answer;
 }
 
 static u64 kernel_word(u64 value)
@@ -79,13 +86,16 @@ static bool copy_own(void *to, s64 address, u32 size)
 bool sp_copy_memory(sp_unused struct sp_context *c, enum sp_space space, void *to, s64 address,
 		    u32 size)
 {
+	struct sp_inquiry answer;
+
 	if (space == SP_USER)
 		return copy_own(to, address, size);
 	if (sp_loader.word_size == 4 && address != (s32)address && address != (u32)address)
 		return false;
-	if (inquire(address, size)->error)
+	answer = inquire(address, size);
+	if (answer.error)
 		return false;
-	memcpy(to, inquiry->bytes, size);
+	memcpy(to, answer.bytes, size);
 	return true;
 }
 
@@ -93,13 +103,13 @@ u64 identity_of_mapping(const void *address)
 {
 	u64 identity;
 
-	memcpy(&identity, inquire((unsigned long)address, SP_INQUIRE_IDENTITY)->bytes, sizeof(identity));
+	memcpy(&identity, inquire((unsigned long)address, SP_INQUIRE_IDENTITY).bytes, sizeof(identity));
 	return identity;
 }
 
 u64 next_kernel_table(void)
 {
-	return kernel_word(inquire(0, 0)->own_address) + used;
+	return kernel_word(inquire(0, 0).own_address) + used;
 }
 
 void add_kernel_table(const void *table, size_t size)
@@ -109,9 +119,9 @@ void add_kernel_table(const void *table, size_t size)
 	write_entry(map_named(MAP), 0, inquiry);
 }
 
-SP_DEFINE_READER(task_current, kernel_word(inquire(0, 0)->task))
+SP_DEFINE_READER(task_current, kernel_word(inquire(0, 0).task))
 SP_DEFINE_READER(any_task, sp_task_current(c))
-SP_DEFINE_READER(jiffies, kernel_word(inquire(0, 0)->jiffies))
+SP_DEFINE_READER(jiffies, kernel_word(inquire(0, 0).jiffies))
 SP_DEFINE_READER(hz, sp_loader.hz)
 SP_DEFINE_READER(user_word_size, sizeof(long))
 SP_DEFINE_READER(syscall_abi, sizeof(long) < sp_loader.word_size)

@@ -7,6 +7,7 @@
 #include "bpf/stack_tables.h"
 #include "core/past_code.h"
 #include "loader/attach.h"
+#include "loader/file_probes.h"
 #include "loader/kernel_memory.h"
 #include "loader/kernel_symbols.h"
 #include "loader/loader.h"
@@ -115,27 +116,36 @@ void size_stack_tables(void)
 	resize_map("sp_tables", used / SP_TABLE_PAGE_SIZE + 1);
 }
 
-static void identify(const void *address, u32 number)
+static void identify(const void *address, u32 number, bool is_attached)
 {
 	u64 identity = identity_of_mapping(address);
 	u32 image = user_images + number * sizeof(struct sp_bpf_image);
+	int map = map_named("sp_identities");
 
-	if (!identity || bpf_map_update_elem(map_named("sp_identities"), &identity, &image, BPF_ANY))
+	if (!is_attached)
+		bpf_map_delete_elem(map, &identity);
+	else if (!identity || bpf_map_update_elem(map, &identity, &image, BPF_ANY))
 		die("cannot tell the kernel's record of %s, so BPF cannot unwind or name it; "
 		    "use --runtime=kernel", sp_images[number].path);
 }
 
-/* Only a mapping shows which inode is behind a file of an overlay. It stays, to keep that inode. */
+/* Only a mapping shows which inode is behind a file of an overlay. The descriptor keeps that inode. */
+static void update_image(u32 file, int descriptor, bool is_attached)
+{
+	void *address = file + 1 < sp_image_count ?
+				mmap(NULL, page_size(), PROT_READ, MAP_PRIVATE, descriptor, 0) : MAP_FAILED;
+
+	if (address == MAP_FAILED)
+		return;
+	identify(address, file, is_attached);
+	munmap(address, page_size());
+}
+
 static void identify_images(void)
 {
-	for (u32 i = 0; i + 1 < sp_image_count; i++) {
-		void *address = mmap(NULL, page_size(), PROT_READ, MAP_PRIVATE, probed_files[i], 0);
-
-		if (address != MAP_FAILED)
-			identify(address, i);
-	}
+	keep_table_of_files(update_image);
 	if (sp_vdso_image() && getauxval(AT_SYSINFO_EHDR))
-		identify((void *)getauxval(AT_SYSINFO_EHDR), sp_image_count - 1);
+		identify((void *)getauxval(AT_SYSINFO_EHDR), sp_image_count - 1, true);
 }
 
 static bool arm(void)

@@ -15,6 +15,8 @@ _HARMLESS = re.compile(
             r"loading out-of-tree module taints kernel",
             r"module verification failed: signature and/or required key missing",
             r"^Disabling lock debugging due to kernel taint",
+            # Debian's kernels say this once, when a BPF run must hold back a changing file.
+            r"Using fanotify permission checks may lead to deadlock",
             # The runner reports this itself.
             r"^trace_kprobe: Could not probe notrace function",
             # This only counts messages like those before it, which are judged themselves.
