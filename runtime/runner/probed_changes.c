@@ -165,35 +165,46 @@ static void detach(struct followed *file, struct version *version)
 	version->is_attached = false;
 }
 
+static bool has_changed(struct version *version)
+{
+	struct stat before = version->status;
+
+	fstat(version->descriptor, &version->status);
+	return !is_unchanged(&before, &version->status);
+}
+
+static void make_due(struct version *version)
+{
+	version->is_due = true;
+	version->changed_ms = now_ms();
+}
+
+/* A half-written file is no build at all. One that has just been created has no writer yet. */
+static bool is_being_written(const struct version *version)
+{
+	return !version->status.st_size || is_open_for_writing(version->descriptor);
+}
+
 static void review_version(struct followed *file, struct version *version)
 {
 	struct file_identity found;
-	struct stat status = version->status;
-	bool has_writer;
 
-	fstat(version->descriptor, &status);
-	if (!is_unchanged(&version->status, &status)) {
-		version->is_due = true;
-		version->changed_ms = now_ms();
-	}
-	version->status = status;
-	if (!version->is_due)
-		return;
-
-	/* A half-written file is no build at all, but one may also be kept open for no reason. */
-	has_writer = is_open_for_writing(version->descriptor);
-	if (has_writer && now_ms() - version->changed_ms < POLL_MS)
+	if (has_changed(version))
+		make_due(version);
+	/* A file may also be kept open for writing, and be left as it is. */
+	if (!version->is_due || (now_ms() - version->changed_ms < POLL_MS && is_being_written(version)))
 		return;
 	found = identify_file(version->descriptor, file->item);
-	if (has_writer && !found.is_wanted)
-		return;
-	version->is_due = false;
-	if (found.is_wanted) {
+	if (has_changed(version)) {
+		make_due(version);
+	} else if (found.is_wanted) {
+		version->is_due = version->is_reported = false;
 		attach(file, version, found.size);
-		version->is_reported = false;
-	} else {
-		if (!version->is_reported && (version->is_attached || is_same_inode(&status, &file->at_path)))
+	} else if (!is_open_for_writing(version->descriptor)) {
+		if (!version->is_reported &&
+		    (version->is_attached || is_same_inode(&version->status, &file->at_path)))
 			report_other_build(file, &found);
+		version->is_due = false;
 		version->is_reported = true;
 		detach(file, version);
 	}
@@ -231,10 +242,8 @@ static bool review(struct followed *file)
 
 	look_at_path(file);
 	for (struct version *version = file->versions; version; version = version->older) {
-		if (has_lost_probes && version->is_attached) {
-			version->is_due = true;
-			version->changed_ms = now_ms();
-		}
+		if (has_lost_probes && version->is_attached)
+			make_due(version);
 		review_version(file, version);
 		is_waiting |= version->is_due;
 	}
