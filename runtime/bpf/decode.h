@@ -94,7 +94,7 @@ sp_inline s64 sp_show_parameter(struct sp_lane *c, u64 to, u64 at)
 	SP_CALL(sp_show, to, SP_LITERALS_AT + each->style, value, SP_ARGUMENT(each->neighbour));
 	if (sp_text(c, to)->length == start)
 		sp_truncate(c, to, before);
-	return false;
+	return c->failure;
 }
 
 SP_SUBPROGRAM(sp_show_parameter, a, b)

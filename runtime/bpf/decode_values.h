@@ -3,6 +3,7 @@
 #define SP_BPF_DECODE_VALUES_H
 
 #include "bpf/arguments.h"
+#include "bpf/page_faults.h"
 #include "bpf/quote.h"
 
 #define SP_MOST_CONSTANTS 40
@@ -62,9 +63,8 @@ sp_inline void sp_show_integer(struct sp_lane *c, u64 to, s64 value, u64 letter)
 /* If memory could not be read, this replaces all that was added after `length`. */
 sp_inline void sp_show_address_instead(struct sp_lane *c, u64 to, u64 length, s64 address)
 {
-	if (!c->failure)
+	if (!c->failure || !sp_catch_user_fault(c))
 		return;
-	c->failure = SP_OK;
 	sp_truncate(c, to, length);
 	sp_show_integer(c, to, address, 'p');
 }
@@ -143,7 +143,8 @@ sp_inline void sp_start_pointers(struct sp_lane *c, s64 array, u64 word_size)
 /* Starts the next string of an array, and returns its address. */
 sp_inline s64 sp_start_string(struct sp_lane *c, u64 to)
 {
-	s64 address = sp_text(c, to)->length + 1 < SP_MAX_STRING ? sp_next_pointer(c) : 0;
+	bool goes_on = !c->failure && sp_text(c, to)->length + 1 < SP_MAX_STRING;
+	s64 address = goes_on ? sp_next_pointer(c) : 0;
 
 	if (address && SP_SHOWING->count++)
 		SP_ADD(to, ", ");

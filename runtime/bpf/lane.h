@@ -11,7 +11,7 @@
 #include "bpf/kernel.h"
 #include "bpf/protocol.h"
 
-enum sp_failure { SP_OK, SP_CATCHABLE, SP_FATAL, SP_SKIPPED, SP_ABORTED };
+enum sp_failure { SP_OK, SP_CATCHABLE, SP_FATAL, SP_SKIPPED, SP_ABORTED, SP_RESTARTING };
 
 /* The start of a lane. The translator lays out the rest, from SP_FRAME_AT on. */
 struct sp_lane {
@@ -22,6 +22,8 @@ struct sp_lane {
 	s64 actions_left;
 	u64 resume;		/* the loop whose next lap is due */
 	u64 is_locked;
+	u64 may_restart;	/* these two are for page_faults.h */
+	u64 absent_address;
 	u64 wants_wakeup;
 	u64 staged;		/* bytes of records */
 	u64 staged_records;

@@ -1,11 +1,9 @@
-/*
- * Which image is mapped where, from the kernel's own tree of the current process's mappings. A walk
- * that meets a writer finds nothing: what it does find is checked.
- */
+/* Which image is mapped where in the current process. */
 #ifndef SP_BPF_MAPPINGS_H
 #define SP_BPF_MAPPINGS_H
 
 #include "bpf/traces.h"
+#include "bpf/vma_tree.h"
 
 #define SP_VM_EXEC 4
 #define SP_MOST_IDENTITIES 4096
@@ -14,82 +12,16 @@
 
 SP_MAP(sp_identities, SP_HASH, sizeof(u64), sizeof(u32), SP_MOST_IDENTITIES);
 
-#define sp_member_word(c, address) sp_member(c, address, SP_WORD_SIZE)
-#define sp_current_mm(c) sp_member_word(c, bpf_get_current_task() + SP_TASK_STRUCT_MM)
-
-sp_inline u64 sp_copied_word(struct sp_lane *c, u32 number)
-{
-	volatile void *words = sp_trace_of(c)->copied;
-
-	return SP_WORD_SIZE == 8 ? ((volatile u64 *)words)[number] : ((volatile u32 *)words)[number];
-}
-
-struct sp_tree_walk {
-	u64 mm, address, node, area;
-};
-
-#ifdef SP_MM_STRUCT_MM_MT
-
-enum { SP_MAPLE_LEAF = 1, SP_MAPLE_WITH_GAPS = 3 };
-
-#define SP_MAPLE_NODE_SIZE 256
-#define SP_MAPLE_PIVOTS (SP_MAPLE_RANGE_64_SLOT / SP_WORD_SIZE - 1)
-
-/* The pivots follow the pointer to the parent. One of 0 ends a node that is not full. */
-sp_inline void sp_descend(struct sp_lane *c, volatile struct sp_tree_walk *walk)
-{
-	u64 type = walk->node >> 3 & 0xf, node = walk->node & -SP_MAPLE_NODE_SIZE;
-	u64 slots = type == SP_MAPLE_WITH_GAPS ? SP_MAPLE_ARANGE_64_SLOT : SP_MAPLE_RANGE_64_SLOT;
-	u64 is_before = -1;
-
-	bpf_probe_read_kernel((void *)sp_trace_of(c)->copied, SP_MAPLE_RANGE_64_SLOT, node);
-	walk->area = 0;
-	sp_unrolled for (u32 i = 1; i <= SP_MAPLE_PIVOTS; i++) {
-		is_before &= sp_below_mask(sp_copied_word(c, i) - 1, walk->address - 1);
-		walk->area += is_before & SP_WORD_SIZE;
-	}
-	walk->node = sp_member_word(c, node + slots + sp_least(walk->area, slots - SP_WORD_SIZE));
-	walk->area = type == SP_MAPLE_LEAF ? walk->node : 0;
-	if (type == SP_MAPLE_LEAF)
-		walk->node = 0;
-}
-
-#define SP_TREE_ROOT (SP_MM_STRUCT_MM_MT + SP_MAPLE_TREE_MA_ROOT)
-#define SP_MOST_LEVELS 10
-
-#else /* A red-black tree, whose nodes have a parent, a right child and a left one. */
-
-sp_inline void sp_descend(struct sp_lane *c, volatile struct sp_tree_walk *walk)
-{
-	walk->area = walk->node - SP_VM_AREA_STRUCT_VM_RB;
-	if (walk->address >= sp_member_word(c, walk->area + SP_VM_AREA_STRUCT_VM_END))
-		walk->node = sp_member_word(c, walk->node + SP_WORD_SIZE);
-	else if (walk->address < sp_member_word(c, walk->area + SP_VM_AREA_STRUCT_VM_START))
-		walk->node = sp_member_word(c, walk->node + 2 * SP_WORD_SIZE);
-	else
-		walk->node = 0;
-}
-
-#define SP_TREE_ROOT SP_MM_STRUCT_MM_RB
-#define SP_MOST_LEVELS 40
-
-#endif
+#define sp_copied_word(c, number) sp_word_in(sp_trace_of(c)->copied, number)
 
 /* Fills in the trace's `mapping`, but for its image and its bias. */
 sp_inline s64 sp_find_area(struct sp_lane *c, u64 address)
 {
-	volatile struct sp_tree_walk *walk = SP_WORK(struct sp_tree_walk);
+	volatile struct sp_tree_walk *walk = sp_tree_walk_of(c);
 	volatile struct sp_bpf_mapping *mapping = &sp_trace_of(c)->mapping;
 
-	walk->address = address;
-	walk->mm = sp_current_mm(c);
-	walk->node = walk->mm ? sp_member_word(c, walk->mm + SP_TREE_ROOT) : 0;
-	walk->area = 0;
-	sp_rolled for (int i = 0; i < SP_MOST_LEVELS && walk->node; i++)
-		sp_descend(c, walk);
-	if (!walk->area || sp_member_word(c, walk->area + SP_VM_AREA_STRUCT_VM_MM) != walk->mm)
+	if (!sp_vma_at(c, address))
 		return false;
-
 	mapping->code.start = sp_member_word(c, walk->area + SP_VM_AREA_STRUCT_VM_START);
 	mapping->code.end = sp_member_word(c, walk->area + SP_VM_AREA_STRUCT_VM_END);
 	mapping->flags = sp_member_word(c, walk->area + SP_VM_AREA_STRUCT_VM_FLAGS);

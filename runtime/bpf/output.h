@@ -69,6 +69,7 @@ sp_inline bool sp_make_room(struct sp_lane *c, u64 size)
 {
 	if (c->staged + size <= SP_STAGING_MASK)
 		return true;
+	c->may_restart = false;
 	if (SP_HAS_RING_BUFFER)
 		sp_flush(c, NULL);
 	else

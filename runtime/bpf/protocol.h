@@ -59,6 +59,7 @@ struct sp_bpf_lane {
 	u64 missed;
 	u64 dropped;		/* records */
 	u64 unsent_errors;	/* with --suppress-handler-errors, all of them */
+	s64 stand_ins;		/* values given in place of memory that was not resident */
 	u64 overload_busy_ns;	/* these two are set only as overload.h stops the run */
 	u64 overload_period_ns;
 };

@@ -38,7 +38,7 @@ struct sp_trace {
 	struct sp_bpf_name name;
 	struct sp_bpf_mapping mapping;
 	struct sp_bpf_unwinder unwinder;
-	u64 copied[SP_MOST_REGISTERS + 2];	/* registers, or a node of the tree of mappings */
+	u64 copied[SP_MOST_REGISTERS + 2];	/* registers */
 	/* From the kernel's own unwinder, which only a program's own function can call. */
 	s64 captured_count;
 	u64 captured[SP_MOST_FRAMES];

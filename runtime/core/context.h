@@ -10,6 +10,7 @@ enum sp_failure {
 	SP_FATAL,	/* a script error that `catch` does not see */
 	SP_SKIPPED,	/* a lock could not be had in time */
 	SP_ABORTED,	/* abort(): the handler stops, and nothing is reported */
+	SP_RESTARTING,	/* the handler is to run again, once a page has been faulted in */
 };
 
 struct sp_context {
@@ -29,6 +30,7 @@ struct sp_context {
 	bool is_return;
 	bool is_kprobe;
 	bool will_retry;		/* so a skip is no loss */
+	bool may_restart;		/* the probe can wait for a page, and nothing has been changed */
 	bool is_about_to_return;	/* the return probe is on the return instruction */
 	bool in_system_call;		/* so `arguments` are as core/events.h has them */
 
@@ -41,6 +43,9 @@ struct sp_context {
 
 	u32 location;			/* of the failure, as numbered in the manifest */
 	struct sp_buffer *message;
+	unsigned long absent_address;	/* where the last failed read met a page that is not resident */
+	bool lacks_page;		/* that is the cause of the failure */
+	s64 stand_ins;			/* the failures with that cause that were caught */
 
 	void *frames;			/* string variables live here, not on the stack */
 	char *staging;

@@ -2,6 +2,7 @@
 #include "core/decode.h"
 #include "core/buffer.h"
 #include "core/format.h"
+#include "core/handler.h"
 #include "core/memory.h"
 #include "core/quote.h"
 
@@ -19,9 +20,8 @@ static void show(struct sp_context *c, struct sp_buffer *text, const struct sp_s
 	u32 length = text->length;
 
 	style->show(&showing, value);
-	if (!c->failure)
+	if (!sp_catch(c))
 		return;
-	c->failure = SP_OK;
 	sp_truncate(text, length);
 	sp_show(&showing, "%p", SP_NUMBER(value));
 }
@@ -50,7 +50,7 @@ void sp_syscall_arguments(struct sp_context *c, struct sp_buffer *text)
 	const struct sp_syscall *call = (const void *)c->arguments;
 
 	sp_truncate(text, 0);
-	for (const struct sp_parameter *each = call->parameters; each->bits; each++) {
+	for (const struct sp_parameter *each = call->parameters; each->bits && !c->failure; each++) {
 		u32 before = text->length, start;
 
 		if (before)
@@ -138,7 +138,7 @@ void sp_show_strings(const struct sp_showing *s, s64 array)
 	s64 address;
 
 	sp_append(s->text, SP_LITERAL("["));
-	for (u32 i = 0; s->text->length + 1 < sp_script.max_string; i++) {
+	for (u32 i = 0; !s->c->failure && s->text->length + 1 < sp_script.max_string; i++) {
 		address = pointer_at(s, array, i);
 		if (!address || s->c->failure)
 			break;

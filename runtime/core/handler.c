@@ -106,10 +106,28 @@ static sp_noinline sp_cold void settle_failure(struct sp_context *c)
 	else if (c->failure == SP_CATCHABLE || c->failure == SP_FATAL)
 		settle_error(c);
 	c->failure = SP_OK;
+	c->lacks_page = false;
+}
+
+/* True if the handler must run again. It then keeps its failure, as a sign to the caller. */
+static sp_noinline sp_cold bool abandon_for_restart(struct sp_context *c)
+{
+	/* A prefetch changes no global, so one of its loops may not end. The handler runs without it. */
+	if (c->failure == SP_FATAL && c->may_restart)
+		c->absent_address = 0;
+	else if (c->failure != SP_RESTARTING)
+		return false;
+	c->staged = 0;
+	c->staged_records = 0;
+	if (c->claims)
+		sp_release_locks(c);
+	return true;
 }
 
 void sp_settle(struct sp_context *c)
 {
+	if (sp_unlikely(c->failure) && abandon_for_restart(c))
+		return;
 	/* Deliver under the locks, so that output is in the order in which globals changed. */
 	sp_flush(c);
 	if (c->claims)

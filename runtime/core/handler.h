@@ -47,6 +47,8 @@ static inline bool sp_catch(struct sp_context *c)
 	if (c->failure != SP_CATCHABLE)
 		return false;
 	c->failure = SP_OK;
+	c->stand_ins += c->lacks_page;
+	c->lacks_page = false;
 	return true;
 }
 

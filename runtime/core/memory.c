@@ -1,5 +1,6 @@
 #include "core/buffer.h"
 #include "core/memory.h"
+#include "core/page_faults.h"
 
 /*
  * Memory is read in aligned chunks, which never cross into a page that the data does not reach.
@@ -19,12 +20,26 @@ void sp_fault(struct sp_context *c, const char *what, enum sp_space space, s64 a
 		SP_STRING(sp_c_string(space == SP_USER ? "user" : "kernel")), SP_NUMBER(address));
 }
 
+static sp_cold void fail_to_read(struct sp_context *c, const char *what, enum sp_space space, s64 address)
+{
+	if (space != SP_USER || !c->absent_address) {
+		sp_fault(c, what, space, address);
+	} else if (c->may_restart) {
+		c->failure = SP_RESTARTING;
+	} else {
+		sp_fail(c, "%s fault: cannot access user memory at %p: its page is not resident, and the "
+			   "handler cannot wait for it here; " SP_ABSENT_PAGE_ADVICE,
+			SP_STRING(sp_c_string(what)), SP_NUMBER(address));
+		c->lacks_page = true;
+	}
+}
+
 static s64 read_number(struct sp_context *c, enum sp_space space, s64 address, s64 size)
 {
 	u64 value = 0;
 
 	if (!sp_copy_memory(c, space, &value, address, size < 1 ? 1 : lesser(size, sizeof(value))))
-		sp_fault(c, "read", space, address);
+		fail_to_read(c, "read", space, address);
 	return value;
 }
 
@@ -39,7 +54,7 @@ static void read_run(struct sp_context *c, enum sp_space space, struct sp_buffer
 		u32 kept = stops_at_nul ? 0 : size;
 
 		if (!sp_copy_memory(c, space, chunk, address + length, size)) {
-			sp_fault(c, stops_at_nul ? "string copy" : "read", space, address + length);
+			fail_to_read(c, stops_at_nul ? "string copy" : "read", space, address + length);
 			break;
 		}
 		while (kept < size && chunk[kept])

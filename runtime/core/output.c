@@ -29,8 +29,10 @@ static sp_noinline void make_room(struct sp_context *c, const char *types,
 
 	for (; *types; types++, values++)
 		size += *types == 'n' ? sizeof(s64) : sizeof(u32) + values->string.length + 1;
-	if (c->staged + size > sp_staging_size())
+	if (c->staged + size > sp_staging_size()) {
+		c->may_restart = false;
 		deliver(c, false);
+	}
 }
 
 void sp_record(struct sp_context *c, u32 kind, const char *types, const union sp_value *values)

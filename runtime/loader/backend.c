@@ -8,6 +8,7 @@
 #include "loader/kernel_image.h"
 #include "loader/loader.h"
 #include "loader/rejection.h"
+#include "loader/tally.h"
 #include "runner/backend.h"
 #include "runner/module_checks.h"
 #include "runner/output.h"
@@ -101,6 +102,8 @@ struct sp_tally backend_stop(void)
 	sp_end(&user_context);
 	flush_output();
 	stop_following_files();
+	if (sp_attachment_count)
+		report_stand_ins();
 	event_losses.errors += sp_session.errors;
 	return event_losses;
 }

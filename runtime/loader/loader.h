@@ -27,6 +27,7 @@ struct sp_loader {
 	u64 anchor_address;
 	bool needs_kernel_bias;
 	bool names_kernel;	/* event handlers need its symbols */
+	bool finds_absent_pages;
 	bool meets_idle_pages;
 	u32 table_space;	/* bytes of kernel memory for the sections of modules */
 };

@@ -4,6 +4,7 @@
 #include "loader/loader.h"
 #include "loader/machine.h"
 #include "loader/object.h"
+#include "loader/recent.h"
 #include "loader/rejection.h"
 #include "runner/report.h"
 #include "runner/user_platform.h"
@@ -12,6 +13,23 @@
 #define HASH_OVERHEAD 64
 
 struct bpf_object *object;
+bool has_sleepable_programs;
+
+/* Older releases of libbpf do not know these sections. */
+static void set_type(struct bpf_program *program)
+{
+	const char *section = bpf_program__section_name(program);
+	bool is_uprobe = !strcmp(section, "uprobe.s");
+
+	if (!strcmp(section, "netfilter")) {
+		bpf_program__set_type(program, (int)NETFILTER_PROGRAM);
+		bpf_program__set_expected_attach_type(program, (int)NETFILTER_ATTACHMENT);
+	} else if (is_uprobe || !strcmp(section, "raw_tracepoint.s")) {
+		bpf_program__set_type(program, is_uprobe ? BPF_PROG_TYPE_KPROBE : BPF_PROG_TYPE_RAW_TRACEPOINT);
+		bpf_program__set_flags(program, PROGRAM_IS_SLEEPABLE);
+		has_sleepable_programs = true;
+	}
+}
 
 void open_object(void)
 {
@@ -22,12 +40,8 @@ void open_object(void)
 	object = bpf_object__open_mem(sp_object, sp_object_end - sp_object, &options);
 	if (!object)
 		die_of_rejection(errno);
-	bpf_object__for_each_program(program, object) {
-		if (strcmp(bpf_program__section_name(program), "netfilter"))
-			continue;
-		bpf_program__set_type(program, (int)NETFILTER_PROGRAM);
-		bpf_program__set_expected_attach_type(program, (int)NETFILTER_ATTACHMENT);
-	}
+	bpf_object__for_each_program(program, object)
+		set_type(program);
 }
 
 /* The kernel would fill the machine with a map before it refused one. */

@@ -11,6 +11,7 @@
 enum { NETFILTER_PROGRAM = 32, NETFILTER_ATTACHMENT = 45 };
 
 extern struct bpf_object *object;
+extern bool has_sleepable_programs;
 
 /* Between these two, maps can be sized. Neither returns if it fails. */
 void open_object(void);

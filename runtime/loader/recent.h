@@ -10,6 +10,7 @@
 #define RING_DISCARDED (1U << 30)
 
 #define ATTACH_TO_PERF_EVENT 41
+#define PROGRAM_IS_SLEEPABLE (1U << 4)
 
 /* The start of a struct bpf_prog_info. */
 struct program_info {

@@ -1,6 +1,9 @@
 #include <stdlib.h>
+#include <string.h>
 
 #include "bpf/protocol.h"
+#include "core/page_faults.h"
+#include "loader/loader.h"
 #include "loader/machine.h"
 #include "loader/object.h"
 #include "loader/recent.h"
@@ -19,6 +22,9 @@ static u64 count_passed_over(void)
 		struct program_info about = { 0 };
 		u32 size = sizeof(about);
 
+		/* Such a program only faults pages in, for the handler that follows it. */
+		if (!strcmp(bpf_program__section_name(program), "raw_tracepoint.s"))
+			continue;
 		if (!bpf_obj_get_info_by_fd(bpf_program__fd(program), &about, &size))
 			count += about.recursion_misses;
 	}
@@ -75,6 +81,23 @@ void report_overload(struct sp_context *c)
 			sp_give_up_overloaded(c, lane->overload_busy_ns, lane->overload_period_ns, cpu);
 	}
 	free(lane);
+}
+
+void report_stand_ins(void)
+{
+	struct bpf_map *lanes = find_map("sp_lanes");
+	struct sp_bpf_lane *lane = grow(NULL, lookup_size(lanes));
+	s64 count = 0;
+
+	for (u32 cpu = 0; cpu < possible_cpus(); cpu++) {
+		read_entry(bpf_map__fd(lanes), cpu, lane);
+		count += lane->stand_ins;
+	}
+	free(lane);
+	if (count > 0)
+		report_warning("%lld read%s" SP_STAND_INS " %s not resident; " SP_ABSENT_PAGE_ADVICE
+			       ", or use --runtime=kernel", count, count == 1 ? "" : "s",
+			       sp_loader.finds_absent_pages ? "the page was" : "the address was bad or its page was");
 }
 
 static void add_timing(struct sp_timing *total, const struct sp_timing *share)

@@ -6,6 +6,7 @@
 
 /* The errors are only those that were not sent. */
 struct sp_tally count_losses(void);
+void report_stand_ins(void);
 /* For the caller to free. NULL if there are no event handlers. */
 u64 *count_drops_by_cpu(void);
 /* Fails the run, if that is why a handler has stopped it. */

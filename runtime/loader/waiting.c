@@ -12,9 +12,10 @@
 /* A look at a lane copies all of it. */
 #define MOST_BYTES_LOOKED_AT (8 << 20)
 #define MOST_LOOKS 64
+#define LOOK_INTERVAL_US 1000
 
 /* The kernel waits for running programs whenever a map of maps is changed. */
-void wait_for_programs(void)
+static void wait_for_grace_period(void)
 {
 	static int inner, outer;
 	u32 first = 0;
@@ -67,6 +68,16 @@ static bool sees_each_lane_free(const struct bpf_map *lanes)
 			return false;
 	}
 	return true;
+}
+
+/* A grace period does not cover sleepable programs. They hold no lane while they sleep. */
+void wait_for_programs(void)
+{
+	wait_for_grace_period();
+	if (!has_sleepable_programs)
+		return;
+	while (!sees_each_lane_free(find_map("sp_lanes")))
+		usleep(LOOK_INTERVAL_US);
 }
 
 /*

@@ -3,6 +3,7 @@
 #include "module/event.h"
 #include "core/embedded_calls.h"
 #include "core/handler.h"
+#include "core/page_faults.h"
 
 /* Years, and yet no overflow in ticks. */
 #define LONGEST_PERIOD_NS (1LL << 58)
@@ -66,6 +67,18 @@ sp_cold void sp_count_losses(struct sp_tally *tally)
 		tally->reentries += per_cpu_ptr(sp_cpus, cpu)->reentries;
 		tally->missed += per_cpu_ptr(sp_cpus, cpu)->missed;
 	}
+}
+
+sp_cold void sp_warn_of_stand_ins(void)
+{
+	s64 count = sp_phase_context.stand_ins;
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		count += per_cpu_ptr(sp_cpus, cpu)->context.stand_ins;
+	if (count > 0)
+		sp_warn_while_arming("%lld read%s" SP_STAND_INS " the page was not resident; "
+				     SP_ABSENT_PAGE_ADVICE, count, count == 1 ? "" : "s");
 }
 
 static sp_cold void review_load(struct sp_cpu *cpu, u64 now)

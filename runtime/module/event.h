@@ -27,6 +27,7 @@ extern struct sp_context sp_phase_context;
 bool sp_create_contexts(void);
 void sp_destroy_contexts(void);
 void sp_count_losses(struct sp_tally *tally);
+void sp_warn_of_stand_ins(void);
 void sp_review(struct sp_cpu *cpu, u64 now, bool was_hit);
 
 __printf(1, 2) void sp_warn_while_arming(const char *format, ...);
@@ -63,6 +64,7 @@ static __always_inline struct sp_context *sp_enter(struct pt_regs *registers, bo
 	cpu->context.registers = registers;
 	cpu->context.stack_floor = current_stack_pointer - THREAD_SIZE / 4;
 	cpu->context.will_retry = will_retry;
+	cpu->context.may_restart = false;
 	return &cpu->context;
 
 refuse:
@@ -95,16 +97,18 @@ struct sp_frame {
 	bool is_about_to_return;
 	bool in_system_call;
 	bool is_kprobe;
+	bool may_sleep;		/* the caller of sp_fire() can wait for a page fault */
 };
 
-static __always_inline void sp_fire(const struct sp_site *site, sp_handler handler,
-				    struct sp_frame frame)
+/* The context in which the handler has run, or NULL if it has not. sp_end_hit() must follow. */
+static __always_inline struct sp_context *sp_run_hit(const struct sp_site *site, sp_handler handler,
+						     struct sp_frame frame)
 {
-	bool is_hit = handler == site->handler;
 	struct sp_context *c = sp_enter(frame.registers, false);
 
 	if (!c)
-		return;
+		return NULL;
+	c->may_restart = frame.may_sleep;
 	c->in_user_space = frame.in_user_space;
 	c->is_return = frame.is_return;
 	c->is_kprobe = frame.is_kprobe;
@@ -117,11 +121,49 @@ static __always_inline void sp_fire(const struct sp_site *site, sp_handler handl
 	if (frame.is_about_to_return)
 		c->is_about_to_return = true;
 	sp_run(c, site, handler, sp_limits.maxaction);
+	return c;
+}
+
+/* The frame that sp_run_hit() was given. A hit need not keep it for the rare restart. */
+static inline struct sp_frame sp_frame_in(const struct sp_context *c)
+{
+	return (struct sp_frame){
+		.registers = c->registers,
+		.load_bias = c->load_bias,
+		.saved = c->saved,
+		.arguments = c->arguments,
+		.in_user_space = c->in_user_space,
+		.is_return = c->is_return,
+		.is_about_to_return = c->is_about_to_return,
+		.in_system_call = c->in_system_call,
+		.is_kprobe = c->is_kprobe,
+	};
+}
+
+static __always_inline void sp_end_hit(struct sp_context *c, struct sp_frame frame, bool was_hit)
+{
 	if (frame.in_system_call)
 		c->in_system_call = false;
 	if (frame.is_about_to_return)
 		c->is_about_to_return = false;
-	sp_leave(c, is_hit);
+	sp_leave(c, was_hit);
+}
+
+/* In place of sp_end_hit(), for a handler that has stopped at a page which is not resident. */
+void sp_restart(struct sp_context *c, sp_handler handler);
+
+static __always_inline void sp_fire(const struct sp_site *site, sp_handler handler,
+				    struct sp_frame frame)
+{
+	bool is_hit = handler == site->handler;
+	struct sp_context *c = sp_run_hit(site, handler, frame);
+
+	if (!c)
+		return;
+	if (frame.may_sleep && unlikely(c->failure))
+		sp_restart(c, handler);
+	else
+		sp_end_hit(c, frame, is_hit);
 }
 
 /* Computes the @entry values into frame.saved, and tells whether all of them are there. */

@@ -96,6 +96,7 @@ static void stop(struct sp_tally *tally)
 	state = OVER;
 	sp_disarm();
 	run_phases(sp_end);
+	sp_warn_of_stand_ins();
 	sp_close_rings();
 
 	*tally = (struct sp_tally){

@@ -69,6 +69,7 @@ static struct sp_frame frame_of(struct sp_syscall *call, struct pt_regs *registe
 		.arguments = call->values,
 		.in_user_space = true,
 		.in_system_call = true,
+		.may_sleep = SP_HAVE_FAULTABLE_TRACEPOINTS,
 	};
 }
 

@@ -61,6 +61,7 @@ static struct sp_frame frame_of(const struct sp_user_site *site, struct pt_regs 
 		.registers = registers,
 		.load_bias = is_dynamic ? address - site->address : 0,
 		.in_user_space = true,
+		.may_sleep = true,
 	};
 }
 

@@ -3,10 +3,10 @@
 #include <linux/sched/task_stack.h>
 #include <linux/uprobes.h>
 
+#include "module/absent_pages.h"
 #include "module/arch.h"
 #include "module/compat.h"
 #include "module/event.h"
-#include "module/idle_pages.h"
 #include "module/user_images.h"
 #include "core/backtrace.h"
 #include "core/handler.h"
@@ -25,7 +25,7 @@ bool sp_read_stack(struct sp_unwinder *unwinder, u64 address, u32 size, u64 *val
 	unsigned long from = address;
 
 	return !copy_from_user_nofault(value, (const void __user *)from, size) ||
-	       sp_copy_from_idle_pages(c, (char *)value, from, size);
+	       sp_copy_without_faulting(c, (char *)value, from, size);
 }
 
 bool sp_find_code(sp_unused struct sp_unwinder *unwinder, u64 address, struct sp_code *code)

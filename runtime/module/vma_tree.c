@@ -21,6 +21,11 @@ static bool read_vma(struct mm_struct *mm, const struct vm_area_struct *area, st
 		.flags = copy.vm_flags,
 		.offset = (u64)copy.vm_pgoff << PAGE_SHIFT,
 		.file = copy.vm_file,
+		.operations = copy.vm_ops,
+		.has_private_pages = copy.anon_vma,
+#ifdef CONFIG_USERFAULTFD
+		.has_userfaultfd = copy.vm_userfaultfd_ctx.ctx,
+#endif
 	};
 	if (vma->file && !sp_peek(&vma->inode, &vma->file->f_inode))
 		return false;

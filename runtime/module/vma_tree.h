@@ -17,8 +17,11 @@
 struct sp_vma {
 	unsigned long start, end, flags;
 	u64 offset;
-	const struct file *file;	/* these two are for comparing and for sp_peek() */
+	const struct file *file;	/* these three are for comparing and for sp_peek() */
 	const struct inode *inode;
+	const struct vm_operations_struct *operations;	/* NULL for private anonymous memory */
+	bool has_private_pages;		/* or it may have: some part has been written to */
+	bool has_userfaultfd;
 };
 
 /* The first mapping of the current process that ends above `address`, if there is one. */

@@ -50,6 +50,7 @@ FEATURES: dict[str, Declares | Exported] = {
     "SP_HAVE_ARGUMENT_IN_ORIG_X0": Declares("asm/syscall_wrapper.h", r"regs->orig_x0\b"),
     "SP_HAVE_UNSIZED_TRACE_PUTS": Declares("linux/trace_printk.h", r"__trace_puts\([^)]*\*str\);"),
     "SP_HAVE_DEFAULT_WORKQUEUE": Exported("system_dfl_wq"),
+    "SP_HAVE_FAULTABLE_TRACEPOINTS": Declares("linux/tracepoint.h", r"\btracepoint_is_faultable\("),
     "SP_HAVE_COPY_NOFAULT": Exported("copy_from_kernel_nofault"),
 }
 

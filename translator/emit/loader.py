@@ -159,15 +159,17 @@ class _Loader(Script):
     @property
     def raw_tracepoints(self) -> list[tuple[str, str, bool, bool]]:
         """In the order of attachment: as in the module, @entry values are saved last."""
-        rows, savers = {}, {}
+        prefetchers, rows, savers = {}, {}, {}
         for each in self.code.attachments:
             if isinstance(site := each.placement.site, TracepointSite):
                 rows[site.name, each.program] = site.is_built_in, site.is_wanted_by_name
             elif isinstance(site, SyscallSite):
                 rows["sys_exit" if site.on_return else "sys_enter", each.program] = True, True
+                if each.prefetch_program:
+                    prefetchers["sys_enter", each.prefetch_program] = True, True
                 if each.entry_program:
                     savers["sys_enter", each.entry_program] = True, True
-        return [(*names, *facts) for names, facts in (rows | savers).items()]
+        return [(*names, *facts) for names, facts in (prefetchers | rows | savers).items()]
 
     def file_number(self, path: str) -> int:
         """Its place among the manifest's files."""
@@ -211,6 +213,10 @@ class _Loader(Script):
     def runs_beside_events(self) -> bool:
         sites = (each.site for probe in self.program.probes for each in probe.placements)
         return any(not site.traits.is_event and not site.traits.runs_alone for site in sites)
+
+    @property
+    def finds_absent_pages(self) -> bool:
+        return self.code.finds_absent_pages
 
     @property
     def meets_idle_pages(self) -> bool:

@@ -9,6 +9,7 @@ from stapy.ir.function_names import settle_function_names
 from stapy.ir.limits import Limits
 from stapy.ir.locks import place_locks
 from stapy.ir.ops import walk
+from stapy.ir.prefetch import add_prefetches
 from stapy.ir.program import Program
 
 
@@ -24,6 +25,7 @@ def run_passes(program: Program, limits: Limits, reporter: Reporter, *, optimize
     number_counters(program)
     check_files(program)
     settle_budgets(program, limits["MAXACTION"])
+    add_prefetches(program)
     place_locks(program)
 
 

@@ -94,6 +94,9 @@ _TABLE = {
         user_string(long, long) string fails kernel
         kernel_bytes(long, long) blob fails kernel
         user_bytes(long, long) blob fails kernel
+        may_restart() long kernel
+        end_prefetch() effect kernel
+        retract_stand_in() effect kernel
     """,
     "core/memory_text.h": """
         quoted_bytes(long, long, long, long) string fails kernel

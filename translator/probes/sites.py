@@ -31,12 +31,14 @@ _AT_SYMBOL = Traits(
 _AT_ADDRESS = _AT_SYMBOL._replace(is_address=True)
 _IN_PROGRAM = Traits(
     kinds.UPROBE,
+    may_sleep=True,
     space="user",
     silence="the process may use another copy of the file, or not be that of -c or -x",
 )
 _TASK = Traits(kinds.TASK, space="any", silence="no process may have matched the path, -c or -x")
 _SYSCALL = Traits(
     kinds.SYSCALL,
+    may_sleep=True,
     silence="the C library may make another call, such as openat for open, or none, "
     "as for clock_gettime",
 )

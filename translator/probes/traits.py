@@ -39,6 +39,8 @@ class Traits(NamedTuple):
     """No other handler runs meanwhile."""
     is_retried: bool = False
     """A hit that cannot have its locks comes again, rather than being skipped."""
+    may_sleep: bool = False
+    """On some kernels it can wait for a page, and then restart its handler: see ir/prefetch.py."""
     has_hits: bool = True
     space: Literal["", "kernel", "user", "any"] = ""
     """Whose instruction a hit is at, if that means anything."""

@@ -15,6 +15,7 @@ int main(void)
 	memcpy(last, "edge", 4);
 	strcpy(forbidden, "secret");
 	mprotect(forbidden, page, PROT_NONE);
+	munmap(pages + 3 * page, page);
 	if (!fork()) {
 		STAP_PROBE4(idle, child, across, last, forbidden, pages + 3 * page);
 		_exit(0);

@@ -14,6 +14,7 @@ from stapy.diagnostics import Span
 from stapy.emit.bpf.arithmetic import arithmetic
 from stapy.emit.bpf.formats import write_format, write_record
 from stapy.emit.bpf.globals import write_global_op
+from stapy.emit.bpf.page_faults import provide_for_page_faults
 from stapy.emit.bpf.primitives import (
     BINDINGS,
     IMPOSSIBLE,
@@ -31,6 +32,7 @@ from stapy.emit.bpf.writer import Unit, Writer
 from stapy.emit.text import c_name
 from stapy.ir import ops
 from stapy.ir.ops import Constant, Op, Variable, walk
+from stapy.ir.prefetch import reads_user_memory
 from stapy.ir.types import Type
 
 
@@ -48,15 +50,22 @@ class Body(Writer):
         self.locks = any(isinstance(op, ops.Lock) for op in walk(steps))
         invoked = (op.primitive.name for op in walk(steps) if isinstance(op, ops.Invoke))
         self._keeps_execname = self.takes_shortcuts and countOf(invoked, "execname") > 1
+        self.reads_user_memory = self._reads_user_memory(steps)
         self.loops = 0
         self.primitives: set[str] = set()
         self.before: dict[str, None] = {}
         """Statements for the start of the program."""
         self._ops(steps)
+        if self.reads_user_memory or not unit.headers.isdisjoint(("decode.h", "page_faults.h")):
+            provide_for_page_faults(unit, span)
         if trigger.is_sample and KEEP_CONTEXT in self.before:
             self.include("samples.h")
             del self.before[KEEP_CONTEXT]
             self.before = {"sp_find_sampled_registers(c, context);": None, **self.before}
+
+    def _reads_user_memory(self, body: list[Op]) -> bool:
+        architecture = self.unit.options.target.architecture
+        return any(reads_user_memory(op, architecture) for op in walk(body))
 
     def _ops(self, body: list[Op]) -> None:
         for op in body:
@@ -93,7 +102,8 @@ class Body(Writer):
         self.line(f"goto {self.label_for('end', op)};")
         self.label(self.failure_label)
         self.failure_label, self.span = outer, op.span
-        with self.braces("if (!sp_catch(c))"):
+        catch = "sp_catch_user_fault" if self._reads_user_memory(op.body) else "sp_catch"
+        with self.braces(f"if (!{catch}(c))"):
             self.line(f"goto {outer};")
         if op.result:
             self.include("format.h")

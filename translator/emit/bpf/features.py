@@ -28,7 +28,9 @@ _ARRIVALS = {
     "map_walks": Arrival((5, 13), "for_each_map_elem"),
     "cookies": Arrival((5, 15), "get_attach_cookie"),
     "return_stacks": Arrival((5, 16), "BPF_MAP_TYPE_BLOOM_FILTER"),
+    "sleepable_uprobes": Arrival((6, 0), "BPF_LSM_CGROUP"),
     "packet_hooks": Arrival((6, 4), "BPF_PROG_TYPE_NETFILTER"),
+    "sleepable_syscalls": Arrival((7, 2), "BPF_TRACE_FENTRY_MULTI"),
 }
 
 

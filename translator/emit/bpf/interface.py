@@ -39,8 +39,12 @@ class Features(NamedTuple):
     """5.15"""
     return_stacks: bool = False
     """5.16: the registers of a kernel return probe are those of the caller."""
+    sleepable_uprobes: bool = False
+    """6.0: a program of the section `uprobe.s` may fault."""
     packet_hooks: bool = False
     """6.4: netfilter runs programs. They call a kernel function, so never on ARMv7."""
+    sleepable_syscalls: bool = False
+    """7.2: so may one on the tracepoints of system calls."""
     full_jit: bool = True
     """False on ARMv7, whose JIT compiles no atomics, no calls and no 64-bit division."""
     interpreter: bool = False
@@ -85,6 +89,8 @@ class Attachment(NamedTuple):
     """For the start of the function, if the site is its return."""
     exit_programs: Mapping[int, str] = {}
     """Instead of `program`, for a site's `exits`: by the bytes that the instruction pops."""
+    prefetch_program: str | None = None
+    """For the start of a system call, before any other."""
 
 
 class BpfCode(NamedTuple):
@@ -99,5 +105,7 @@ class BpfCode(NamedTuple):
     """Those that event handlers use."""
     headers: frozenset[str]
     """Those of runtime/bpf/ that they include."""
+    finds_absent_pages: bool
+    """They can tell a page that is not resident from a bad address."""
     following: Following | None
     prints: bool

@@ -9,6 +9,7 @@ from stapy.emit.bpf.body import Body
 from stapy.emit.bpf.formats import MOST_STAGED
 from stapy.emit.bpf.inlining import Inliner
 from stapy.emit.bpf.interface import Attachment, BpfOptions
+from stapy.emit.bpf.page_faults import finds_absent_pages
 from stapy.emit.bpf.space import text_size
 from stapy.emit.bpf.tidying import tidy
 from stapy.emit.bpf.triggers import Trigger
@@ -17,6 +18,7 @@ from stapy.ir import ops
 from stapy.ir.analysis import CallGraph
 from stapy.ir.locks import lock_late
 from stapy.ir.ops import Constant, Op, walk
+from stapy.ir.prefetch import Prefetcher, reads_user_memory
 from stapy.ir.program import Handler, Placement, Probe
 from stapy.ir.types import Type
 from stapy.probes.sites import ReturnInstruction, UserSite
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from stapy.emit.bpf.events import Start
 
 NAME_READERS = {"probe_point": "point", "probe_name": "name", "probe_function": "function"}
+_SLEEPABLE = {"kprobe": "uprobe.s", "raw_tracepoint": "raw_tracepoint.s"}
 
 
 class Routine(NamedTuple):
@@ -37,6 +40,10 @@ class Routine(NamedTuple):
     """The C of the site's number, for each program that runs it."""
     start: Start | None = None
     """For a tracepoint, a system call or a packet."""
+    section: str = ""
+    restarts: bool = False
+    """It runs again after it has faulted a page in: see runtime/bpf/page_faults.h."""
+    is_prefetch: bool = False
 
 
 class Return(NamedTuple):
@@ -55,6 +62,7 @@ class Group:
         self.placements: dict[int, Placement] = {}
         self.steps: list[Op] = []
         self.entry_steps: list[Op] | None = None
+        self.prefetch_steps: list[Op] | None = None
         self.routines: list[Routine] = []
         self.saved_size = 0
         self._options = options
@@ -66,9 +74,23 @@ class Group:
             self.entry_steps = self._inlined(self.probe.entry_handler, graph, is_return=False)
         elif self.saves_bias or self._shares_exits or self.awaits_system_call:
             self.entry_steps = []
+        if self.trigger.event == "syscall" and self._options.features.sleepable_syscalls:
+            self.prefetch_steps = self._prefetch_of_system_call(graph)
 
     def bodies(self) -> list[list[Op]]:
-        return [self.steps] if self.entry_steps is None else [self.entry_steps, self.steps]
+        every = (self.prefetch_steps, self.entry_steps, self.steps)
+        return [each for each in every if each is not None]
+
+    def _prefetch_of_system_call(self, graph: CallGraph) -> list[Op] | None:
+        """While a tracepoint's program sleeps, the kernel passes over it on that CPU.
+
+        So the handler never sleeps. A program before it does, whose misses lose no hit.
+        """
+        steps = (self.entry_steps or []) if self.trigger.is_return else self.steps
+        reads = any(reads_user_memory(op, self._architecture) for op in walk(steps))
+        if not reads or not self._options.features.full_jit:
+            return None
+        return Prefetcher(graph, self._architecture).prefetch(steps, self.probe.handler.span)
 
     def invokes(self, *names: str) -> bool:
         steps = (op for body in self.bodies() for op in walk(body))
@@ -175,11 +197,15 @@ class Group:
             unit.space.frame_end = max(unit.space.frame_end, body.frame.end)
             staged = MOST_STAGED if body.staged and body.has_loops else body.staged
             unit.space.staging = max(unit.space.staging, min(staged, MOST_STAGED))
-            name = self.name + "_entry" * is_entry
+            is_prefetch = steps is self.prefetch_steps
+            name = self.name + "_entry" * is_entry + "_prefetch" * is_prefetch
             programs: dict[str, str] = {}
             for number in self.placements:
                 programs |= self._programs(name, number, is_entry)
-            self.routines.append(Routine(name, body, is_entry, programs, start))
+            restarts = (is_prefetch or self.trigger.may_sleep) and _can_restart(body)
+            section = _SLEEPABLE[self.trigger.section] if restarts else self.trigger.section
+            routine = Routine(name, body, is_entry, programs, start, section, restarts, is_prefetch)
+            self.routines.append(routine)
 
     def _starts(self, unit: Unit) -> list[Start | None]:
         if not self.trigger.event:
@@ -195,7 +221,7 @@ class Group:
         unit.headers.add("syscalls.h")
         wants_argstr = self.invokes("syscall_arguments")
         dispatch = Dispatch(self.placements, wants_argstr, unit, self.probe.handler.span)
-        return [dispatch.start(each, is_entry=each is self.entry_steps) for each in self.bodies()]
+        return [dispatch.start(each, is_entry=each is not self.steps) for each in self.bodies()]
 
     def attachments(self) -> list[Attachment]:
         return [
@@ -206,6 +232,7 @@ class Group:
                 self._program(self.name, number),
                 None if self.entry_steps is None else self._program(self.name + "_entry", number),
                 {x.popped: self._exit_program(number, x.popped) for x in self._exits(number)},
+                self._program(self.name + "_prefetch", number) if self.prefetch_steps else None,
             )
             for number, placement in self.placements.items()
         ]
@@ -242,6 +269,8 @@ class Group:
             "has_registers": Constant(int(self.trigger.has_registers)),
             "in_system_call": Constant(int(self.trigger.event == "syscall")),
         }
+        if not self.trigger.may_sleep:
+            known["may_restart"] = Constant(0)
         if not self.trigger.is_sample:
             known["in_user_space"] = Constant(int(self.trigger.in_user_space))
         for reader, field in NAME_READERS.items():
@@ -261,6 +290,12 @@ class Group:
 def site_name(placement: Placement, field: str, max_string: int) -> bytes:
     name: str = getattr(placement, field)
     return name.encode(errors="surrogateescape")[: max_string - 1]
+
+
+def _can_restart(body: Body) -> bool:
+    """A sleepable program may not use the maps that hold counters."""
+    uses_counters = "read_counter" in body.primitives
+    return body.reads_user_memory and finds_absent_pages(body.unit) and not uses_counters
 
 
 def _place_lock(steps: list[Op], unit: Unit) -> None:

@@ -8,6 +8,12 @@ import struct
 from stapy.emit.bpf.space import Space
 from stapy.emit.tables import Numbering
 
+_CERTAIN, _DOUBTFUL = "its page is not resident", "the address is bad or its page is not resident"
+_ABSENT = (
+    f"{_CERTAIN}, and BPF cannot wait for it here; "
+    "read it once the program has used it, as in a return probe, or use --runtime=kernel"
+)
+
 # By their names in the runtime. Those that a module has too are worded as they are there.
 NAMED = {
     "OWN_MESSAGE": "",
@@ -23,9 +29,12 @@ NAMED = {
     "LONG_WALK": "this array is larger than the BPF handler was built to visit; "
     "declare its size in the script, or use --runtime=kernel",
     "KERNEL_READ_FAULT": "read fault: cannot access kernel memory at %p",
-    "USER_READ_FAULT": "read fault: cannot access user memory at %p",
     "KERNEL_STRING_FAULT": "string copy fault: cannot access kernel memory at %p",
+    # sp_examine_fault() relies on the order of these four.
+    "USER_READ_FAULT": "read fault: cannot access user memory at %p",
     "USER_STRING_FAULT": "string copy fault: cannot access user memory at %p",
+    "ABSENT_READ_FAULT": f"read fault: cannot access user memory at %p: {_ABSENT}",
+    "ABSENT_STRING_FAULT": f"string copy fault: cannot access user memory at %p: {_ABSENT}",
     "TOO_MANY_BYTES": "%d is too many bytes for a memory dump; take at most 1024 at a time",
     "BAD_UTF_16": "invalid UTF-16 character at %p",
     "BAD_UTF_32": "invalid UTF-32 character at %p",
@@ -52,6 +61,10 @@ class Reasons(Numbering[str]):
         super().__init__()
         for message in NAMED.values():
             self(message)
+
+    def doubt_absent_pages(self) -> None:
+        """For handlers that cannot tell a page that is not resident from a bad address."""
+        self.items = {text.replace(_CERTAIN, _DOUBTFUL): n for text, n in self.items.items()}
 
     def overflow(self, array: str) -> int:
         return self(

@@ -11,6 +11,7 @@ from stapy.emit.bpf.facilities import check_facilities, facility_constants
 from stapy.emit.bpf.idle_pages import idle_page_constants
 from stapy.emit.bpf.interface import BpfCode, BpfOptions
 from stapy.emit.bpf.lengths import Lengths
+from stapy.emit.bpf.page_faults import finds_absent_pages
 from stapy.emit.bpf.programs import NAME_READERS, Group, site_name
 from stapy.emit.bpf.reasons import NAMED
 from stapy.emit.bpf.refusals import refusal, too_large
@@ -63,6 +64,7 @@ def emit_bpf(program: Program, options: BpfOptions, tables: Tables) -> BpfCode:
         },
         frozenset(script.unit.primitives),
         frozenset(script.unit.headers),
+        finds_absent_pages(script.unit),
         script.follower.following,
         prints=script.unit.space.staging > 0,
     )

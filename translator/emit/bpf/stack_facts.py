@@ -27,6 +27,7 @@ _RETURN_PROBES = (
 )
 # Where a node of a maple tree has its slots, without and with gaps, by the size of a word.
 _MAPLE_SLOTS = {8: (128, 80), 4: (128, 84)}
+_TREE_WALK_SIZE = 160
 
 
 def kernel_stack_facts(unit: Unit) -> Facts:
@@ -47,6 +48,7 @@ def mapping_facts(unit: Unit, span: Span) -> Facts:
     target = unit.options.target
     if target.debug_sources.is_portable:
         raise not_portable("each kernel keeps a process's mappings in its own way").at(span)
+    unit.space.reserve("TREE_WALK", _TREE_WALK_SIZE)
     page_size = target.architecture.kernel.page_size(_settings(unit)) or 4096
     facts = _offsets(_MAPPINGS, unit, span) | {"PAGE_SHIFT": page_size.bit_length() - 1}
     with suppress(StapyError):

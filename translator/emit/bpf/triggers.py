@@ -32,6 +32,8 @@ class Trigger(NamedTuple):
     in_user_space: bool = False
     is_return: bool = False
     is_preemptible: bool = False
+    may_sleep: bool = False
+    """Its programs can be of the section `uprobe.s`."""
     is_about_to_return: bool = False
     """It is on the return instruction."""
     bias: Literal["none", "kernel", "module", "dynamic"] = "none"
@@ -75,6 +77,7 @@ def trigger_of(placement: Placement, options: BpfOptions, span: Span) -> Trigger
                 is_return=site.on_return,
                 is_about_to_return=site.exits is not None,
                 is_preemptible=can_preempt_uprobes(options),
+                may_sleep=options.features.sleepable_uprobes,
                 bias="dynamic" if site.object.kind == "dynamic" else "none",
                 audience=audience_of(site, span),
             )

@@ -1,0 +1,138 @@
+/*
+ * Tells a page that is not resident from a bad address, after a read of user memory has failed.
+ * A sleepable program then faults the page in and restarts its handler: see ir/prefetch.py. It
+ * sleeps only between attempts, when it holds neither its lane nor the lock.
+ */
+#ifndef SP_BPF_PAGE_FAULTS_H
+#define SP_BPF_PAGE_FAULTS_H
+
+#include "bpf/handler.h"
+#include "core/page_faults.h"
+
+#define SP_SMALLEST_PAGE 4096
+
+sp_inline bool sp_is_user_fault(struct sp_lane *c)
+{
+	u32 reason = sp_fault(c)->reason;
+
+	return c->failure == SP_CATCHABLE &&
+	       (reason == SP_USER_READ_FAULT || reason == SP_USER_STRING_FAULT);
+}
+
+#if SP_FINDS_ABSENT_PAGES
+#include "bpf/vma_tree.h"
+
+#define SP_VM_READ 0x1
+#define SP_VM_PFNMAP 0x400
+#define SP_VM_IO 0x4000
+
+/* The program itself serves the faults of a userfaultfd, perhaps in this very thread. */
+sp_inline bool sp_has_userfaultfd(sp_unused struct sp_lane *c, sp_unused u64 vma)
+{
+#ifdef SP_VM_AREA_STRUCT_VM_USERFAULTFD_CTX
+	return sp_member_word(c, vma + SP_VM_AREA_STRUCT_VM_USERFAULTFD_CTX);
+#else
+	return false;
+#endif
+}
+
+/* Tells whether the error stands, and is due to a page that is not resident. */
+sp_inline s64 sp_find_absent_page(struct sp_lane *c)
+{
+	u64 address = sp_fault(c)->number, vma;
+
+	/* A read is shorter than a page, so if it starts well it has failed on the next. */
+	if (!bpf_probe_read_user(&c->word, 1, address))
+		address = (address | (SP_SMALLEST_PAGE - 1)) + 1;
+	vma = sp_vma_at(c, address);
+	if (!vma || (sp_member_word(c, vma + SP_VM_AREA_STRUCT_VM_FLAGS) &
+		     (SP_VM_READ | SP_VM_PFNMAP | SP_VM_IO)) != SP_VM_READ)
+		return false;
+	if (!c->may_restart)
+		return true;
+	c->failure = SP_RESTARTING;
+	c->absent_address = sp_has_userfaultfd(c, vma) ? 0 : sp_tree_walk_of(c)->address;
+	return false;
+}
+
+SP_SUBPROGRAM(sp_find_absent_page)
+#define sp_lacks_page(c) SP_CALL(sp_find_absent_page)
+#else
+/* Without the process's mappings, only a null pointer is known to be bad. */
+#define sp_lacks_page(c) ((u64)sp_fault(c)->number >= SP_SMALLEST_PAGE)
+#endif
+
+/* Gives the error its cause, or turns it into a restart. True if it stands for want of a page. */
+sp_inline bool sp_examine_fault(struct sp_lane *c)
+{
+	if (!sp_is_user_fault(c) || !sp_lacks_page(c))
+		return false;
+	sp_fault(c)->reason += SP_ABSENT_READ_FAULT - SP_USER_READ_FAULT;
+	return true;
+}
+
+/* For code that may have read user memory, and that puts something in place of what it could not. */
+sp_inline bool sp_catch_user_fault(struct sp_lane *c)
+{
+	if (sp_examine_fault(c))
+		c->counts.stand_ins++;
+	return sp_catch(c);
+}
+
+sp_inline void sp_end_prefetch(struct sp_lane *c)
+{
+	c->may_restart = false;
+	c->actions_left = *sp_word(c, SP_WORD_MAXACTION);
+}
+
+/* What outlives an attempt to run a handler. */
+struct sp_hit {
+	void *context;
+	u64 site;
+	u64 may_restart;
+	u64 absent_address;
+};
+
+/* After the handler's body. If it must run again, this forgets the attempt. */
+sp_inline bool sp_must_restart(struct sp_lane *c, struct sp_hit *hit)
+{
+	bool may_restart = c->may_restart;
+
+	c->may_restart = false;
+	if (sp_likely(!c->failure))
+		return false;
+	/* A prefetch changes no global, so one of its loops may not end. The handler runs without it. */
+	if (c->failure == SP_FATAL && may_restart)
+		c->absent_address = 0;
+	else if (c->failure != SP_RESTARTING)
+		return false;
+	hit->absent_address = c->absent_address;
+	c->failure = SP_OK;
+	c->staged = 0;
+	c->staged_records = 0;
+	return true;
+}
+
+#define SP_RESTART (-1)
+
+/* Defines handler##_restartably(). Unlike a loop, bpf_loop() has the handler verified only once. */
+#define SP_RESTARTABLE(handler)									\
+	static long handler##_attempt(u64 number, struct sp_hit *hit)				\
+	{											\
+		char byte;									\
+												\
+		if (handler(hit->context, hit->site, hit) != SP_RESTART)			\
+			return 1;								\
+		hit->may_restart = (u32)number + 1 < SP_MOST_RESTARTS &&			\
+				   !bpf_copy_from_user(&byte, 1, hit->absent_address);		\
+		return 0;									\
+	}											\
+	sp_traceable_inline int handler##_restartably(void *context, u64 site)			\
+	{											\
+		struct sp_hit hit = { context, site, .may_restart = true };			\
+												\
+		bpf_loop(SP_MOST_RESTARTS + 1, handler##_attempt, &hit, 0);			\
+		return 0;									\
+	}
+
+#endif
