@@ -8,11 +8,21 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from debuginfo_support import build, build_text, refused
 from event_support import RUNTIMES, built_for, output_of
 
 from harness.cases import CASES
 from harness.equipped import PATIENCE, equipped_guests
-from harness.running import AMD64, ARM64, ARM64_16K, ARMV7, STAPY, in_full_run, run_process
+from harness.running import (
+    AMD64,
+    ARM64,
+    ARM64_16K,
+    ARMV7,
+    STAPY,
+    elaborate,
+    in_full_run,
+    run_process,
+)
 from stapy.diagnostics import StapyError
 
 ROOT = Path(__file__).parent.parent
@@ -242,6 +252,23 @@ def _(stage):
 @pytest.mark.parametrize(("tool", "runtime"), SAMPLE.items())
 def test_a_sample(tool, runtime, guests, programs):
     CHECKS[tool](Stage(tool, ARMV7, runtime, guests, programs))
+
+
+def test_malloc_callers_counts_new_and_refuses_a_file_that_allocates_nothing(guests, tmp_path):
+    (tmp_path / "p.cc").write_text("""
+        #include <new>
+        extern "C" void reserve() { new char[5000]; new long; new (std::nothrow) int; }
+        int main() { reserve(); }
+    """)
+    program = build(tmp_path / "p", "x86_64", tmp_path / "p.cc", compiler="g++")
+    script = TOOLS / "malloc-callers.stp"
+    rows = output_of(guests.run(AMD64, script, program, "-c", program)).splitlines()[1:]
+    assert [row.split() for row in rows] == [
+        ["5000", "1", "new[]", "reserve"],
+        ["12", "2", "new", "reserve"],
+    ]
+    with refused("no-such-stub", "malloc"):
+        elaborate("--target", AMD64, script, build_text(tmp_path / "idle", "int main() {}"))
 
 
 @pytest.fixture(scope="module", params=[AMD64, ARM64, ARMV7, ARM64_16K])
