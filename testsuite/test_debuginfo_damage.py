@@ -10,13 +10,16 @@ from debuginfo_support import (
     SOURCES,
     build,
     build_text,
+    evaluate,
     refused,
     resolve,
+    running,
     select,
     surroundings,
     tool,
 )
 
+from stapy.debuginfo import dwarf_functions
 from stapy.debuginfo.dwarf import Operation
 from stapy.debuginfo.elf import ElfFile
 from stapy.debuginfo.expressions import Frame, locate
@@ -181,3 +184,31 @@ def test_call_frames_that_give_the_size_of_arguments(tmp_path):
     assert "DW_CFA_GNU_args_size" in tool("x86_64", "readelf", "--debug-dump=frames", library)
     (match,) = resolve(library, "serve")
     assert Register("rbp") in parts_of(match.scope.variable("n").value())
+
+
+@pytest.mark.parametrize(
+    ("compiler", "extension"),
+    [("clang", "-mllvm -minimize-addr-in-v5=Form"), ("gcc", "-gvariable-location-views=incompat5")],
+)
+def test_extensions_of_dwarf(tmp_path, compiler, extension):
+    (tmp_path / "p.c").write_text("""
+        volatile int sink;
+        static inline __attribute__((always_inline)) void note(int value) { sink = value; }
+        __attribute__((noinline)) void area(int scale) { sink = 1; scale *= 3; note(scale + 1); }
+        int main(int count, char **words) { area(count + 6); return 0; }
+    """)
+    flags = ("-O2", "-g", *extension.split(), tmp_path / "p.c")
+    program = build(tmp_path / "p", "x86_64", *flags, compiler=compiler)
+    with running(program, "x86_64") as process:
+        hits = process.hits(resolve(program, "area") + resolve(program, "note"))
+        seen = [
+            evaluate(hit.scope.variable(hit.scope.names("parms")[0]).value(), process)
+            for hit in hits
+        ]
+    assert seen == [7, 22]
+
+
+def test_a_bug_is_not_called_damage(program, monkeypatch):
+    monkeypatch.setattr(dwarf_functions, "matching", lambda *_: [][0])
+    with pytest.raises(IndexError):
+        resolve(program, "main")

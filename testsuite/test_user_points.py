@@ -83,7 +83,7 @@ def test_a_wildcard_takes_each_program_once_and_passes_over_the_rest(programs, t
         f'process("{tmp_path}/b.so").mark("restocked")',
     ]
     assert [each.code for each in recorder.warnings] == ["files-left-out"]
-    assert b"left out 1 of the 4 files" in recorder.text
+    assert b"left out 1 of the 8 files" in recorder.text
     with refused("no-such-mark", "nor in the other 2"):
         listed(f'process("{tmp_path}/*").mark("nothing")')
     with refused("no-such-program", "matches"):

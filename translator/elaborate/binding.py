@@ -6,10 +6,20 @@ is translated once for each way in which it is answered.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from stapy.elaborate.context import Answer, Chain, Text, is_question, operands_of
+from stapy.elaborate.context import (
+    Answer,
+    Chain,
+    Listing,
+    Refusal,
+    Text,
+    is_listing,
+    is_question,
+    operands_of,
+)
 from stapy.elaborate.flow import Handler, TypeFlow
 from stapy.elaborate.library import Library, home_of
 from stapy.probes.family import Match, Surroundings
@@ -44,6 +54,8 @@ class Binder:
     def bind_announced(self, handler: Handler) -> list[Binding]:
         questions = self.questions(handler.roots, at_entry=False)
         groups: dict[object, Binding] = {}
+        listings = [key for key, question in questions.items() if is_listing(question)]
+        undescribed: dict[Key, list[Refusal]] = defaultdict(list)
         for site, match in enumerate(handler.matches):
             answers = {
                 key: self._flow.answer(handler, site, question, at_entry=key[1])
@@ -52,9 +64,19 @@ class Binder:
             for key, answer in answers.items():
                 if isinstance(answer, Text) and answer.text == match.function != "":
                     answers[key] = Text(None)
+            for key in listings:
+                # A wildcard also matches some functions without DWARF, such as _init.
+                if isinstance(refusal := answers[key], Refusal) and refusal.lacks_dwarf:
+                    undescribed[key].append(refusal)
+                    answers[key] = Listing(())
             is_return = match.entry_scope is not None
             binding = Binding(answers, is_return, [])
             groups.setdefault((is_return, *answers.values()), binding).matches.append(match)
+        for key, refusals in undescribed.items():
+            # Where no site has any, an empty text would only hide that the DWARF is missing.
+            if len(refusals) == len(handler.matches):
+                for binding in groups.values():
+                    binding.answers[key] = refusals[0]
         return list(groups.values())
 
     def questions(self, roots: Iterable[ast.Node], at_entry: bool) -> Questions:

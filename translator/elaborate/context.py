@@ -10,7 +10,14 @@ from typing import Literal, NamedTuple, TypeGuard
 from stapy.debuginfo import values
 from stapy.debuginfo.places import NotHereError
 from stapy.debuginfo.values import Rendering
-from stapy.diagnostics import DamagedFileError, Diagnostic, Span, StapyError
+from stapy.diagnostics import (
+    DamagedFileError,
+    Diagnostic,
+    Reporter,
+    Span,
+    StapyError,
+    internal_fault,
+)
 from stapy.elaborate.symbols import Access
 from stapy.probes.family import Datum, HasTexts, Scope, Surroundings
 from stapy.probes.text_scope import TextScope
@@ -60,6 +67,10 @@ class Refusal:
 
     error: StapyError = field(compare=False)
 
+    @property
+    def lacks_dwarf(self) -> bool:
+        return self.error.diagnostic.code == "no-debuginfo"
+
     def explained(self) -> Diagnostic:
         """This can be slow, and most refusals only make a `@defined` false."""
         error = self.error
@@ -71,6 +82,12 @@ Answer = Access | Rendering | Listing | Text | Exchanged | Refusal
 
 def is_question(node: ast.Node) -> bool:
     return isinstance(node, Chain) or (isinstance(node, ast.Intrinsic) and node.name == "enum")
+
+
+def is_listing(question: ast.Expression) -> bool:
+    """`$$parms`, `$$vars$` and their like."""
+    subject = question.operand if isinstance(question, ast.PrettyPrint) else question
+    return isinstance(subject, ast.ContextVariable) and subject.name in _LISTINGS
 
 
 def links_of(chain: ast.Expression) -> list[ast.Expression]:
@@ -125,11 +142,11 @@ def ask(
                 case ast.ContextVariable(name="value") if isinstance(scope, TextScope):
                     return Exchanged(scope.is_writable)
                 case ast.ContextVariable(name=listed) if scope and listed in _LISTINGS:
-                    return _listing(scope, listed, 0)
+                    return _listing(scope, listed, 0, surroundings.reporter)
                 case ast.PrettyPrint(operand=ast.ContextVariable(name=listed)) if (
                     scope and listed in _LISTINGS
                 ):
-                    return _listing(scope, listed, question.depth)
+                    return _listing(scope, listed, question.depth, surroundings.reporter)
                 case ast.PrettyPrint():
                     datum = follow(question.operand, scope, surroundings, root)
                     return datum.rendering(question.depth)
@@ -222,15 +239,19 @@ def _module_scope(module: str | None, surroundings: Surroundings) -> Scope:
     return module_scope(module, surroundings)
 
 
-def _listing(scope: Scope, name: str, depth: int) -> Listing:
+def _listing(scope: Scope, name: str, depth: int, reporter: Reporter) -> Listing:
     names = [each for kind in _LISTINGS[name] for each in scope.names(kind)]
-    return Listing(tuple((each, _rendering(scope, each, depth)) for each in names))
+    return Listing(tuple((each, _rendering(scope, each, depth, reporter)) for each in names))
 
 
-def _rendering(scope: Scope, name: str, depth: int) -> Rendering:
+def _rendering(scope: Scope, name: str, depth: int, reporter: Reporter) -> Rendering:
     try:
         return scope.variable(name).rendering(depth)
-    except DamagedFileError:
+    except (DamagedFileError, OSError):
         raise
     except StapyError:
-        return Rendering("?")
+        pass
+    except Exception as error:
+        # One variable of one function must not end a probe on thousands.
+        reporter.warn(internal_fault(error))
+    return Rendering("?")

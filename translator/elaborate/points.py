@@ -6,13 +6,14 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
-from stapy.diagnostics import Note, StapyError, did_you_mean
+from stapy.diagnostics import AbsentError, Note, StapyError, did_you_mean
 from stapy.elaborate.library import Library, home_of
 from stapy.probes.family import Match, Surroundings
 from stapy.probes.registry import FORMS, Form
+from stapy.probes.wildcards import from_each
 from stapy.syntax import ast
 from stapy.syntax.printer import format_probe_point
 
@@ -43,15 +44,21 @@ class PointExpander:
         for point in points:
             try:
                 found = self._expand_point(point)
-            except StapyError as error:
-                is_optional = point.optional or point.sufficient
-                if is_optional and error.diagnostic.code not in ("alias-cycle", "needs-kernel"):
-                    continue
-                if error.diagnostic.code != "absent-call":
-                    raise error.at(point.span) from None
-                # Scripts list all the calls that do a job, whichever a processor has.
-                absent.append(error.at(point.span))
+            except AbsentError as error:
+                placed, code = error.at(point.span), error.diagnostic.code
+                if not (point.optional or point.sufficient):
+                    # Scripts list all the calls that do a job, whichever a processor has.
+                    if code != "absent-call":
+                        raise placed from None
+                    absent.append(placed)
+                elif (
+                    code == "inlined-function" and point.optional and not home_of(point).is_library
+                ):
+                    # There is no such point, but the calls that it stands for are made.
+                    self._surroundings.reporter.warn(placed.diagnostic)
                 continue
+            except StapyError as error:
+                raise error.at(point.span) from None
             if point.condition:
                 found = [e._replace(conditions=(point.condition, *e.conditions)) for e in found]
             expansions += found
@@ -65,21 +72,13 @@ class PointExpander:
 
     def _expand_point(self, point: ast.ProbePoint) -> list[Expansion]:
         is_wild = any("*" in component.name for component in point.components)
-        expansions: list[Expansion] = []
-        failures: list[StapyError] = []
         candidates = list(self._candidates(point.components, is_wild))
-        for candidate in candidates:
-            try:
-                expansions += self._expand_candidate(point, candidate)
-            except StapyError as error:
-                if not is_wild or error.diagnostic.code == "needs-kernel":
-                    raise
-                failures.append(error)
         if not candidates:
             raise self._unknown(point)
-        if failures and not expansions:
-            raise failures[0]
-        return expansions
+        expand = partial(self._expand_candidate, point)
+        if is_wild:
+            return from_each(candidates, expand, self._surroundings.reporter, "probe points")
+        return [each for candidate in candidates for each in expand(candidate)]
 
     def _candidates(self, wanted: Components, is_wild: bool) -> Iterator[Form | _AliasUse]:
         shape = _shape(wanted)
@@ -149,12 +148,12 @@ class PointExpander:
             inner = self.expand([_extended(each, suffix) for each in alias.points])
         except StapyError as error:
             notes = (*error.diagnostic.notes, Note(f"in the alias {full_name}", point.span))
-            raise StapyError(*error.diagnostic._replace(notes=notes)) from None
+            raise error.changed(notes=notes) from None
         finally:
             self._open_aliases.remove(id(name))
         if not inner:
             hint = "write ? after it if the script can do without it"
-            raise StapyError("no-sites", f"{full_name} has no sites on this target", hint=hint)
+            raise AbsentError("no-sites", f"{full_name} has no sites on this target", hint=hint)
 
         self._library.use(home_of(alias))
         return [
@@ -172,7 +171,7 @@ class PointExpander:
         known += (".".join(_shape(name.components)) for name, _ in self._library.aliases(first))
         if known:
             hint = did_you_mean(".".join(_shape(point.components)), known)
-            return StapyError(
+            return AbsentError(
                 "unknown-probe-point",
                 f"there is no probe point {format_probe_point(point, with_flags=False)}",
                 hint=hint or f"the forms are {', '.join(sorted(set(known))[:20])}",
@@ -180,7 +179,7 @@ class PointExpander:
         families = {form.components[0].partition("(")[0] for form in FORMS}
         families |= self._library.names_of("probe")
         families = {each for each in families if not each.startswith("__")}
-        return StapyError(
+        return AbsentError(
             "unknown-probe-family",
             f"there is no probe family '{first}'",
             hint=did_you_mean(first, families)

@@ -91,7 +91,7 @@ class ContextResolver(ABC):
     def _refused(self, question: ast.Expression, reason: Diagnostic) -> ast.Expression:
         if not self._skips_bad:
             return symbols.Missing(question.span, reason)
-        is_text = isinstance(question, ast.PrettyPrint)
+        is_text = isinstance(question, ast.PrettyPrint) or context.is_listing(question)
         stand_in = "an empty string" if is_text else "0"
         self._reporter.warn(reason._replace(hint=f"{stand_in} is used in its place"))
         return ast.String(question.span, b"") if is_text else ast.Number(question.span, 0)

@@ -16,7 +16,7 @@ from stapy.debuginfo.scope import FunctionScope, ProgramOpener, ReturnScope
 from stapy.debuginfo.statements import with_fragments
 from stapy.debuginfo.types import Integer
 from stapy.debuginfo.values import Arithmetic, Constant, Value
-from stapy.diagnostics import Diagnostic, Reporter, StapyError, did_you_mean
+from stapy.diagnostics import AbsentError, Diagnostic, Reporter, StapyError, did_you_mean
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.functions import find_functions, suffixes
 from stapy.probes.patterns import parse_pattern
@@ -152,7 +152,7 @@ def _wanted(
         if pattern.matches_name(route.callee.name) and pattern.matches_file(route.callee.file)
     ]
     if not named:
-        raise StapyError(
+        raise AbsentError(
             "no-such-callee",
             f"'{text}' makes no direct call of a function that matches '{glob}'",
             hint=did_you_mean(glob, {route.callee.name for route in routes})
@@ -166,7 +166,7 @@ def _wanted(
     hint = "probe it without .call or .return"
     if not kept:
         message = f"'{text}' has {others} inlined, or jumps to it instead of calling it"
-        raise StapyError("inlined-function", message, hint=hint)
+        raise AbsentError("inlined-function", message, hint=hint)
     if others and on_return:
         message = f"the return probe misses the inlined calls and the tail calls of {others}"
         reporter.warn(Diagnostic("inlined-return", message, hint=hint))

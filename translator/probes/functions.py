@@ -5,7 +5,7 @@ from __future__ import annotations
 from stapy.debuginfo.functions import Copy, FunctionPattern, is_glob
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.scope import FunctionScope, ProgramOpener, ReturnScope
-from stapy.diagnostics import Diagnostic, Reporter, StapyError, did_you_mean
+from stapy.diagnostics import AbsentError, Diagnostic, Reporter, StapyError, did_you_mean
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.patterns import parse_pattern
 from stapy.probes.prober import Prober, listed, point_of, probeable
@@ -71,7 +71,7 @@ def link_address(program: Program, number: int) -> int:
     text = program.file.section(".text") if program.file.is_relocatable else None
     address = number % (1 << 64) + (text.address if text else 0)
     if not program.file.code_section_at(address):
-        raise StapyError(
+        raise AbsentError(
             "bad-address",
             f"there is no code at {number % (1 << 64):#x} in {program}",
             hint="give an address as nm or objdump -d shows it for that file",
@@ -104,7 +104,7 @@ def function_holding(program: Program, address: int, text: str) -> Copy:
         if called:
             return called[0]
     message = f"no function of {program} is entered at or before {text}"
-    raise StapyError("bad-address", message, hint="name the function, or use .statement")
+    raise AbsentError("bad-address", message, hint="name the function, or use .statement")
 
 
 def _match(copy: Copy, point: str, on_return: bool, prober: Prober, opener: ProgramOpener) -> Match:
@@ -124,16 +124,18 @@ def _of_wanted_kind(
     if "inline" in parameters:
         if inlined:
             return inlined
-        raise StapyError("no-such-function", f"'{text}' is never inlined", hint="leave out .inline")
+        raise AbsentError(
+            "no-such-function", f"'{text}' is never inlined", hint="leave out .inline"
+        )
     if "exported" in parameters:
         if exported := [copy for copy in called if copy.is_external]:
             return exported
         message = f"'{text}' matches no function that other source files can call"
-        raise StapyError("no-such-function", message, hint="leave out .exported")
+        raise AbsentError("no-such-function", message, hint="leave out .exported")
     if "call" not in parameters and "return" not in parameters:
         return copies
     if not called:
-        raise StapyError(
+        raise AbsentError(
             "inlined-function",
             f"'{text}' is inlined wherever it is used, so it has no call or return to probe",
             hint="probe it without .call or .return, or build it with __attribute__((noinline))",
@@ -191,7 +193,7 @@ def no_such_function(program: Program, pattern: FunctionPattern, text: str) -> S
     hint = hint or _near_names(pattern.name.strip("*"), program.function_names())
     if not program.has_dwarf:
         hint += " without debug information, static and inlined functions may not be found"
-    return StapyError(
+    return AbsentError(
         "no-such-function",
         f"no function in {program} matches '{text}'",
         hint=hint.strip() or "check the name and the file, or try a wildcard",

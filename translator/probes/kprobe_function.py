@@ -48,14 +48,14 @@ def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
         return [_by_name(text, parameters, surroundings, error)]
     if module is None:
         return find(kernel_prober(kernel, "kprobe", parameters, surroundings))
-    return in_modules(modules, "kprobe.module", parameters, find)
+    return in_modules(modules, "kprobe.module", parameters, find, surroundings.reporter)
 
 
 def _by_name(name: str, parameters: Parameters, around: Surroundings, lack: StapyError) -> Match:
     """There is no file to look in, so the running kernel is asked."""
     if is_glob(name):
         message = f"'{name}' needs a symbol table, and {lack.diagnostic.message}"
-        raise StapyError(lack.diagnostic.code, message, hint="name each function in full")
+        raise lack.changed(message=message, hint="name each function in full")
     if not re.fullmatch(_SYMBOL, name):
         hint = "give the name as /proc/kallsyms shows it"
         raise StapyError("bad-function-pattern", f"'{name[:100]}' is not a symbol", hint=hint)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.unsafe import MODULE_INIT_CODE, UnsafeCode
-from stapy.diagnostics import StapyError
+from stapy.diagnostics import Reporter
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.functions import resolve_code
 from stapy.probes.kernel_function import is_named, max_active, obstacles
@@ -14,19 +15,13 @@ from stapy.probes.patterns import quoted
 from stapy.probes.prober import Prober
 from stapy.probes.programs import open_modules
 from stapy.probes.sites import KernelModule, ModuleSite
-
-# Of several modules, most are expected to have nothing that a point asks for.
-_NOTHING_THERE = (
-    *("no-such-function", "no-such-statement", "no-such-label", "no-such-callee"),
-    *("inlined-function", "unsafe-function"),
-)
+from stapy.probes.wildcards import from_each
 
 
 def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
     modules = open_modules(str(parameters["module"]), surroundings)
-    return in_modules(
-        modules, "module", parameters, lambda prober: resolve_code(parameters, prober, surroundings)
-    )
+    find = partial(resolve_code, parameters, surroundings=surroundings)
+    return in_modules(modules, "module", parameters, find, surroundings.reporter)
 
 
 def in_modules(
@@ -34,18 +29,11 @@ def in_modules(
     family: str,
     parameters: Parameters,
     find: Callable[[Prober], list[Match]],
+    reporter: Reporter,
 ) -> list[Match]:
-    matches, failures = [], []
-    for name, module in modules.items():
-        try:
-            matches += find(_prober(name, module, family, parameters))
-        except StapyError as error:
-            if error.diagnostic.code not in _NOTHING_THERE:
-                raise
-            failures.append(error)
-    if not matches:
-        raise min(failures, key=lambda error: error.diagnostic.code == "no-such-function")
-    return matches
+    return from_each(
+        modules, lambda name: find(_prober(name, modules[name], family, parameters)), reporter
+    )
 
 
 def _prober(name: str, program: Program, family: str, parameters: Parameters) -> Prober:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from stapy.diagnostics import StapyError
+from stapy.diagnostics import AbsentError, StapyError
 from stapy.probes.family import Surroundings
 
 
@@ -19,11 +19,16 @@ def lacks_option(option: str, surroundings: Surroundings) -> bool:
     return bool(config) and option not in config
 
 
-def require_option(option: str, what: str, surroundings: Surroundings, *, via: str = "") -> None:
-    """`via` is the option to choose, if `option` has no prompt of its own."""
+def require_option(
+    option: str, what: str, surroundings: Surroundings, *, via: str = "", exists: bool = False
+) -> None:
+    """`via` is the option to choose, if `option` has no prompt of its own.
+
+    `exists` says that the event happens without the option too, so `?` must not forgive its lack.
+    """
     kernel = surroundings.target.kernel
     if lacks_option(option, surroundings):
-        raise StapyError(
+        raise (StapyError if exists else AbsentError)(
             "missing-option",
             f"{what} needs {option}, and kernel {kernel.release} was built without it",
             hint=f"build the kernel with {via or option}=y",

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
+from stapy.debuginfo.damage import DamageError, UnsupportedError
 from stapy.debuginfo.functions import Copy
 from stapy.debuginfo.program import Program
-from stapy.diagnostics import Diagnostic, Reporter, StapyError
+from stapy.diagnostics import Diagnostic, Reporter, StapyError, internal_fault
 from stapy.probes.patterns import quoted
 from stapy.probes.traits import Site
 
@@ -58,7 +59,7 @@ def probeable(
     usable, refused = [], []
     for copy in copies:
         address = copy.address if on_return else copy.body_address
-        if obstacle := _INDIRECT if copy.is_indirect else prober.obstacle_at(address):
+        if obstacle := _INDIRECT if copy.is_indirect else _obstacle_at(prober, address):
             refused.append((copy, obstacle))
         else:
             usable.append(copy)
@@ -70,8 +71,20 @@ def probeable(
         raise StapyError(obstacle.code, message, hint=obstacle.hint)
     for obstacle, count in Counter(obstacle for _, obstacle in refused).items():
         message = f"left out {count} of the {len(copies)} {subject} for being {obstacle.predicate}"
-        reporter.warn(Diagnostic("sites-left-out", message, hint=obstacle.hint))
+        code = "internal" if obstacle.code == "internal" else "sites-left-out"
+        reporter.warn(Diagnostic(code, message, hint=obstacle.hint))
     return usable
+
+
+def _obstacle_at(prober: Prober, address: int) -> Obstacle | None:
+    """A function that cannot be analysed must not keep the others from being probed."""
+    try:
+        return prober.obstacle_at(address)
+    except (StapyError, DamageError, UnsupportedError, OSError):
+        raise  # These concern the whole file or the target.
+    except Exception as error:
+        fault = internal_fault(error)
+        return Obstacle(fault.code, f"code on which {fault.message}", fault.hint)
 
 
 def source_of(copy: Copy) -> str:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from stapy.diagnostics import StapyError
+from stapy.diagnostics import AbsentError, StapyError
 from stapy.probes.family import Family, Match, Parameters, Surroundings
 from stapy.probes.sites import UserSite
 from stapy.targets.mirrors import mirror_at
@@ -89,7 +89,7 @@ def _file_built_as(build_id: str, surroundings: Surroundings) -> str:
             with file.decoding():
                 if file.build_id == bytes.fromhex(build_id):
                     return path
-    raise StapyError(
+    raise AbsentError(
         "no-such-program",
         f"cannot find a file with the build-id {build_id}",
         hint=f"name it by its path, run it with -c, or link it as /usr/lib/{link}",

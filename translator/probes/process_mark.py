@@ -9,7 +9,7 @@ from stapy.debuginfo.functions import Copy
 from stapy.debuginfo.mark_scope import MarkScope
 from stapy.debuginfo.marks import Mark, marks_in
 from stapy.debuginfo.program import Program
-from stapy.diagnostics import StapyError, did_you_mean
+from stapy.diagnostics import AbsentError, did_you_mean
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.patterns import quoted
 from stapy.probes.prober import Obstacle, probeable
@@ -69,7 +69,7 @@ def _wanted(program: Program, parameters: Parameters) -> list[Mark]:
     else:
         message = f"no mark in {program} matches '{name}'"
         hint = _alternatives(name, {mark.name for mark in offered}, "marks")
-    raise StapyError("no-such-mark", message, hint=hint)
+    raise AbsentError("no-such-mark", message, hint=hint)
 
 
 def _alternatives(wanted: str, known: set[str], what: str) -> str:

@@ -16,7 +16,7 @@ from stapy.debuginfo.declarations import DeclaredProgram
 from stapy.debuginfo.elf import ET_DYN, ET_EXEC, ElfFile
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.scope import ProgramOpener, ProgramScope
-from stapy.diagnostics import StapyError, did_you_mean
+from stapy.diagnostics import AbsentError, StapyError, did_you_mean
 from stapy.probes.family import Surroundings
 from stapy.probes.sites import UserObject
 from stapy.targets.architecture import Architecture
@@ -84,7 +84,7 @@ def open_modules(
     kernel, glob = surroundings.target.kernel, _module_glob(pattern)
     names = [name for name in kernel.module_names if fnmatchcase(name, glob)]
     if not names:
-        raise StapyError(
+        raise AbsentError(
             "unknown-module",
             f"the kernel {kernel.release} has no module that matches '{pattern}'",
             hint=f"{did_you_mean(glob, kernel.module_names)} code that is built in is probed "
@@ -238,7 +238,7 @@ def _find(name: str, sysroot: Path | None) -> tuple[str, Path]:
             return path, host_path if is_in_proc else Path(os.path.realpath(host_path))
     where = "" if "/" in name else " in $PATH"
     where += f" under {sysroot}" if sysroot else ""
-    raise StapyError(
+    raise AbsentError(
         "no-such-program",
         f"cannot find the program '{name}'{where}",
         hint="give its path; for a file of another machine, give that machine's root as --sysroot",

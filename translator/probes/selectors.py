@@ -11,7 +11,7 @@ from pathlib import Path
 
 from stapy.debuginfo.elf import ElfFile
 from stapy.debuginfo.functions import is_glob
-from stapy.diagnostics import StapyError
+from stapy.diagnostics import AbsentError, StapyError
 from stapy.probes.family import Surroundings
 from stapy.probes.process_ids import checked_pid, is_build_id
 from stapy.probes.programs import find_program
@@ -71,7 +71,7 @@ def _by_wildcard(pattern: str, surroundings: Surroundings) -> list[Selector]:
         if selector.host_path:
             found.setdefault(_identity(selector.host_path), selector)
     if not found:
-        raise StapyError(
+        raise AbsentError(
             "no-such-program",
             f"no program for the target matches '{pattern}'",
             hint="a wildcard is matched against paths on this machine, or under --sysroot",

@@ -9,7 +9,7 @@ from stapy.debuginfo.functions import Copy, FunctionPattern, is_glob
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.scope import FunctionScope
 from stapy.debuginfo.statements import frame_holding, labels, with_fragments
-from stapy.diagnostics import Diagnostic, Reporter, StapyError, did_you_mean
+from stapy.diagnostics import AbsentError, Diagnostic, Reporter, StapyError, did_you_mean
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.functions import find_functions, link_address
 from stapy.probes.patterns import parse_pattern, quoted
@@ -96,7 +96,7 @@ def _no_statement(
     }
     near = sorted(sorted(distances, key=distances.__getitem__)[:_LINES_SUGGESTED])
     hint = f"try line {', '.join(map(str, near))}, or add .nearest"
-    return StapyError(
+    return AbsentError(
         "no-such-statement",
         f"no statement starts at '{text}'",
         hint=hint if near else "the function has no line table; probe it with .function",
@@ -148,7 +148,7 @@ def _labels(prober: Prober, text: str, glob: str) -> _Places:
         return places
     names = sorted({name for name, _ in known})
     hint = f"its labels are {', '.join(names[:20])}" if names else "probe a line with .statement"
-    raise StapyError(
+    raise AbsentError(
         "no-such-label",
         f"'{text}' has no label '{glob}' that the compiler has kept",
         hint=did_you_mean(glob, names) or hint,

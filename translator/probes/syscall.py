@@ -13,7 +13,7 @@ from typing import Literal
 from stapy.debuginfo import types, values
 from stapy.debuginfo.data import Data, Memory
 from stapy.debuginfo.places import Computed, InArgument, Piece, Pieces, Place
-from stapy.diagnostics import StapyError, did_you_mean
+from stapy.diagnostics import AbsentError, StapyError, did_you_mean
 from stapy.probes.event_scope import EventScope
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.options import lacks_option, require_option
@@ -47,7 +47,11 @@ def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
     family, on_return = next(iter(parameters)), "return" in parameters
     for option in ("CONFIG_TRACEPOINTS", "CONFIG_HAVE_SYSCALL_TRACEPOINTS"):
         require_option(
-            option, family, surroundings, via="CONFIG_FTRACE=y and CONFIG_FTRACE_SYSCALLS"
+            option,
+            family,
+            surroundings,
+            via="CONFIG_FTRACE=y and CONFIG_FTRACE_SYSCALLS",
+            exists=True,
         )
 
     def match(point: str, site: SyscallSite, call: Call | None, abi: Abi) -> Match:
@@ -83,9 +87,9 @@ def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
 def _no_match(family: str, pattern: str, named: list[Call], around: Surroundings) -> StapyError:
     if named and not named[0].returns:
         message = f"{named[0].probe} never returns"
-        return StapyError("absent-call", message, hint=f"probe {family}.{named[0].probe} itself")
+        return AbsentError("absent-call", message, hint=f"probe {family}.{named[0].probe} itself")
     if named:
-        return StapyError(
+        return AbsentError(
             "absent-call",
             f"kernel {around.target.kernel.release} has no system call {pattern}",
             hint=f"`stapy -l '{family}.*'` lists those that it has; write ? after an optional one",
@@ -94,8 +98,8 @@ def _no_match(family: str, pattern: str, named: list[Call], around: Surroundings
     plain = pattern.removeprefix("compat_").removeprefix("sys_").removesuffix("32")
     if covering := plain if plain in probes.values() else probes.get(plain):
         message = f"there is no {family}.{pattern}: {family}.{covering} covers that call"
-        return StapyError("absent-call", message, hint=f"probe {family}.{covering} alone")
-    return StapyError(
+        return AbsentError("absent-call", message, hint=f"probe {family}.{covering} alone")
+    return AbsentError(
         "unknown-call",
         f"there is no system call that matches '{pattern}'",
         hint=did_you_mean(pattern, probes.values()) or f"`stapy -l '{family}.*'` lists them",

@@ -13,7 +13,7 @@ from stapy.debuginfo.functions import is_glob
 from stapy.debuginfo.places import Computed
 from stapy.debuginfo.types import size_of
 from stapy.debuginfo.values import Argument
-from stapy.diagnostics import StapyError, did_you_mean
+from stapy.diagnostics import AbsentError, StapyError, did_you_mean
 from stapy.probes.event_scope import EventScope
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.options import require_option
@@ -73,7 +73,7 @@ def _missing(text: str, event: str, named: list[Tracepoint], catalogue: Catalogu
     else:
         hint = did_you_mean(event, catalogue.known) if not is_glob(event) else ""
         hint = f"{hint} one that only a module declares is found as MODULE:EVENT".strip()
-    return StapyError("no-such-tracepoint", message, hint=hint)
+    return AbsentError("no-such-tracepoint", message, hint=hint)
 
 
 class _Scope(EventScope):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
@@ -12,17 +12,16 @@ from typing import NamedTuple
 
 from stapy.debuginfo.functions import is_glob
 from stapy.debuginfo.program import Program
-from stapy.diagnostics import Diagnostic, StapyError, did_you_mean
+from stapy.diagnostics import AbsentError, StapyError, did_you_mean
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.patterns import quoted
 from stapy.probes.prober import Obstacle, Prober
 from stapy.probes.programs import open_user_object
 from stapy.probes.sites import UserObject, UserSite
+from stapy.probes.wildcards import from_each
 from stapy.targets.mirrors import mirror_at
 
 _MAX_FILES = 1000
-# Where a wildcard stands for several files, most of them have no such thing.
-_NO_MATCH = "no-such-"
 
 _Opened = tuple[UserObject, Program]
 
@@ -51,36 +50,37 @@ def resolve_in_each(
     surroundings: Surroundings,
 ) -> list[Match]:
     """The sites in all the files of a point. It is enough that one of them has any."""
-    matches, failures = [], []
-    owners = _owners(parameters, surroundings)
-    for owner in owners:
+
+    def sites_in(owner: Owner) -> list[Match]:
         try:
             with owner.program.decoding():
-                matches += resolve(owner, parameters, surroundings)
+                return resolve(owner, parameters, surroundings)
         except StapyError as error:
-            failures.append(error.diagnostic)
-    refusals = [each for each in failures if not each.code.startswith(_NO_MATCH)]
-    if not matches:
-        problem = (refusals or failures)[0]
-        if not refusals and len(owners) > 1:
-            others = f"; nor in the other {len(owners) - 1} of the files that match"
-            problem = problem._replace(message=problem.message + others)
-        raise StapyError(*problem)
-    _warn_of_files_left_out(refusals, len(owners), surroundings)
-    return matches
+            if error.diagnostic.code == "no-such-stub":
+                raise AbsentError(*error.diagnostic) from None
+            raise
+
+    owners = _owners(parameters, surroundings)
+    try:
+        return from_each(owners, sites_in, surroundings.reporter)
+    except AbsentError as error:
+        if len(owners) == 1:
+            raise
+        others = f"; nor in the other {len(owners) - 1} of the files that match"
+        raise error.changed(message=error.diagnostic.message + others) from None
 
 
 def open_user_objects(name: str | None, surroundings: Surroundings) -> list[_Opened]:
     """The files that `process("name")` means; None stands for the program of -c or -x."""
     try:
         return [open_user_object(name, surroundings)]
-    except StapyError as error:
-        if name is None or not is_glob(name) or error.diagnostic.code != "no-such-program":
+    except AbsentError:
+        if name is None or not is_glob(name):
             raise
     sysroot = surroundings.target.sysroot
     if opened := _open_all(matching_paths(name, sysroot), surroundings):
         return opened
-    raise StapyError(
+    raise AbsentError(
         "no-such-program",
         f"no program or library matches '{name}'" + (f" under {sysroot}" if sysroot else ""),
         hint="a wildcard is matched against paths, and is not looked up in $PATH",
@@ -106,20 +106,14 @@ def _owners(parameters: Parameters, surroundings: Surroundings) -> list[Owner]:
     owners = [Owner(*each, f"process({quoted(each[0].path)})") for each in programs]
     if library is None:
         return owners
-    found, failures = [], []
-    for owner in owners:
-        try:
-            libraries = _libraries(owner.object, str(library), surroundings)
-        except StapyError as error:
-            failures.append(error)
-            continue
-        for each in libraries:
-            found.append(
-                Owner(*each, f"{owner.prefix}.library({quoted(each[0].path)})", owner.object)
-            )
-    if not found:
-        raise failures[0]
-    return found
+
+    def libraries_of(owner: Owner) -> list[Owner]:
+        return [
+            Owner(*each, f"{owner.prefix}.library({quoted(each[0].path)})", owner.object)
+            for each in _libraries(owner.object, str(library), surroundings)
+        ]
+
+    return from_each(owners, libraries_of, surroundings.reporter)
 
 
 def _libraries(executable: UserObject, pattern: str, surroundings: Surroundings) -> list[_Opened]:
@@ -140,7 +134,7 @@ def _libraries(executable: UserObject, pattern: str, surroundings: Surroundings)
         return open_user_objects(pattern, surroundings)
     names = [library.names[0].name for library in needed]
     linked = f"it is linked with {', '.join(names)}" if names else "it is linked statically"
-    raise StapyError(
+    raise AbsentError(
         "no-such-library",
         f"{executable.path} needs no library that matches '{pattern}'",
         hint=f"{did_you_mean(pattern, names)} {linked}; name one that it opens later by its "
@@ -154,29 +148,19 @@ def _is_named(path: str, pattern: str) -> bool:
     return any(fnmatchcase(subject, pattern + ending) for ending in ("", ".*"))
 
 
-def _open_all(paths: Iterable[str], surroundings: Surroundings) -> list[_Opened]:
+def _open_all(paths: list[str], surroundings: Surroundings) -> list[_Opened]:
     """Each file once, however many links lead to it. What is no program is passed over."""
-    opened: dict[tuple[int, int], _Opened] = {}
-    refusals = []
-    for path in paths:
+
+    def open_one(path: str) -> list[_Opened]:
         try:
-            found = open_user_object(path, surroundings, follows_scripts=False)
+            return [open_user_object(path, surroundings, follows_scripts=False)]
         except StapyError as error:
-            if error.diagnostic.code not in ("not-elf", "no-such-program"):
-                refusals.append(error.diagnostic)
-            continue
+            if isinstance(error, AbsentError) or error.diagnostic.code == "not-elf":
+                return []
+            raise
+
+    opened: dict[tuple[int, int], _Opened] = {}
+    for found in from_each(paths, open_one, surroundings.reporter):
         status = found[0].host_path.stat()
         opened.setdefault((status.st_dev, status.st_ino), found)
-    if refusals and not opened:
-        raise StapyError(*refusals[0])
-    _warn_of_files_left_out(refusals, len(refusals) + len(opened), surroundings)
     return list(opened.values())
-
-
-def _warn_of_files_left_out(
-    refusals: list[Diagnostic], total: int, surroundings: Surroundings
-) -> None:
-    if refusals:
-        first = refusals[0]
-        message = f"left out {len(refusals)} of the {total} files that match: {first.message}"
-        surroundings.reporter.warn(Diagnostic("files-left-out", message, hint=first.hint))

@@ -19,7 +19,11 @@ def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
             hint="probe the functions that use the variable, with kernel.function",
         )
     require_option(
-        "CONFIG_HAVE_HW_BREAKPOINT", "kernel.data", surroundings, via="CONFIG_PERF_EVENTS"
+        "CONFIG_HAVE_HW_BREAKPOINT",
+        "kernel.data",
+        surroundings,
+        via="CONFIG_PERF_EVENTS",
+        exists=True,
     )
     access, what = "rw" if "rw" in parameters else "write", parameters["data"]
     if isinstance(what, str):
