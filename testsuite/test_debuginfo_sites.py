@@ -18,7 +18,7 @@ from debuginfo_support import (
 
 from stapy.debuginfo import dwarf_functions, scanner, search
 from stapy.debuginfo.values import Register
-from stapy.probes import process_function
+from stapy.probes import module_function, process_function
 
 CALLS = {
     "namesake": [1, 2],
@@ -65,13 +65,18 @@ def test_each_call_fires_once(tmp_path, machine, flags):
             seen[match.function].append(evaluate(match.scope.variable("number").value(), process))
     expected = dict(CALLS)
     if (machine, flags) == ("x86_64", "-O2"):
-        # Here the loop starts at the very first instruction.
-        (warning,) = around.reporter.warnings
-        assert (warning.code, "opens_with_loop" in warning.message) == ("entry-in-loop", True)
+        # Here the loop starts at the very first instruction. The runtimes drop the later hits.
         expected["opens_with_loop"] = [1, 2, 3]
-    else:
-        assert not around.reporter.warnings
+    assert not around.reporter.warnings
     assert {name: sorted(numbers) for name, numbers in seen.items()} == expected
+
+
+def test_kernel_code_that_opens_with_a_loop_is_reported(tmp_path):
+    text = """const char name[] __attribute__((section(".modinfo"))) = "name=m";
+        void spin(volatile int *left) { do --*left; while (*left > 0); }"""
+    module, around = build_text(tmp_path / "m.ko", text, "-g", "-O2", "-c"), surroundings()
+    module_function.resolve({"module": str(module), "function": "spin"}, around)
+    assert [each.code for each in around.reporter.warnings] == ["entry-in-loop"]
 
 
 def test_clones_are_sites_and_fragments_are_not(program):

@@ -7,7 +7,6 @@ from debuginfo_support import (
     ARCHITECTURES,
     SOURCES,
     build,
-    build_text,
     evaluate,
     refused,
     running,
@@ -176,18 +175,3 @@ def test_exported(program):
     assert names == {"leaf", "middle", "jumps", "top", "steps", "main"}
     with refused("no-such-function", ".exported"):
         _resolve(program, function="inlined", exported=None)
-
-
-def test_a_merged_function_is_reported(tmp_path):
-    text = """
-        volatile int sink;
-        static __attribute__((noinline)) void one(int n) { sink = n; sink = n + 1; }
-        static __attribute__((noinline)) void two(int n) { sink = n; sink = n + 1; }
-        int main(int n, char **words) { one(n); two(n + 1); return 0; }
-    """
-    program = build_text(tmp_path / "p", text, "-g", "-O2")
-    for name, twin in (("one", "two"), ("two", "one")):
-        around = surroundings()
-        _resolve(program, around, function=name)
-        (warning,) = around.reporter.warnings
-        assert (warning.code, twin in warning.message) == ("merged-function", True)

@@ -6,7 +6,7 @@ From the outside in:
     pretty, whereabouts  a value as text, and the lines that have a variable
     program              one file: its `functions`, `symbols`, `separate` debug file and `cache`
     types, places        the model, which knows nothing of DWARF; `conventions` fills in for it
-    statements, calls, callers, unsafe, module_layout
+    statements, calls, callers, merging, unsafe, module_layout
                          the places in its code that can be probed
     dwarf_*, unit_code, global_variables, expressions, lines, frames
                          DWARF, put into the model's terms

@@ -46,19 +46,6 @@ def starting_at(program: Program, addresses: set[int]) -> dict[int, Copy]:
     return copies
 
 
-def twins(program: Program, copy: Copy) -> list[str]:
-    """A mere alias has a symbol too, but no definition of its own in DWARF."""
-    names = {symbol.source_name for symbol in program.symbols.functions_at(copy.address)}
-    if len(names) < 2:
-        return []
-    defined = {
-        name
-        for name in names
-        if any(program.unit_code(unit).defines(name) for unit in program.search.units_naming(name))
-    }
-    return sorted(defined - {copy.name}) if copy.name in defined else []
-
-
 def entry_address(function: Entry) -> int | None:
     """Where a function, or an inlined copy of one, is entered."""
     start: int | None = function.get("low_pc")

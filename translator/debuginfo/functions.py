@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -16,6 +17,11 @@ class FunctionPattern(NamedTuple):
     """If there are any, the function must include one of these lines."""
     is_relative: bool = False
     """Whether the lines count from that of the function's head."""
+
+    @property
+    def literal(self) -> str:
+        """The longest text that every matching name has in it."""
+        return max(re.split(r"[*?]|\[.*\]", self.name), key=len)
 
     def lines_of(self, function: Copy) -> list[range]:
         base = function.line if self.is_relative else 0
@@ -51,6 +57,12 @@ class Copy(NamedTuple):
     is_external: bool = False
     view: int | None = None
     """The location view at `body_address`, for a statement, a label or a repeated entry."""
+    merged_name: str = ""
+    """If it stands for several identical functions, all their names: `one|two`."""
+
+    @property
+    def full_name(self) -> str:
+        return self.merged_name or self.name
 
     @property
     def is_clone(self) -> bool:

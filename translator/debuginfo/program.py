@@ -6,7 +6,6 @@ can answer costs no more than the ELF header.
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_right
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,7 +17,7 @@ from typing import TYPE_CHECKING
 from stapy.debuginfo import dwarf_functions
 from stapy.debuginfo.cache import remembered
 from stapy.debuginfo.elf import ElfFile
-from stapy.debuginfo.functions import Copy, FunctionPattern, is_glob
+from stapy.debuginfo.functions import Copy, FunctionPattern
 from stapy.debuginfo.instructions import InstructionSet
 from stapy.debuginfo.processors import instructions_of
 from stapy.debuginfo.separate import find_debug_file, symbol_file
@@ -31,6 +30,7 @@ if TYPE_CHECKING:
     from stapy.debuginfo.dwarf import Dwarf
     from stapy.debuginfo.dwarf_types import DwarfTypes
     from stapy.debuginfo.frames import FrameRule, FrameTable
+    from stapy.debuginfo.merging import Merging
     from stapy.debuginfo.module_layout import ModuleLayout
     from stapy.debuginfo.search import Search
     from stapy.debuginfo.skim import Units
@@ -91,14 +91,14 @@ class Program:
             copies = (_copy_of(symbol) for symbol in reversed(self._symbols_matching(pattern)))
             return list(reversed({copy.address: copy for copy in copies}.values()))
 
-    def merged_with(self, copy: Copy) -> list[str]:
-        """The other functions that the compiler or the linker gave this code for being the same."""
-        if not self.has_dwarf or copy.entry is None:
-            return []
-        question = f"merged with {copy.name} at {copy.address}"
+    def thunks_to(self, address: int) -> list[int]:
+        """The jumps into the function at `address` that are calls of an identical function.
+
+        gcc can make one of two identical functions a mere jump to the other. A wrapper that ends
+        in a tail call is not among these, since it does call the function.
+        """
         with self.decoding():
-            twins = remembered(self.debug_file, question, lambda: dwarf_functions.twins(self, copy))
-            return list(twins)
+            return self.merging.thunks_to(address)
 
     def statements(self, copy: Copy) -> list[Copy]:
         """Where each line of one copy of a function can be probed, in order of line."""
@@ -163,7 +163,10 @@ class Program:
 
     def unit_code(self, entry: int) -> UnitCode:
         """The functions of the unit that holds an entry."""
-        return self._unit_code(self._units.offset_of_unit_with(entry))
+        return self._unit_code(self.unit_offset(entry))
+
+    def unit_offset(self, entry: int) -> int:
+        return self._units.offset_of_unit_with(entry)
 
     def _read_unit_code(self, offset: int) -> UnitCode:
         from stapy.debuginfo.unit_code import UnitCode
@@ -174,6 +177,12 @@ class Program:
         from stapy.debuginfo.statements import FrameStatements
 
         return FrameStatements(self, frame_entry)
+
+    @cached_property
+    def merging(self) -> Merging:
+        from stapy.debuginfo.merging import Merging
+
+        return Merging(self)
 
     @cached_property
     def module_layout(self) -> ModuleLayout:
@@ -252,15 +261,12 @@ class Program:
         # Code that has several matching names is still entered once by each call.
         called = {copy.address: copy for copy in reversed(copies) if not copy.is_inlined}
         inlined = [copy for copy in copies if copy.is_inlined]
-        return sorted([*called.values(), *inlined], key=lambda copy: copy.address)
+        return self.merging.completed(pattern, [*called.values(), *inlined])
 
     def _symbols_matching(self, pattern: FunctionPattern) -> list[FunctionSymbol]:
-        text = pattern.name
-        if is_glob(text):
-            text = max(re.split(r"[*?]|\[.*\]", text), key=len)
         return [
             symbol
-            for symbol in self.symbols.functions(containing=text)
+            for symbol in self.symbols.functions(containing=pattern.literal)
             if pattern.matches_name(symbol.source_name)
             and not symbol.is_fragment
             and self.file.code_section_at(symbol.address)

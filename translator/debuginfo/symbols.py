@@ -70,6 +70,9 @@ class SymbolTable:
         symbols = map(self._function, rows)
         return [symbol for symbol in symbols if not symbol.name.startswith(_PADDING_PREFIXES)]
 
+    def functions_no_larger_than(self, size: int) -> list[FunctionSymbol]:
+        return [self._function(row) for row in self._function_rows if row[4] <= size]
+
     def functions_named(self, names: set[str]) -> list[FunctionSymbol]:
         """Those with one of `names`, and their clones and fragments."""
         table, wanted = self._names.replace(b".", b"\0"), set(map(encode, names))

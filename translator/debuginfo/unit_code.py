@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -17,7 +18,7 @@ from stapy.debuginfo.skim import Attribute, Found, Tag, Unit
 if TYPE_CHECKING:
     from stapy.debuginfo.program import Program
 
-_FORM_ADDR = 0x01
+_FORM_ADDR, _LANGUAGE_ASSEMBLY = 0x01, 0x8001
 _CODE_TAGS = frozenset(map(int, (Tag.SUBPROGRAM, Tag.INLINED_SUBROUTINE, Tag.LEXICAL_BLOCK)))
 _SCOPE_TAGS = _CODE_TAGS | {int(Tag.NAMESPACE)}
 
@@ -128,14 +129,42 @@ class UnitCode:
     def entry(self, offset: int) -> Entry:
         return self._dwarf.entry(offset, self.unit)
 
-    def defines(self, name: str) -> bool:
-        """Whether the source defines that function here, whatever became of its code."""
-        return any(
-            found.shape.tag == Tag.SUBPROGRAM
-            and not found.shape.is_declaration
-            and self.entry(found.offset).name == name
-            for found in self._scopes.values()
-        )
+    @cached_property
+    def is_assembly(self) -> bool:
+        return bool(self.entry(self.unit.root).get("language") == _LANGUAGE_ASSEMBLY)
+
+    @cached_property
+    def definitions(self) -> dict[str | None, list[Entry]]:
+        """The functions that the source defines here, by name, whatever became of their code."""
+        definitions = defaultdict(list)
+        for found in self._definitions():
+            entry = self.entry(found.offset)
+            definitions[entry.name].append(entry)
+        return definitions
+
+    def definitions_without_code(self) -> list[Entry]:
+        """Those that have at most been inlined."""
+        definitions = self._definitions()
+        compiled = {self.unit.origin(each.offset) for each in definitions if _has_code(each)}
+        return [
+            self.entry(each.offset)
+            for each in definitions
+            if not _has_code(each) and each.offset not in compiled
+        ]
+
+    def calls(self, function: Copy) -> bool:
+        """Whether any code here calls a function directly. Without call sites in DWARF, it may."""
+        sites = self.unit.find({int(Tag.CALL_SITE), int(Tag.GNU_CALL_SITE)}, _SCOPE_TAGS)
+        if not sites:
+            return not self.unit.has_location_lists
+        wanted = {entry.offset for entry in self.entry(function.entry or 0).origins()}
+        entries = (self.entry(site.offset) for site in sites)
+        callees = (e.reference("call_origin") or e.reference("abstract_origin") for e in entries)
+        return any(callee and callee.offset in wanted for callee in callees)
+
+    def _definitions(self) -> list[Found]:
+        functions = (each for each in self._scopes.values() if each.shape.tag == Tag.SUBPROGRAM)
+        return [each for each in functions if not each.shape.is_declaration]
 
     @cached_property
     def _heads(self) -> set[tuple[str, int]]:

@@ -18,7 +18,7 @@ from stapy.debuginfo.types import Integer
 from stapy.debuginfo.values import Arithmetic, Constant, Value
 from stapy.diagnostics import AbsentError, Diagnostic, Reporter, StapyError, did_you_mean
 from stapy.probes.family import Match, Parameters, Surroundings
-from stapy.probes.functions import find_functions, suffixes
+from stapy.probes.functions import find_functions, suffixes, warn_of_merging
 from stapy.probes.patterns import parse_pattern
 from stapy.probes.prober import Prober, listed, point_of, probeable, source_of
 from stapy.probes.programs import module_opener
@@ -58,7 +58,10 @@ def resolve_callees(parameters: Parameters, prober: Prober, around: Surroundings
     walk = _Walk(program, text)
     for caller in callers:
         walk.descend(caller, (), _depth(parameters))
-    routes = _wanted(list(walk.routes), parameters, text, around.reporter)
+    callees = program.merging.named([route.callee for route in walk.routes])
+    routes = [r._replace(callee=callee) for r, callee in zip(walk.routes, callees, strict=True)]
+    routes = _wanted(routes, parameters, text, around.reporter)
+    warn_of_merging([route.callee for route in routes], around.reporter)
 
     on_return = "return" in parameters
     by_place: dict[Copy, list[_Route]] = defaultdict(list)
@@ -82,7 +85,7 @@ def resolve_callees(parameters: Parameters, prober: Prober, around: Surroundings
         suffix = f".callee({source_of(callee)}){suffixes(parameters)}"
         point = point_of(f"{prober.prefix}.function", caller, suffix)
         site = prober.site_at(place.body_address)
-        matches.append(Match(site, point, callee.name, *scopes[0 if on_return else 1 :]))
+        matches.append(Match(site, point, callee.full_name, *scopes[0 if on_return else 1 :]))
     if walk.untraceable:
         problem = Diagnostic(
             "callees-left-out",
@@ -149,7 +152,8 @@ def _wanted(
     named = [
         route
         for route in routes
-        if pattern.matches_name(route.callee.name) and pattern.matches_file(route.callee.file)
+        if any(map(pattern.matches_name, [route.callee.name, *route.callee.merged_name.split("|")]))
+        if pattern.matches_file(route.callee.file)
     ]
     if not named:
         raise AbsentError(

@@ -29,7 +29,13 @@ def resolve_code(parameters: Parameters, prober: Prober, surroundings: Surroundi
 
 
 def find_functions(program: Program, text: str, pattern: FunctionPattern) -> list[Copy]:
-    if copies := program.functions(pattern):
+    """`one|two`, as a listing names merged functions, stands for either."""
+    names = [pattern.name] if "operator|" in pattern.name else pattern.name.split("|")
+    copies = [copy for name in names for copy in program.functions(pattern._replace(name=name))]
+    if names[1:]:
+        places = {(copy.address, copy.entry, copy.view): copy for copy in copies}
+        copies = list(places.values())
+    if copies:
         return copies
     raise no_such_function(program, pattern, text)
 
@@ -47,7 +53,9 @@ def match_functions(
         on_return="return" in parameters,
         needs_own_code=is_named,
     )
-    _warn_of_loops(copies, prober.program, around.reporter)
+    warn_of_merging(copies, around.reporter)
+    if prober.program.is_kernel:
+        _warn_of_loops(copies, prober.program, around.reporter)
     prober.program.debug_file.release_pages()
     prefix, suffix, opener = (
         f"{prober.prefix}.function",
@@ -88,8 +96,6 @@ def _resolve_functions(parameters: Parameters, prober: Prober, around: Surroundi
         return [match._replace(point=f"{prober.prefix}.function({text}){suffixes(parameters)}")]
     pattern = parse_pattern(text := str(wanted))
     copies = find_functions(program, text, pattern)
-    if not is_glob(pattern.name):
-        _warn_of_merging(copies, program, around.reporter)
     return match_functions(copies, text, parameters, prober, around)
 
 
@@ -111,9 +117,9 @@ def _match(copy: Copy, point: str, on_return: bool, prober: Prober, opener: Prog
     view = (prober.program, opener, copy)
     if not on_return:
         address = copy.body_address
-        return Match(prober.site_at(address), point, copy.name, FunctionScope(*view, address))
+        return Match(prober.site_at(address), point, copy.full_name, FunctionScope(*view, address))
     scopes = ReturnScope(*view, copy.address), FunctionScope(*view, copy.address)
-    return Match(prober.site_at(copy.address), point, copy.name, *scopes)
+    return Match(prober.site_at(copy.address), point, copy.full_name, *scopes)
 
 
 def _of_wanted_kind(
@@ -171,17 +177,17 @@ def _warn_of_loops(copies: list[Copy], program: Program, reporter: Reporter) -> 
         )
 
 
-def _warn_of_merging(copies: list[Copy], program: Program, reporter: Reporter) -> None:
-    for copy in copies:
-        if not copy.is_inlined and (twins := program.merged_with(copy)):
-            reporter.warn(
-                Diagnostic(
-                    "merged-function",
-                    f"{copy.name} was merged with the identical {', '.join(twins[:3])}, "
-                    "so the probe fires for calls of either",
-                    hint="build it with -fno-ipa-icf, and link it without --icf",
-                )
+def warn_of_merging(copies: list[Copy], reporter: Reporter) -> None:
+    if names := sorted({copy.merged_name for copy in copies if "|" in copy.merged_name}):
+        more = f", and {len(names) - 1} more sets like it" if names[1:] else ""
+        reporter.warn(
+            Diagnostic(
+                "merged-function",
+                "identical functions were merged, so their calls are reported together, "
+                f"as {names[0][:200]}{more}",
+                hint="build it with -fno-ipa-icf, and link it without --icf",
             )
+        )
 
 
 def no_such_function(program: Program, pattern: FunctionPattern, text: str) -> StapyError:

@@ -89,12 +89,12 @@ def _obstacle_at(prober: Prober, address: int) -> Obstacle | None:
 
 def source_of(copy: Copy) -> str:
     """As a probe point names it, in quotes."""
-    return quoted(f"{copy.name}@{copy.file}:{copy.line}" if copy.file else copy.name)
+    return quoted(f"{copy.full_name}@{copy.file}:{copy.line}" if copy.file else copy.full_name)
 
 
 def point_of(prefix: str, copy: Copy, suffix: str = "") -> str:
     """`prefix("name@file:line")suffix`. The copies of an inlined function share one string."""
-    return _point(prefix, copy.name, copy.file, copy.line, suffix)
+    return _point(prefix, copy.full_name, copy.file, copy.line, suffix)
 
 
 @lru_cache(_POINTS_SHARED)

@@ -11,7 +11,7 @@ from stapy.debuginfo.scope import FunctionScope
 from stapy.debuginfo.statements import frame_holding, labels, with_fragments
 from stapy.diagnostics import AbsentError, Diagnostic, Reporter, StapyError, did_you_mean
 from stapy.probes.family import Match, Parameters, Surroundings
-from stapy.probes.functions import find_functions, link_address
+from stapy.probes.functions import find_functions, link_address, warn_of_merging
 from stapy.probes.patterns import parse_pattern, quoted
 from stapy.probes.prober import Prober, listed, point_of, probeable
 from stapy.probes.programs import module_opener
@@ -35,6 +35,8 @@ def resolve_statements(parameters: Parameters, prober: Prober, around: Surroundi
     else:
         suffix = ".nearest" if "nearest" in parameters else ""
         found = _statements(program, text := str(wanted), bool(suffix), around.reporter)
+        found = program.merging.named(found)
+        warn_of_merging(found, around.reporter)
         places = {each: point_of(f"{prober.prefix}.statement", each, suffix) for each in found}
 
     opener = module_opener(around)
@@ -42,7 +44,7 @@ def resolve_statements(parameters: Parameters, prober: Prober, around: Surroundi
         Match(
             prober.site_at(place.body_address),
             places[place],
-            place.name,
+            place.full_name,
             FunctionScope(program, opener, place, place.body_address),
         )
         for place in probeable(list(places), prober, around.reporter, f"sites of '{text}'")
@@ -138,7 +140,9 @@ def _at_address(program: Program, address: int, text: str, is_trusted: bool) -> 
 def _labels(prober: Prober, text: str, glob: str) -> _Places:
     program = prober.program
     copies = with_fragments(program, find_functions(program, text, parse_pattern(text)))
-    known = [found for copy in copies for found in labels(program, copy)]
+    known = [
+        found for copy in program.merging.named(list(copies)) for found in labels(program, copy)
+    ]
     places = {
         place: point_of(f"{prober.prefix}.function", place, f".label({quoted(name)})")
         for name, place in known

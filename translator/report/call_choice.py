@@ -55,6 +55,7 @@ def choose_functions(program: Program, wishes: Wishes) -> Choice:
         raise StapyError("unsupported-program", message, hint="use `stapy profile` on it")
     stubs = stubs_in(program.file, program.architecture)
     own = _candidates("user", [each for each in _symbols(program) if each.address not in stubs])
+    own = _with_merged_names(program, own)
     imported = [FunctionSymbol(name, at, 0, False, False) for at, name in stubs.items()]
     library = _candidates("library", imported) if wishes.with_library_calls else {}
 
@@ -107,6 +108,25 @@ def _candidates(kind: str, symbols: list[FunctionSymbol]) -> dict[int, _Candidat
         known = found.setdefault(symbol.address, candidate).names
         known |= {name, name.partition(".")[0], symbol.name, symbol.source_name}
     return found
+
+
+def _with_merged_names(program: Program, own: dict[int, _Candidate]) -> dict[int, _Candidate]:
+    """Code that several identical functions enter is shown under all their names."""
+    symbols = defaultdict(set)
+    for twin in program.merging.twins_among(own):
+        if twin.is_confused and (at := twin.original.address) in own:
+            symbols[at].add(twin.symbol.name.partition("@")[0])
+            if twin.symbol.address != at:
+                symbols[at].add(twin.original.symbol)
+    readable = demangled(name for names in symbols.values() for name in names)
+    merged = dict(own)
+    for address, names in symbols.items():
+        shown = {readable.get(name) or printable(name) for name in names}
+        function, known = own[address]
+        merged[address] = _Candidate(
+            function._replace(name="|".join(sorted(shown))), known | names | shown
+        )
+    return merged
 
 
 def _matching(program: Program, candidates: dict[int, _Candidate], pattern: str) -> set[int]:

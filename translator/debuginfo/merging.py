@@ -1,0 +1,319 @@
+"""Finds the functions that a compiler or a linker has merged for being identical.
+
+A merged function, called a twin here, ends up in one of two ways. Its symbol may share the address
+of the original, just as an alias does; only a definition of its own tells the two apart. Or gcc
+leaves it some code for the sake of its address, a jump to the original or a copy of it, and makes
+the calls in the same unit go straight to the original.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from difflib import SequenceMatcher
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from stapy.debuginfo import dwarf_functions
+from stapy.debuginfo.functions import Copy, FunctionPattern, is_glob
+from stapy.debuginfo.mangling import is_mangled, plain_name, without_variant
+from stapy.debuginfo.symbols import FunctionSymbol
+
+if TYPE_CHECKING:
+    from stapy.debuginfo.dwarf import Entry
+    from stapy.debuginfo.program import Program
+    from stapy.debuginfo.unit_code import UnitCode
+
+_LONGEST_THUNK = 32
+# gcc inlines a function this small before it merges any, so each inlined copy has its true name.
+_INLINED_EARLY = 32
+_LONGEST_COPY = 1024
+_LEAST_LIKENESS = 0.6
+_FEW_UNITS = 8
+_DECLARED_INLINE = (2, 3)
+
+
+class Twin(NamedTuple):
+    name: str
+    symbol: FunctionSymbol
+    original: Copy
+    is_confused: bool = True
+    """Whether some of its calls enter the original with nothing to show whose they are."""
+    file: str = ""
+    line: int = 0
+
+
+class Merging:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._twins_by_unit: dict[int, list[Twin]] = {}
+
+    def completed(self, pattern: FunctionPattern, copies: list[Copy]) -> list[Copy]:
+        """The copies that match, with those that the calls of matching twins enter, all named."""
+        symbols = self._symbols_for(pattern)
+        described = {copy.address for copy in copies if copy.entry and not copy.is_inlined}
+        twins = self._twins_of(copies, {each.address for each in symbols} - described)
+        found = {_identity(copy): copy for copy in copies}
+        for twin in twins:
+            if _is_wanted(twin, pattern):
+                for copy in self._entered_by(twin):
+                    if _identity(copy) not in found or not found[_identity(copy)].file:
+                        found[_identity(copy)] = copy
+        return _named(sorted(found.values(), key=lambda copy: copy.address), twins)
+
+    def named(self, copies: list[Copy]) -> list[Copy]:
+        """The same copies, each with all the names under which it is entered."""
+        return _named(copies, self._twins_of(copies, ()))
+
+    def twins_among(self, addresses: Iterable[int]) -> list[Twin]:
+        """Those that start at some addresses."""
+        return self._twins_of([], addresses)
+
+    def thunks_to(self, address: int) -> list[int]:
+        """The jumps of the twins that do nothing but go on to the function at `address`."""
+        if not self._program.has_dwarf or address not in self._jump_targets:
+            return []
+        unit = self._program.search.unit_with_code_at(address)
+        twins = [] if unit is None else self._twins_with_code_in(unit)
+        jumps = (self._jump_of(each.symbol) for each in twins if each.original.address == address)
+        return [jump[0] for jump in jumps if jump]
+
+    def _symbols_for(self, pattern: FunctionPattern) -> list[FunctionSymbol]:
+        """A twin has no code in DWARF, so only its symbol can lead to it."""
+        if pattern.file and is_glob(pattern.name):
+            return []
+        return [
+            symbol
+            for symbol in self._program.symbols.functions(containing=pattern.literal)
+            if not symbol.is_fragment and pattern.matches_name(plain_name(symbol.source_name))
+            if self._program.file.code_section_at(symbol.address)
+        ]
+
+    def _twins_of(self, copies: list[Copy], undescribed: Iterable[int]) -> list[Twin]:
+        program, others = self._program, set(undescribed)
+        called = {copy.address: copy for copy in copies if not copy.is_inlined}
+        shared = {at for at in called.keys() | others if len(self._names_at(at)) > 1}
+        if program.has_dwarf:
+            called |= dwarf_functions.starting_at(program, shared - called.keys())
+        originals = (called.get(at) or self._undescribed(at) for at in sorted(shared))
+        twins = [twin for original in originals for twin in self._twins_sharing(original)]
+        # A kernel probe cannot tell a hit that came through a thunk, and would count it twice.
+        if not program.has_dwarf or program.is_kernel:
+            return twins
+        # Reading every unit of a wide wildcard would take too long, and its symbols lead to most.
+        units = {program.unit_offset(copy.entry) for copy in copies if copy.entry}
+        units = units if len(units) <= _FEW_UNITS else set()
+        for address in others:
+            jump = next(map(self._jump_of, program.symbols.functions_at(address)), None)
+            if (unit := program.search.unit_with_code_at(jump[1] if jump else address)) is not None:
+                units.add(unit)
+        return twins + [twin for unit in sorted(units) for twin in self._twins_with_code_in(unit)]
+
+    def _undescribed(self, address: int) -> Copy:
+        symbol = self._program.symbols.functions_at(address)[0]
+        return Copy(symbol.source_name, address, address, symbol=symbol.name, size=symbol.size)
+
+    def _names_at(self, address: int) -> dict[str, FunctionSymbol]:
+        symbols = self._program.symbols.functions_at(address)
+        return {without_variant(each.source_name): each for each in symbols if not each.is_fragment}
+
+    def _twins_sharing(self, original: Copy) -> list[Twin]:
+        """Those whose symbols have the original's address. The original is among them."""
+        twins = []
+        for symbol in self._names_at(original.address).values():
+            if is_mangled(symbol.name):
+                # Nobody gives a function an alias by its mangled name.
+                twins.append(Twin(_name_beside(original, symbol.source_name), symbol, original))
+            elif place := self._definition_of(symbol, original):
+                twins.append(Twin(symbol.source_name, symbol, original, True, *place))
+        return twins if len(twins) > 1 else []
+
+    def _definition_of(self, symbol: FunctionSymbol, original: Copy) -> tuple[str, int] | None:
+        """The file and line of a function of that name which has no code but the original's."""
+        if original.entry is None:
+            return None
+        program, name = self._program, symbol.source_name
+        code = program.unit_code(original.entry)
+        # The assembler describes each label of a function as a function.
+        if code.is_assembly:
+            return None
+        units = [code.unit.offset]
+        if self._linker_can_fold or "GIMPLE" in code.producer:
+            units += program.search.function_index.get(name, ())
+        for each in map(program.unit_code, units):
+            for entry in each.definitions.get(name, ()):
+                start = dwarf_functions.entry_address(entry)
+                if start and program.file.code_section_at(start):
+                    if program.function_start(start) == original.address:
+                        return each.declaration(entry)
+                # A header's inline function may have the name of an alias, as in the C library.
+                elif (
+                    symbol.is_local
+                    or entry.get("inline") not in _DECLARED_INLINE
+                    or name == code.entry(original.entry).name
+                ):
+                    return each.declaration(entry)
+        return None
+
+    @cached_property
+    def _linker_can_fold(self) -> bool:
+        files = (self._program.file, self._program.debug_file)
+        return not self._program.is_kernel and any(
+            file.section(".note.gnu.gold-version")
+            or re.search(rb"\b(LLD|mold) ", file.contents(".comment"))
+            for file in files
+        )
+
+    def _twins_with_code_in(self, unit: int) -> list[Twin]:
+        if unit not in self._twins_by_unit:
+            code = self._program.unit_code(unit)
+            self._twins_by_unit[unit] = list(self._find_twins_with_code(code))
+        return self._twins_by_unit[unit]
+
+    def _find_twins_with_code(self, code: UnitCode) -> Iterator[Twin]:
+        """Such a twin has a symbol and a definition, but DWARF does not describe its code."""
+        program = self._program
+        if not code.producer.startswith("GNU") or code.is_assembly or code.is_unoptimised:
+            return
+        suspects = [
+            (entry, symbol)
+            for entry in code.definitions_without_code()
+            for symbol in self._symbols_by_name.get(_linkage_name(entry), ())
+        ]
+        if not suspects:
+            return
+        starts = {program.function_start(frame.address) for frame in code.frames()}
+        homes = (code.unit.offset, None)
+        for entry, symbol in suspects:
+            if symbol.address in starts:
+                continue
+            if program.search.unit_with_code_at(symbol.address) not in homes:
+                continue
+            address = self._original_of(symbol, starts)
+            for original in dwarf_functions.starting_at(program, {address} - {0}).values():
+                is_confused = code.calls(original) or bool(self._inlined_copies(original))
+                yield Twin(
+                    entry.name or "", symbol, original, is_confused, *code.declaration(entry)
+                )
+
+    def _original_of(self, twin: FunctionSymbol, starts: set[int]) -> int:
+        """The function, of those that start at `starts`, that it jumps to or resembles; or 0."""
+        program = self._program
+        others = [each for at in starts for each in program.symbols.functions_at(at)[:1]]
+        if jump := self._jump_of(twin):
+            # The twin of a wrapper is a copy of that, and its jump is a real call.
+            wrappers = (each for each in others if (self._jump_of(each) or (0, 0))[1] == jump[1])
+            return next((each.address for each in wrappers), jump[1] * (jump[1] in starts))
+        if not 0 < twin.size <= _LONGEST_COPY:
+            return 0
+        # The copy is compiled again, so its registers and distances may differ.
+        own = program.file.code(twin.address, twin.size)
+        likeness = {
+            each.address: SequenceMatcher(
+                None, program.file.code(each.address, each.size), own, autojunk=False
+            ).ratio()
+            for each in others
+            if abs(each.size - twin.size) <= twin.size // 8
+        }
+        best = max(sorted(likeness), key=likeness.__getitem__, default=0)
+        return best if likeness.get(best, 0) >= _LEAST_LIKENESS else 0
+
+    def _entered_by(self, twin: Twin) -> list[Copy]:
+        symbol, original = twin.symbol, twin.original
+        copies = [original, *self._inlined_copies(original)] if twin.is_confused else []
+        if symbol.address != original.address:
+            own = self._undescribed(symbol.address)
+            is_external = not symbol.is_local
+            copies.append(
+                own._replace(
+                    name=twin.name, file=twin.file, line=twin.line, is_external=is_external
+                )
+            )
+        return copies
+
+    def _inlined_copies(self, original: Copy) -> list[Copy]:
+        """Those that may have been calls of a twin."""
+        if original.entry is None or original.size <= _INLINED_EARLY:
+            return []
+        code = self._program.unit_code(original.entry)
+        return [
+            copy
+            for copy in code.matching(FunctionPattern(code.entry(original.entry).name or ""))
+            if copy.is_inlined and _head(copy) == _head(original)
+            if self._program.file.code_section_at(copy.address)
+            if not code.is_rejoined_fragment(copy)
+        ]
+
+    def _jump_of(self, function: FunctionSymbol) -> tuple[int, int] | None:
+        """The address and the target of a jump that is the whole of a function."""
+        program, (_, start, size, is_thumb, *_) = self._program, function
+        if is_thumb or not 0 < size <= _LONGEST_THUNK or not program.file.code_section_at(start):
+            return None
+        at, end = start + program.entry_padding(start), start + size
+        branches = program.instructions.direct_branches(program.file.code(at, end - at), at)
+        jump = next(branches, None)
+        is_whole = jump and (jump.start, jump.end, jump.is_call) == (at, end, False)
+        return (at, jump.target) if jump and is_whole else None
+
+    @cached_property
+    def _jump_targets(self) -> set[int]:
+        small = self._program.symbols.functions_no_larger_than(_LONGEST_THUNK)
+        return {jump[1] for jump in map(self._jump_of, small) if jump}
+
+    @cached_property
+    def _symbols_by_name(self) -> dict[str, list[FunctionSymbol]]:
+        symbols = defaultdict(list)
+        for symbol in self._program.symbols.functions():
+            if "." not in symbol.name:
+                # gcc records no linkage name for a static function.
+                is_static = symbol.is_local and re.match(r"_ZL|_ZN12_GLOBAL__N", symbol.name)
+                symbols[plain_name(symbol.name) if is_static else symbol.source_name].append(symbol)
+        return symbols
+
+
+def _named(copies: list[Copy], twins: list[Twin]) -> list[Copy]:
+    names: dict[object, set[str]] = defaultdict(set)
+    for name, symbol, original, is_confused, *_ in twins:
+        if is_confused:
+            # One that shares its address is among its own twins, under its defined name.
+            both = {name} if symbol.address == original.address else {name, original.name}
+            names[original.address] |= both
+            if original.size > _INLINED_EARLY:
+                names[_head(original)] |= both
+
+    def name_of(copy: Copy) -> Copy:
+        all_names = names.get(_head(copy) if copy.is_inlined else copy.address, ())
+        return copy._replace(merged_name="|".join(sorted(all_names))) if all_names else copy
+
+    return [name_of(copy) for copy in copies] if names else copies
+
+
+def _name_beside(original: Copy, symbol: str) -> str:
+    """A twin's name in the style of the original's: plain if DWARF describes that."""
+    if original.entry is None:
+        return symbol
+    name, word = plain_name(symbol), original.name.partition("<")[0].lstrip("~")
+    is_namesake = f"{len(word)}{word}" in symbol or symbol == original.symbol
+    return original.name if name == symbol and is_namesake else name
+
+
+def _is_wanted(twin: Twin, pattern: FunctionPattern) -> bool:
+    place = twin.original._replace(file=twin.file, line=twin.line) if twin.file else twin.original
+    is_on_lines = not pattern.lines or any(place.line in part for part in pattern.lines_of(place))
+    return pattern.matches_name(twin.name) and pattern.matches_file(place.file) and is_on_lines
+
+
+def _linkage_name(definition: Entry) -> str:
+    name = definition.holder_of("linkage_name").get("linkage_name")
+    return (
+        name.decode(errors="surrogateescape") if isinstance(name, bytes) else definition.name or ""
+    )
+
+
+def _head(copy: Copy) -> tuple[str, int]:
+    return copy.file, copy.line
+
+
+def _identity(copy: Copy) -> tuple[int, int | None, int | None]:
+    return (copy.address, copy.entry, copy.view) if copy.is_inlined else (copy.address, -1, None)
