@@ -113,6 +113,14 @@ def test_call_inline_and_return(program):
         resolve(program, "namesake", "inline")
 
 
+def test_a_wildcard_on_returns_still_names_what_is_inlined(program):
+    around = surroundings()
+    symbol = _symbols(program)["sometimes_inlined"]
+    assert _addresses(program, "*_inlined", "return", around=around) == [symbol]
+    (warning,) = around.reporter.warnings
+    assert warning.message.endswith("inlined calls of always_inlined, sometimes_inlined")
+
+
 def test_an_alias_has_the_variables_of_its_function(program):
     (match,) = resolve(program, "other_name")
     assert match.site.address == _symbols(program)["sometimes_inlined"]

@@ -68,7 +68,7 @@ def _described(program: Program, pattern: FunctionPattern) -> list[Copy]:
             for copy in code.matching(pattern)
             if program.file.code_section_at(copy.address) and not code.is_rejoined_fragment(copy)
         ]
-        return [*copies, *repeated_entries(code, copies)]
+        return [*copies, *repeated_entries(code, copies)] if pattern.wants_all_inlined else copies
 
     units = _few_units_for(program, pattern)
     if units is None:

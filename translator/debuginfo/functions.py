@@ -17,6 +17,9 @@ class FunctionPattern(NamedTuple):
     """If there are any, the function must include one of these lines."""
     is_relative: bool = False
     """Whether the lines count from that of the function's head."""
+    wants_all_inlined: bool = True
+    """If not, one inlined copy may stand for a function's others. Finding them all takes most of
+    the time in C++."""
 
     @property
     def literal(self) -> str:

@@ -36,8 +36,14 @@ class UnitCode:
     def matching(self, pattern: FunctionPattern) -> Iterator[Copy]:
         """By name and file. The pieces that gcc split off and inlined back are among them."""
         verdicts: dict[int, bool] = {}
+        inlined: set[int] = set()
         for found in self._functions_with_code():
             origin = self.unit.origin(found.offset) or found.offset
+            is_inlined = found.shape.tag == Tag.INLINED_SUBROUTINE
+            if is_inlined and not pattern.wants_all_inlined:
+                if origin in inlined:
+                    continue
+                inlined.add(origin)
             if origin not in verdicts:
                 function = self.entry(origin)
                 verdicts[origin] = (

@@ -95,6 +95,8 @@ def _resolve_functions(parameters: Parameters, prober: Prober, around: Surroundi
         (match,) = match_functions(copies, text, parameters, prober, around)
         return [match._replace(point=f"{prober.prefix}.function({text}){suffixes(parameters)}")]
     pattern = parse_pattern(text := str(wanted))
+    if is_glob(pattern.name) and {"call", "exported", "return"} & parameters.keys():
+        pattern = pattern._replace(wants_all_inlined=False)
     copies = find_functions(program, text, pattern)
     return match_functions(copies, text, parameters, prober, around)
 
@@ -147,11 +149,13 @@ def _of_wanted_kind(
             hint="probe it without .call or .return, or build it with __attribute__((noinline))",
         )
     if "return" in parameters and inlined:
-        places = "1 place" if len(inlined) == 1 else f"{len(inlined)} places"
+        places = ", in 1 place" if len(inlined) == 1 else f", in {len(inlined)} places"
+        if is_glob(text.partition("@")[0]):
+            places = ""  # They have not all been sought.
         reporter.warn(
             Diagnostic(
                 "inlined-return",
-                f"the return probe misses the inlined calls of {listed(inlined)}, in {places}",
+                f"the return probe misses the inlined calls of {listed(inlined)}{places}",
                 hint="to pair entries with returns, put .call on the entry probe",
             )
         )
