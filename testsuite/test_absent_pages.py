@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from harness.equipped import PATIENCE
 from harness.running import AMD64, ARM64, ARM64_16K, ARMV7, NEWEST, Guests, in_full_run
 
 UNTOUCHED = {
@@ -44,7 +45,7 @@ def show(programs):
 
 
 def lines_of(result):
-    assert (result.status, result.stderr) == (0, b"")
+    assert (result.status, result.stderr) == (0, b""), result.stderr
     return result.stdout.decode().splitlines()
 
 
@@ -117,7 +118,8 @@ def test_so_does_a_probe_on_a_kernel_function(target, show):
     handler = "if (pid() == target()) println(user_string($name))"
     point = 'kernel.function("user_path_at_empty")'
     result = show(target, "kernel", "call", handler, UNTOUCHED, point=point)
-    assert lines_of(result) == [*UNTOUCHED.values()]
+    # The dynamic linker looks for its files first.
+    assert lines_of(result)[-len(UNTOUCHED) :] == [*UNTOUCHED.values()]
 
 
 NOT_WAITING = [*BOTH_ON_AMD64, (ARM64, "bpf"), (ARMV7, "kernel"), (ARMV7, "bpf")]
@@ -151,3 +153,18 @@ def test_no_fault_is_taken_that_is_bad_or_that_the_program_must_serve(target, ru
     handler = 'try { print(user_string(TEXT)) } catch (why) { println(isinstr(why, "resident")) }'
     result = show(target, runtime, "function", handler, ["unmapped", "forbidden", "unserved"])
     assert (result.stdout, stand_ins_of(result)) == (b"0\n0\n1\n", 1)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("target", "runtime"), [*BOTH_ON_AMD64, (ARMV7, "kernel")])
+def test_no_hit_is_lost_while_threads_wait_for_pages(target, runtime, guests, programs):
+    script = """global hits, texts, total
+    probe process(@1).function("look") {
+      hits <<< 1
+      texts[user_string($from_file), user_string($written)] <<< 1
+    }
+    probe timer.ms(20), end { total += @count(hits); delete hits }
+    probe end { foreach ([a, b] in texts) printdln(" ", a, b, @count(texts[a, b]), total) }"""
+    program = programs.build(target, "evicting.c", "-pthread")
+    result = guests.run(target, *PATIENCE, "-e", script, "-c", program, program, runtime=runtime)
+    assert lines_of(result) == ["file written 9000 9000"]

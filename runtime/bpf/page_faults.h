@@ -10,6 +10,8 @@
 #include "core/page_faults.h"
 
 #define SP_SMALLEST_PAGE 4096
+/* Nothing is mapped here, so a fault on it only waits for whoever is changing the mappings. */
+#define SP_UNKNOWN_ADDRESS 1
 
 sp_inline bool sp_is_user_fault(struct sp_lane *c)
 {
@@ -25,6 +27,8 @@ sp_inline bool sp_is_user_fault(struct sp_lane *c)
 #define SP_VM_READ 0x1
 #define SP_VM_PFNMAP 0x400
 #define SP_VM_IO 0x4000
+#define SP_RWSEM_WRITER_LOCKED 1
+#define SP_SEARCHES 3
 
 /* The program itself serves the faults of a userfaultfd, perhaps in this very thread. */
 sp_inline bool sp_has_userfaultfd(sp_unused struct sp_lane *c, sp_unused u64 vma)
@@ -36,23 +40,39 @@ sp_inline bool sp_has_userfaultfd(sp_unused struct sp_lane *c, sp_unused u64 vma
 #endif
 }
 
+sp_inline bool sp_mappings_are_changing(struct sp_lane *c)
+{
+	return sp_member_word(c, sp_tree_walk_of(c)->mm + SP_MM_STRUCT_MMAP_LOCK) & SP_RWSEM_WRITER_LOCKED;
+}
+
+SP_SUBPROGRAM(sp_vma_at, a)
+
 /* Tells whether the error stands, and is due to a page that is not resident. */
 sp_inline s64 sp_find_absent_page(struct sp_lane *c)
 {
-	u64 address = sp_fault(c)->number, vma;
+	u64 address = sp_fault(c)->number, vma = 0;
 
 	/* A read is shorter than a page, so if it starts well it has failed on the next. */
 	if (!bpf_probe_read_user(&c->word, 1, address))
 		address = (address | (SP_SMALLEST_PAGE - 1)) + 1;
-	vma = sp_vma_at(c, address);
-	if (!vma || (sp_member_word(c, vma + SP_VM_AREA_STRUCT_VM_FLAGS) &
-		     (SP_VM_READ | SP_VM_PFNMAP | SP_VM_IO)) != SP_VM_READ)
+	if (address < SP_SMALLEST_PAGE)
 		return false;
-	if (!c->may_restart)
-		return true;
-	c->failure = SP_RESTARTING;
-	c->absent_address = sp_has_userfaultfd(c, vma) ? 0 : sp_tree_walk_of(c)->address;
-	return false;
+	c->absent_address = 0;
+	/* A search that meets a writer may miss a mapping that is there. */
+	sp_rolled for (int i = 0; i < SP_SEARCHES && !(vma = SP_CALL(sp_vma_at, address)); i++)
+		if (sp_mappings_are_changing(c))
+			c->absent_address = SP_UNKNOWN_ADDRESS;
+	if (vma) {
+		if ((sp_member_word(c, vma + SP_VM_AREA_STRUCT_VM_FLAGS) &
+		     (SP_VM_READ | SP_VM_PFNMAP | SP_VM_IO)) != SP_VM_READ)
+			return false;
+		c->absent_address = sp_has_userfaultfd(c, vma) ? 0 : address;
+	} else if (!c->absent_address) {
+		return false;
+	}
+	if (c->may_restart)
+		c->failure = SP_RESTARTING;
+	return !c->may_restart;
 }
 
 SP_SUBPROGRAM(sp_find_absent_page)
@@ -113,18 +133,24 @@ sp_inline bool sp_must_restart(struct sp_lane *c, struct sp_hit *hit)
 	return true;
 }
 
+/* False if another attempt must not ask for a restart, since it would stop at the same page. */
+sp_inline bool sp_fault_in(u64 address)
+{
+	char byte;
+
+	return !bpf_copy_from_user(&byte, 1, address) || address == SP_UNKNOWN_ADDRESS;
+}
+
 #define SP_RESTART (-1)
 
 /* Defines handler##_restartably(). Unlike a loop, bpf_loop() has the handler verified only once. */
 #define SP_RESTARTABLE(handler)									\
 	static long handler##_attempt(u64 number, struct sp_hit *hit)				\
 	{											\
-		char byte;									\
-												\
 		if (handler(hit->context, hit->site, hit) != SP_RESTART)			\
 			return 1;								\
-		hit->may_restart = (u32)number + 1 < SP_MOST_RESTARTS &&			\
-				   !bpf_copy_from_user(&byte, 1, hit->absent_address);		\
+		hit->may_restart = sp_fault_in(hit->absent_address) &&				\
+				   (u32)number + 1 < SP_MOST_RESTARTS;				\
 		return 0;									\
 	}											\
 	sp_traceable_inline int handler##_restartably(void *context, u64 site)			\

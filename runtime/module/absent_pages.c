@@ -1,3 +1,4 @@
+#include <linux/delay.h>
 #include <linux/highmem.h>
 #include <linux/magic.h>
 #include <linux/pagemap.h>
@@ -7,7 +8,7 @@
 #include "module/absent_pages.h"
 #include "module/vma_tree.h"
 
-#define LOCK_TRIES 256
+#define MOST_MICROSECONDS_FOR_A_LOCK 200
 
 enum outcome {
 	COPIED,
@@ -30,15 +31,13 @@ static bool may_lock(sp_unused const struct sp_context *c)
 }
 
 /* The holder may be the code that the probe has interrupted. */
-static bool lock_soon(spinlock_t *lock)
-{
-	for (u32 tries = 0; tries < LOCK_TRIES; tries++) {
-		if (spin_trylock(lock))
-			return true;
-		cpu_relax();
-	}
-	return false;
-}
+#define lock_soon(trylock) ({					\
+	u32 left = MOST_MICROSECONDS_FOR_A_LOCK;		\
+								\
+	while (!(trylock) && --left)				\
+		udelay(1);					\
+	left > 0;						\
+})
 
 /* Reading a device's memory can have effects. */
 static bool find_readable_vma(unsigned long address, struct sp_vma *vma)
@@ -80,7 +79,7 @@ static enum outcome copy_by_pte(struct mm_struct *mm, pmd_t pmd, char *to, unsig
 	enum outcome outcome = ABSENT;
 	pte_t *table, pte;
 
-	if (!lock_soon(lock))
+	if (!lock_soon(spin_trylock(lock)))
 		return ABSENT;
 	table = kmap_atomic(pmd_page(pmd));
 	pte = table[pte_index(from)];
@@ -114,7 +113,7 @@ static enum outcome walk_page_table(struct mm_struct *mm, char *to, unsigned lon
 		return ABSENT;
 	at = pmd_offset(pud, from);
 	lock = pmd_lockptr(mm, at);
-	if (!lock_soon(lock))
+	if (!lock_soon(spin_trylock(lock)))
 		return ABSENT;
 	pmd = *at;
 	spin_unlock(lock);
@@ -128,7 +127,7 @@ static enum outcome copy_by_page_table(char *to, unsigned long from, u32 size)
 	struct mm_struct *mm = current->mm;
 	enum outcome outcome;
 
-	if (!mmap_read_trylock(mm))
+	if (!lock_soon(mmap_read_trylock(mm)))
 		return ABSENT;
 	outcome = walk_page_table(mm, to, from, size);
 	mmap_read_unlock(mm);
@@ -182,8 +181,7 @@ static enum outcome copy_within_page(struct sp_context *c, char *to, unsigned lo
 	struct address_space *cache;
 	struct sp_vma vma;
 
-	if (!copy_from_user_nofault(to, (const void __user *)from, size) ||
-	    (current->mm && copy_from_idle_page(to, from, size)))
+	if (current->mm && copy_from_idle_page(to, from, size))
 		return COPIED;
 	from = untagged_addr(from);
 	if (!find_readable_vma(from, &vma))
@@ -194,7 +192,8 @@ static enum outcome copy_within_page(struct sp_context *c, char *to, unsigned lo
 	/* A mapping with no page of its own needs none of the process's locks. */
 	cache = page_cache_of(&vma);
 	if (vma.has_private_pages || vma.has_userfaultfd || (vma.operations && !cache)) {
-		enum outcome outcome = copy_by_page_table(to, from, size);
+		/* A prefetch must bring the page in: the read after it may find these locks taken. */
+		enum outcome outcome = c->may_restart ? ABSENT : copy_by_page_table(to, from, size);
 
 		if (outcome != UNMAPPED)
 			return outcome;
@@ -213,7 +212,9 @@ bool sp_copy_without_faulting(struct sp_context *c, char *to, unsigned long from
 	preempt_disable_notrace();	/* begin and end probes need it, as their RCU read-side section */
 	for (u32 done = 0, part; done < size && outcome == COPIED; done += part) {
 		part = min_t(u32, size - done, PAGE_SIZE - offset_in_page(from + done));
-		outcome = copy_within_page(c, to + done, from + done, part);
+		/* Of two pages, only one may have faulted. */
+		if (part == size || copy_from_user_nofault(to + done, (const void __user *)from + done, part))
+			outcome = copy_within_page(c, to + done, from + done, part);
 		c->absent_address = outcome == ABSENT ? from + done : 0;
 	}
 	preempt_enable_notrace();

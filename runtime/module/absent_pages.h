@@ -8,7 +8,10 @@
 #include "module/compat.h"
 #include "core/context.h"
 
-/* After a failure, c->absent_address is where a page is not resident, or 0 if the address is bad. */
+/*
+ * For when copy_from_user_nofault() has failed. If this fails too, c->absent_address is where a page
+ * is not resident, or 0 if the address is bad.
+ */
 bool sp_copy_without_faulting(struct sp_context *c, char *to, unsigned long from, u32 size);
 
 /* It may sleep. False if the page cannot be had, or not safely. */

@@ -14,6 +14,7 @@ struct sp_kprobe {
 	struct kretprobe kretprobe;
 	const struct sp_kernel_site *site;
 	unsigned long load_bias;
+	atomic_long_t faults;
 };
 
 const struct sp_call_watcher *sp_call_watcher;
@@ -26,6 +27,26 @@ static int on_hit(struct kprobe *kprobe, struct pt_regs *registers)
 	sp_fire(site, site->handler,
 		(struct sp_frame){ registers, .load_bias = probe->load_bias, .is_kprobe = true });
 	return 0;
+}
+
+/* Before 5.14, the kernel counts each guarded read that faults in a handler as a missed hit. */
+#if SP_HAVE_KPROBE_FAULT_HANDLER
+static int on_fault(struct kprobe *kprobe, sp_unused struct pt_regs *registers, sp_unused int trap)
+{
+	atomic_long_inc(&container_of(kprobe, struct sp_kprobe, kretprobe.kp)->faults);
+	return 0;
+}
+
+#define count_faults(kprobe) ((kprobe)->fault_handler = on_fault)
+#else
+#define count_faults(kprobe) do { } while (0)
+#endif
+
+static unsigned long misses_of(struct sp_kprobe *probe)
+{
+	long by_kprobe = probe->kretprobe.kp.nmissed - atomic_long_read(&probe->faults);
+
+	return max(by_kprobe, 0L) + probe->kretprobe.nmissed;
 }
 
 static struct sp_kprobe *probe_of(struct kretprobe_instance *call)
@@ -143,6 +164,7 @@ sp_cold int sp_place_kprobe(struct sp_kprobe_set *set, const struct sp_kernel_si
 	kretprobe->kp.addr = site->symbol ? NULL : (kprobe_opcode_t *)address;
 	if (!site->on_return) {
 		kretprobe->kp.pre_handler = on_hit;
+		count_faults(&kretprobe->kp);
 		return place_entry(set, &kretprobe->kp);
 	}
 
@@ -153,9 +175,11 @@ sp_cold int sp_place_kprobe(struct sp_kprobe_set *set, const struct sp_kernel_si
 		kretprobe->data_size = sizeof(struct sp_kernel_call) + site->entry.size + sizeof(s64);
 	}
 	error = register_kretprobe(kretprobe);
-	if (!error)
-		set->returns[set->return_count++] = kretprobe;
-	return error;
+	if (error)
+		return error;
+	count_faults(&kretprobe->kp);	/* Registering clears it. */
+	set->returns[set->return_count++] = kretprobe;
+	return 0;
 }
 
 sp_cold void sp_destroy_kprobes(struct sp_kprobe_set *set)
@@ -167,7 +191,7 @@ sp_cold void sp_destroy_kprobes(struct sp_kprobe_set *set)
 	if (set->return_count)
 		unregister_kretprobes(set->returns, set->return_count);
 	for (u32 i = 0; set->probes && i < set->site_count; i++)
-		sp_count_missed(set->probes[i].kretprobe.kp.nmissed + set->probes[i].kretprobe.nmissed);
+		sp_count_missed(misses_of(&set->probes[i]));
 	sp_platform_free(set->probes);
 	sp_platform_free(set->entries);
 	sp_platform_free(set->returns);

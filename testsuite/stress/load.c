@@ -75,7 +75,7 @@ static void *churn(void *nothing)
 	}
 }
 
-/* Null, unmapped, forbidden, never touched, paged out, and a last byte before such a page. */
+/* Null, unmapped, forbidden, beyond the end of a file, and a last byte before such a page. */
 static void show_pointers(void)
 {
 	long page = getpagesize();
@@ -85,7 +85,8 @@ static void show_pointers(void)
 	memset(pages + 4 * page, 'a', 3 * page);
 	munmap(pages + page, page);
 	mprotect(pages + 2 * page, page, PROT_NONE);
-	madvise(pages + 5 * page, page, MADV_DONTNEED);
+	for (int i = 3; i <= 5; i += 2)
+		mmap(pages + i * page, page, PROT_READ, MAP_SHARED | MAP_FIXED, memfd_create("empty", 0), 0);
 	look(NULL);
 	look(pages + page);
 	look(pages + 2 * page);

@@ -26,6 +26,7 @@ FEATURES: dict[str, Declares | Exported] = {
     "SP_HAVE_PROC_OPS": Declares("linux/proc_fs.h", r"struct proc_ops \{"),
     "SP_HAVE_HRTIMER_SETUP": Declares("linux/hrtimer.h", r"\bhrtimer_setup\("),
     "SP_HAVE_GET_KRETPROBE": Declares("linux/kprobes.h", r"\bget_kretprobe\("),
+    "SP_HAVE_KPROBE_FAULT_HANDLER": Declares("linux/kprobes.h", r"\bkprobe_fault_handler_t\b"),
     "SP_HAVE_UPROBE_HANDLE": Declares("linux/uprobes.h", r"struct uprobe \* ?uprobe_register\("),
     "SP_HAVE_UPROBE_FILTER_CONTEXT": Declares(
         "linux/uprobes.h", r"\(\*filter\)\([^)]*enum uprobe_filter_ctx"

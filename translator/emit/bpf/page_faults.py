@@ -31,6 +31,7 @@ def _facts(unit: Unit, span: Span) -> dict[str, int | str]:
     if features.subprograms and features.full_jit:
         with suppress(StapyError):
             facts = mapping_facts(unit, span)
+            facts["MM_STRUCT_MMAP_LOCK"] = member_offset("mm_struct.mmap_lock", unit, span)
             if setting_of(kernel, "CONFIG_USERFAULTFD"):
                 context = member_offset("vm_area_struct.vm_userfaultfd_ctx", unit, span)
                 facts["VM_AREA_STRUCT_VM_USERFAULTFD_CTX"] = context
