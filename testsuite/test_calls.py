@@ -203,13 +203,6 @@ def test_an_exception_passes_the_return_probe_of_a_c_library(guests, programs, t
     assert result == (0, caught + b"qsort relay \n", b"")
 
 
-def test_a_c_function_that_calls_nothing_back_keeps_the_kernels_return_probe(programs):
-    program, _ = cxx_program(programs, ARM64)
-    script = 'probe process.library("libc").function("malloc").return { println(probefunc()) }'
-    (probe,) = elaborate("--target", ARM64, "-c", program, "-e", script).program.probes
-    assert [each.site.exits for each in probe.placements] == [None]
-
-
 @pytest.mark.parametrize(
     ("target", "runtime"),
     [in_full_run(ARM64, "kernel"), in_full_run(ARMV7, "bpf"), in_full_run(AMD64, "bpf")],

@@ -17,7 +17,6 @@ from stapy.syntax.source import source_from_bytes
 from stapy.targets.architectures import architecture_named
 
 PLUGIN = ("plugin.c", "-shared", "-fPIC")
-CXX = ("-Wl,--no-as-needed", "-lstdc++")
 
 
 def listed(point, *options, target=AMD64, reporter=None):
@@ -168,8 +167,6 @@ def test_the_kernel_counts_where_it_can(target, flags, hazard, programs):
         (ARMV7, ("marks.c",), 'mark("mixed") { print($arg2) }', "unavailable-variable", [".LC9"]),
         (ARMV7, ("shop.c", "-mthumb", "-s"), 'mark("sale") {}', "thumb-code", ["-marm"]),
         (AMD64, ("shop.c", "-fno-plt"), 'plt("dlopen") {}', "no-such-stub", ["-fno-plt"]),
-        (AMD64, ("shop.c",), 'function("_start").return {}', "unsafe-return", ["without a call"]),
-        (AMD64, ("arithmetic.c", "-O2"), 'plt("_setjmp").return {}', "unsafe-return", ["twice"]),
         (AMD64, (*PLUGIN, "-nostartfiles", *LINKERS["lld"]), 'mark("*") {}', "bad-semaphore", []),
     ],
 )
@@ -183,15 +180,11 @@ def test_a_32_bit_programs_marks_under_an_arm64_kernel(programs):
         sites(ARM64, 'probe process(@1).mark("*") {}', programs.build(ARMV7, "shop.c"))
 
 
-def test_return_probes_where_stacks_are_unwound_or_moved(programs, tmp_path):
+def test_return_probes_where_stacks_are_moved(tmp_path):
     script = 'probe process(@1).function("main").return {}'
     go = build_text(tmp_path / "go", '[[gnu::section(".gopclntab")]] int table = 1; int main() {}')
     with refused("unsafe-return", "Go program"):
         sites(AMD64, script, go)
-    catching, recorder = programs.build(AMD64, "throwing.cc", *CXX), Recorder()
-    script = 'probe process(@1).function("relay").return { print(1) }'
-    elaborate("--target", AMD64, "-e", script, catching, reporter=recorder)
-    assert [each.code for each in recorder.warnings] == ["return-and-exceptions"]
 
 
 @pytest.mark.parametrize("machine", ["x86_64", "arm64", "arm"])
@@ -208,16 +201,7 @@ def test_an_operand_has_numbers_as_the_assembler_reads_them():
     assert argument.place.value.value == 8 + 16 + 10
 
 
-@pytest.mark.parametrize(
-    ("point", "flags", "phrase"),
-    [
-        ('function("outside")', (), "tail call that cannot"),
-        ('function("indirect")', (), "jump that cannot"),
-        ('function("decoy")', ("-s", "-rdynamic"), "no mapping symbol"),
-        ('plt("puts")', (), "in another file"),
-    ],
-)
-def test_bpf_on_armv7_refuses_returns_that_it_cannot_find(point, flags, phrase, programs):
-    program = programs.build(ARMV7, "returns.c", *flags)
-    with refused("bpf-hidden-return", phrase, "--runtime=kernel"):
-        sites(ARMV7, f"probe process(@1).{point}.return {{}}", "--runtime=bpf", program)
+def test_a_question_mark_does_not_hide_a_return_that_cannot_be_seen(programs):
+    program = programs.build(ARMV7, "returns.c", "-mthumb")
+    with refused("hidden-return", "Thumb"):
+        sites(ARMV7, 'probe process(@1).plt("puts").return? {}', "--runtime=bpf", program)

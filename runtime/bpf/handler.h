@@ -169,10 +169,17 @@ sp_inline u64 sp_kernel_word(u64 value)
 	return SP_WORD_SIZE == 8 ? value : (u32)value;
 }
 
-/* For a constant offset, in the program's own function. */
-#define SP_CONTEXT_WORD(offset)								\
-	(SP_WORD_SIZE == 8 ? *(const volatile u64 *)((char *)context + (offset)) :	\
-			     *(const volatile u32 *)((char *)context + (offset)))
+/*
+ * For a constant offset, in the program's own function. The compiler might add that first, and the
+ * verifier refuses a load through the sum.
+ */
+#define SP_CONTEXT_WORD(offset) ({							\
+	u64 loaded;									\
+											\
+	__asm__ __volatile__("%0 = *(u%3 *)(%1 + %2)"				\
+		: "=r"(loaded) : "r"(context), "i"(offset), "i"(8 * SP_WORD_SIZE));	\
+	loaded;										\
+})
 
 /* The offset is into struct pt_regs. */
 sp_inline s64 sp_register(struct sp_lane *c, s64 offset)

@@ -65,6 +65,7 @@ SP_HELPER(158, void *, get_current_task_btf, void);
 SP_HELPER(164, int, for_each_map_elem, void *map, void *visit, void *argument, u64 flags);
 SP_HELPER(174, u64, get_attach_cookie, void *context);
 SP_HELPER(181, int, loop, u64 count, void *step, void *argument, u64 flags);
+SP_HELPER(191, int, copy_from_user_task, void *to, u64 size, u64 from, void *task, u64 flags);
 
 #if SP_HAS_SPLIT_READS
 SP_HELPER(112, int, probe_read_user, void *to, u64 size, u64 from);

@@ -45,6 +45,7 @@ enum sp_bpf_word {
 	SP_WORD_LINEAR_SIZE,
 	SP_WORD_PAGE_BITS,
 	SP_WORD_ADDRESS_BITS,
+	SP_WORD_RUNNER_IS_LATE,	/* so that no thread waits for it, until it answers one */
 	SP_WORD_LOCK,		/* these two are the handlers' own */
 	SP_WORD_LAST_BORN,
 	SP_WORD_FIRST_FREE,	/* those of sp_bpf_globals follow */
@@ -73,6 +74,7 @@ struct sp_bpf_batch {
 enum sp_bpf_batch_kind {
 	SP_BATCH_RECORDS,	/* there may be none, if it only wakes the runner to see STOPPED */
 	SP_BATCH_FAULT,		/* it is the start of a struct sp_bpf_fault */
+	SP_BATCH_RETURN_ADDRESS,	/* of a struct sp_return_batch */
 };
 
 /* An error that no `catch` took. */

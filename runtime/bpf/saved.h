@@ -7,7 +7,7 @@
 
 #include "bpf/handler.h"
 
-/* The stack pointer; and the site, above the thread's ID. */
+/* The stack pointer; and the site, above the ID of the thread or, in user space, the process. */
 struct sp_call {
 	u64 words[2];
 };
@@ -26,6 +26,8 @@ sp_inline bool sp_copy_from_hash(struct sp_call *call, void *values)
 #if SP_HAS_SEATS
 #include "bpf/seats.h"
 #else
+#define sp_find_call(call) bpf_map_lookup_elem(&sp_saved, call)
+
 sp_inline bool sp_keep_call(struct sp_call *call, const void *values)
 {
 	return !bpf_map_update_elem(&sp_saved, call, values, BPF_ANY);
@@ -46,6 +48,13 @@ sp_inline struct sp_call *sp_name_call(struct sp_lane *c, u64 place, u32 thread,
 
 	*call = (struct sp_call){ { place, site << 32 | thread } };
 	return call;
+}
+
+/* As a number. */
+sp_inline u64 sp_context_address(struct sp_lane *c, void *context)
+{
+	c->context = (u64)context;
+	return sp_kernel_word(*(volatile u64 *)&c->context);
 }
 
 #define sp_this_call(c, stack_pointer) \

@@ -45,6 +45,16 @@ sp_inline bool sp_is_seated(volatile struct sp_seat *seat, struct sp_call *call)
 	return seat->call[0] == call->words[0] && seat->call[1] == call->words[1];
 }
 
+/* Its values, where they are kept; or NULL. */
+sp_inline void *sp_find_call(struct sp_call *call)
+{
+	volatile struct sp_seat *seat = sp_seat_of(call);
+
+	if (!seat || !seat->calls)
+		return NULL;
+	return sp_is_seated(seat, call) ? (void *)seat->values : bpf_map_lookup_elem(&sp_saved, call);
+}
+
 sp_inline bool sp_keep_call(struct sp_call *call, const void *values)
 {
 	volatile struct sp_seat *seat = sp_seat_of(call);

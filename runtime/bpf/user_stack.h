@@ -12,8 +12,8 @@
 
 SP_MAP(sp_seen_code, SP_HASH, sizeof(struct sp_bpf_code), sizeof(u32), SP_MOST_SEEN_CODE);
 
-/* Where the registers leave off. */
-enum sp_stop { SP_STOPPED, SP_RETURNED, SP_ABOUT_TO_RETURN };
+/* Where the registers leave off. After a return, c->context leads to them. */
+enum sp_stop { SP_STOPPED, SP_RETURNED };
 
 /* Replaces the unwinder's `value` with what it points to. */
 sp_inline bool sp_load_value(sp_unused struct sp_lane *c, volatile struct sp_bpf_unwinder *frame)
@@ -202,6 +202,7 @@ sp_inline s64 sp_take_user_registers(struct sp_lane *c, u64 follows_call)
 	if (!mm || !sp_member_word(c, mm + SP_MM_STRUCT_START_CODE))
 		return false;
 	bpf_probe_read_kernel((void *)sp_trace_of(c)->copied, SP_USER_REGISTERS_SIZE,
+			      follows_call ? *(volatile u64 *)&c->context :
 			      sp_member_word(c, bpf_get_current_task() + SP_TASK_STRUCT_STACK) +
 			      SP_USER_REGISTERS_AT);
 	if ((sp_copied_word(c, SP_USER_MODE_AT / SP_WORD_SIZE) & 0xf) != SP_USER_MODE)
@@ -239,14 +240,12 @@ sp_inline s64 sp_warn_of_missing_image(struct sp_lane *c)
 SP_SUBPROGRAM(sp_warn_of_missing_image)
 
 /* From the unwinder's registers. */
-sp_inline s64 sp_walk_frames(struct sp_lane *c, u64 skips_first)
+sp_inline s64 sp_walk_frames(struct sp_lane *c)
 {
 	volatile struct sp_bpf_unwinder *frame = sp_unwinder_of(c);
 
 	frame->around.code.end = frame->around.code.image = frame->around.file = 0;
 	SP_CALL(sp_enter_code, frame->pc - frame->follows_call);
-	if (skips_first && !sp_unwind(c))
-		return 0;
 	sp_rolled for (int i = 0; i < SP_MOST_FRAMES; i++) {
 		if (!sp_add_frame(c, frame->pc, frame->follows_call))
 			break;
@@ -258,13 +257,13 @@ sp_inline s64 sp_walk_frames(struct sp_lane *c, u64 skips_first)
 	return 0;
 }
 
-SP_SUBPROGRAM(sp_walk_frames, a)
+SP_SUBPROGRAM(sp_walk_frames)
 
 sp_inline void sp_walk_user_stack(struct sp_lane *c, u64 most, enum sp_stop stop)
 {
 	sp_begin_trace(c, most);
 	if (SP_CALL(sp_take_user_registers, stop == SP_RETURNED))
-		SP_CALL(sp_walk_frames, stop == SP_ABOUT_TO_RETURN);
+		SP_CALL(sp_walk_frames);
 }
 
 sp_inline void sp_walk_user_stack_from(struct sp_lane *c, u64 pc, u64 sp, u64 fp)
@@ -278,7 +277,7 @@ sp_inline void sp_walk_user_stack_from(struct sp_lane *c, u64 pc, u64 sp, u64 fp
 	frame->registers[sp_register_number(frame_pointer)] = fp;
 	frame->known = 1ULL << SP_CONVENTION.stack_pointer | 1ULL << frame_pointer;
 	frame->stored = frame->follows_call = 0;
-	SP_CALL(sp_walk_frames, false);
+	SP_CALL(sp_walk_frames);
 }
 
 #endif

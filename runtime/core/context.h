@@ -31,7 +31,6 @@ struct sp_context {
 	bool is_kprobe;
 	bool will_retry;		/* so a skip is no loss */
 	bool may_restart;		/* the probe can wait for a page, and nothing has been changed */
-	bool is_about_to_return;	/* the return probe is on the return instruction */
 	bool in_system_call;		/* so `arguments` are as core/events.h has them */
 
 	bool busy;

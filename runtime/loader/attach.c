@@ -8,9 +8,9 @@
 #include "loader/object.h"
 #include "loader/recent.h"
 
-int attach(int event, const char *program, const struct sp_attachment *attachment)
+int attach_with_cookie(int event, const char *program, u64 cookie)
 {
-	LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = attachment->site);
+	LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = cookie);
 	int link = -1, error;
 
 	if (event < 0)

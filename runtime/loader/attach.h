@@ -13,7 +13,12 @@
  * `event` is from perf_events.h, and a failure to open it is passed on. Returns a descriptor that is
  * closed at the exit, or -1 with errno set.
  */
-int attach(int event, const char *program, const struct sp_attachment *attachment);
+int attach_with_cookie(int event, const char *program, u64 cookie);
+
+static inline int attach(int event, const char *program, const struct sp_attachment *attachment)
+{
+	return attach_with_cookie(event, program, attachment->site);
+}
 
 void leave_attached(void);
 

@@ -33,6 +33,7 @@ u64 wanted_buffer_size;
 int records_descriptor = -1;
 struct sp_context event_context;
 struct sp_tally event_losses;
+void (*take_return_address)(const struct sp_bpf_batch *batch);
 
 static const struct buffer_kind *buffers;
 static bool has_begun;
@@ -62,6 +63,8 @@ static void take_batch(const char *data, sp_unused size_t size)
 	/* After one error too many, handlers on other CPUs may still have been failing. */
 	if (batch->kind == SP_BATCH_RECORDS)
 		write_records(data + sizeof(*batch), batch->size);
+	else if (batch->kind == SP_BATCH_RETURN_ADDRESS)
+		take_return_address(batch);
 	else if (!sp_session.failed)
 		raise_fault((const void *)batch);
 }

@@ -2,6 +2,7 @@
 #ifndef LOADER_EVENTS_H
 #define LOADER_EVENTS_H
 
+#include "bpf/protocol.h"
 #include "core/session.h"
 
 /* In bytes for each CPU; 0 for the default. */
@@ -23,5 +24,8 @@ u64 tend_events(void);
 
 /* Complete once the family is disarmed. */
 extern struct sp_tally event_losses;
+
+/* Takes each batch of the kind SP_BATCH_RETURN_ADDRESS. */
+extern void (*take_return_address)(const struct sp_bpf_batch *batch);
 
 #endif

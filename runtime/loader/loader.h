@@ -15,6 +15,7 @@ struct sp_loader {
 	bool events_print;
 	bool runs_beside_events;	/* a native handler does: not only at the beginning or the end */
 	bool has_cookies;
+	bool waits_in_uprobes;	/* until a return address is probed */
 	bool has_batches;	/* for reading maps */
 	bool has_test_runs;
 	bool closes_in_parallel;	/* before Linux 5.4, two removals of kprobes could race */

@@ -43,12 +43,11 @@ int open_kprobe(struct kernel_point point, bool on_return)
 			  point.offset);
 }
 
-int open_uprobe(int file, u64 offset, u64 semaphore, bool on_return)
+int open_uprobe(int file, u64 offset, u64 semaphore)
 {
-	u64 flags = on_return * RETURN_BIT | semaphore << SEMAPHORE_SHIFT;
 	char path[32];
 
 	/* By the descriptor, so that it is the very file whose build-id was checked. */
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
-	return open_probe("uprobe", "CONFIG_UPROBE_EVENTS", flags, path, offset);
+	return open_probe("uprobe", "CONFIG_UPROBE_EVENTS", semaphore << SEMAPHORE_SHIFT, path, offset);
 }

@@ -15,6 +15,6 @@ struct kernel_point {
 int open_perf_event(struct perf_event_attr *attributes, int cpu);
 int open_kprobe(struct kernel_point point, bool on_return);
 /* `file` is a descriptor. The semaphore is a file offset too, or 0. */
-int open_uprobe(int file, u64 offset, u64 semaphore, bool on_return);
+int open_uprobe(int file, u64 offset, u64 semaphore);
 
 #endif

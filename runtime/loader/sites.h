@@ -47,11 +47,10 @@ struct sp_probed_module {
 extern const struct sp_probed_module sp_probed_modules[];
 extern const u32 sp_probed_module_count;
 
-/* A site has several of these if it saves @entry values, or sits on return instructions. */
+/* One uprobe. A site has several if it is a return, or at the head of a loop. */
 struct sp_uprobe_site {
-	const struct sp_attachment *attachment;
 	const char *program;
-	bool on_return;
+	u64 cookie;
 	u32 file;		/* its number in the manifest */
 	u64 address;		/* as linked */
 	u64 file_offset;
@@ -61,6 +60,17 @@ struct sp_uprobe_site {
 extern const struct sp_family sp_bpf_uprobe_family;
 extern const struct sp_uprobe_site sp_uprobe_sites[];
 extern const u32 sp_uprobe_site_count;
+
+/* What to attach at a return address that is found during the run. */
+struct sp_return_site {
+	const char *program;
+	u64 cookie;		/* its low half is the site */
+};
+
+extern const struct sp_family sp_bpf_call_family;
+extern const struct sp_family sp_bpf_return_address_family;
+extern const struct sp_return_site sp_return_sites[];
+extern const u32 sp_return_site_count;
 
 struct sp_raw_tracepoint {
 	const char *name;

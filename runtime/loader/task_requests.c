@@ -45,10 +45,15 @@ bool target_is_command(void)
 	return sp_session.target && !waitid(P_PID, sp_session.target, &child, WEXITED | WNOHANG | WNOWAIT);
 }
 
-void require_global_pids(void)
+bool has_global_pids(void)
 {
 	struct stat namespace;
 
-	if (!stat("/proc/self/ns/pid", &namespace) && namespace.st_ino != FIRST_PID_NAMESPACE)
+	return stat("/proc/self/ns/pid", &namespace) || namespace.st_ino == FIRST_PID_NAMESPACE;
+}
+
+void require_global_pids(void)
+{
+	if (!has_global_pids())
 		die("BPF cannot follow processes from inside a PID namespace; run the script outside it");
 }

@@ -12,6 +12,7 @@ void make_request(struct sp_task_request *request);
 
 /* Whether the target is the command of -c. */
 bool target_is_command(void);
+bool has_global_pids(void);
 void require_global_pids(void);
 
 #endif

@@ -1,4 +1,4 @@
-/* Probes on the instructions of programs and libraries, and on their functions' returns. */
+/* Probes on the instructions of programs and libraries. */
 #include <errno.h>
 
 #include "core/buffer.h"
@@ -11,9 +11,9 @@
 
 static bool place(const struct sp_uprobe_site *site, int descriptor, struct file_guard *guard)
 {
-	int event = open_uprobe(descriptor, site->file_offset, site->semaphore, site->on_return);
+	int event = open_uprobe(descriptor, site->file_offset, site->semaphore);
 
-	return guard_probe(guard, attach(event, site->program, site->attachment)) >= 0 ||
+	return guard_probe(guard, attach_with_cookie(event, site->program, site->cookie)) >= 0 ||
 	       sp_refuse(errno, "the kernel refused a probe at address %#x of %s; "
 				"check that the file is on a local file system, and that no "
 				"other tracer probes that place with another semaphore",

@@ -10,15 +10,22 @@
  * sp_call_place()		which of a frame's two pointers the kernel's unwinder reveals
  * sp_take_user_registers()	starts an unwinder from a process's registers
  * sp_take_user_frame()		the same, from only a stack pointer and a frame pointer
+ * sp_user_stack_pointer()	that of a program, which can be assigned to
+ * sp_user_return_address()	where a program's function that is just starting will return to
+ * sp_kept_registers()		a digest of the registers that a call must preserve
+ * sp_has_just_returned()	whether a return has led here, and not a catch or a longjmp
+ * SP_POPPED_REGISTERS		how many of struct pt_regs a return instruction can load
  */
 #ifndef SP_ARCH_H
 #define SP_ARCH_H
 
 #include <linux/ptrace.h>
 #include <linux/sched.h>
+#include <linux/uaccess.h>
 
 #include "core/backtrace.h"
 #include "core/unwind.h"
+#include "core/user_roles.h"
 
 /* `sp` and `fp` are DWARF numbers. */
 static inline void sp_know_only_frame(struct sp_unwinder *frame, const struct sp_user_origin *origin,
@@ -27,6 +34,23 @@ static inline void sp_know_only_frame(struct sp_unwinder *frame, const struct sp
 	frame->registers[sp] = origin->sp;
 	frame->registers[fp] = origin->fp;
 	frame->known = BIT(sp) | BIT(fp);
+}
+
+static inline unsigned long sp_digest(const unsigned long *words, u32 count)
+{
+	unsigned long digest = 0;
+
+	while (count--)
+		digest = 65599 * digest + words[count];
+	return digest;
+}
+
+/* It may sleep. 0 if there is no such memory. */
+static inline unsigned long sp_user_word(unsigned long address)
+{
+	unsigned long word;
+
+	return get_user(word, (unsigned long __user *)address) ? 0 : word;
 }
 
 #if defined(CONFIG_X86_64)

@@ -1,94 +1,275 @@
+#include <linux/binfmts.h>
 #include <linux/hash.h>
+#include <linux/mutex.h>
 #include <linux/sizes.h>
 #include <linux/spinlock.h>
 
 #include "module/calls.h"
+#include "module/compat.h"
+#include "module/event.h"
+#include "module/sites.h"
+#include "module/tracepoints.h"
 #include "core/platform.h"
-#include "core/session.h"
 
-#define CHAIN_BITS 10
-#define MOST_CALLS 4096U
+#define CHAIN_BITS 12
+#define BATCH 64U
 #define FEWEST_CALLS 256U
+#define MOST_CALLS SZ_128K
+#define UNWIND_COUNTERS 256
 
-/* Only uprobe handlers come here, and those run in the traced task. */
-static DEFINE_SPINLOCK(lock);
+struct batch {
+	struct batch *next;
+	s64 calls[];
+};
+
+static DEFINE_RAW_SPINLOCK(lock);
 static struct hlist_head *chains;
-static char *pool;
-/* Free calls come first, and then those in progress from the oldest on. */
+static LIST_HEAD(spare);
 static LIST_HEAD(by_age);
+static u32 spare_count;
 
-bool sp_create_calls(u32 saved_size)
+static DEFINE_MUTEX(growth_lock);
+static struct batch *batches;
+static u32 call_size, call_count, most_calls;
+
+u32 *sp_unwinds(void)
 {
-	u32 size = ALIGN(sizeof(struct sp_call) + saved_size, sizeof(s64));
-	u32 count = sp_limits.kretactive ?: clamp(SZ_1M / size, FEWEST_CALLS, MOST_CALLS);
+	static u32 counters[UNWIND_COUNTERS];
 
-	chains = sp_platform_allocate(sizeof(*chains) << CHAIN_BITS);
-	pool = sp_platform_allocate((u64)count * size);
-	if (!chains || !pool)
-		return sp_refuse(0, "there is not enough memory for the @entry values of %d calls; "
-				    "choose fewer with -DKRETACTIVE=N", SP_NUMBER(count));
-	for (u32 i = 0; i < count; i++)
-		list_add(&((struct sp_call *)(pool + (size_t)i * size))->in_age, &by_age);
-	return true;
+	return &counters[current->pid % UNWIND_COUNTERS];
 }
 
-void sp_destroy_calls(void)
+/* Half stay spare, as a fork copies calls where nothing can be allocated. */
+static bool should_grow(void)
 {
-	sp_platform_free(chains);
-	sp_platform_free(pool);
+	return READ_ONCE(call_count) < READ_ONCE(most_calls) &&
+	       2 * READ_ONCE(spare_count) <= READ_ONCE(call_count);
 }
 
-static struct hlist_head *chain_of(struct sp_call_key key)
+static void grow(void)
 {
-	return &chains[hash_long(key.stack ^ key.thread, CHAIN_BITS)];
+	struct batch *batch;
+	u32 count;
+
+	mutex_lock(&growth_lock);
+	count = min(BATCH, most_calls - call_count);
+	if (!should_grow())
+		goto unlock;
+	batch = sp_platform_allocate(sizeof(*batch) + (u64)count * call_size);
+	if (!batch) {
+		WRITE_ONCE(most_calls, call_count);
+		goto unlock;
+	}
+	batch->next = batches;
+	batches = batch;
+	WRITE_ONCE(call_count, call_count + count);
+	while (count--)
+		sp_free_call((void *)batch->calls + count * call_size);
+unlock:
+	mutex_unlock(&growth_lock);
+}
+
+/* The next five need the lock. */
+
+static struct hlist_head *chain_of(pid_t process, unsigned long stack)
+{
+	return &chains[hash_long(stack ^ process, CHAIN_BITS)];
+}
+
+static void put_in(struct sp_call *call)
+{
+	hlist_add_head(&call->in_chain, chain_of(call->process, call->stack));
+	list_add_tail(&call->in_age, &by_age);
 }
 
 static void take_out(struct sp_call *call)
 {
-	hlist_del_init(&call->in_chain);
+	hlist_del(&call->in_chain);
 	list_del(&call->in_age);
 }
 
-struct sp_call *sp_new_call(void)
+static void discard(struct sp_call *call)
 {
-	struct sp_call *call;
+	take_out(call);
+	list_add(&call->in_age, &spare);
+	spare_count++;
+}
 
-	spin_lock(&lock);
-	call = list_first_entry_or_null(&by_age, struct sp_call, in_age);
-	if (call)
-		take_out(call);
-	spin_unlock(&lock);
+static struct sp_call *take_spare(void)
+{
+	struct sp_call *call = list_first_entry_or_null(&spare, struct sp_call, in_age);
+
+	if (!call) {
+		sp_count_missed(1);
+		return NULL;
+	}
+	list_del(&call->in_age);
+	spare_count--;
 	return call;
 }
 
-void sp_remember_call(struct sp_call *call, struct sp_call_key key)
-{
-	call->key = key;
-	spin_lock(&lock);
-	hlist_add_head(&call->in_chain, chain_of(key));
-	list_add_tail(&call->in_age, &by_age);
-	spin_unlock(&lock);
-}
-
-struct sp_call *sp_recall(struct sp_call_key key)
+struct sp_call *sp_new_call(const void *owner, unsigned long stack)
 {
 	struct sp_call *call;
 
-	spin_lock(&lock);
-	hlist_for_each_entry(call, chain_of(key), in_chain) {
-		if (call->key.site == key.site && call->key.stack == key.stack &&
-		    call->key.thread == key.thread) {
-			take_out(call);
-			break;
-		}
+	if (unlikely(should_grow()))
+		grow();
+	raw_spin_lock(&lock);
+	if (unlikely(!spare_count) && !list_empty(&by_age)) {
+		discard(list_first_entry(&by_age, struct sp_call, in_age));
+		sp_count_missed(1);
 	}
-	spin_unlock(&lock);
+	call = take_spare();
+	raw_spin_unlock(&lock);
+	if (call)
+		*call = (struct sp_call){
+			.process = current->tgid, .thread = current->pid, .stack = stack, .owner = owner,
+		};
 	return call;
 }
 
 void sp_free_call(struct sp_call *call)
 {
-	spin_lock(&lock);
-	list_add(&call->in_age, &by_age);
-	spin_unlock(&lock);
+	raw_spin_lock(&lock);
+	list_add(&call->in_age, &spare);
+	spare_count++;
+	raw_spin_unlock(&lock);
 }
+
+void sp_keep_call(struct sp_call *call)
+{
+	raw_spin_lock(&lock);
+	put_in(call);
+	raw_spin_unlock(&lock);
+}
+
+/* Whether tail calls have led from one call of a function to the next. */
+static bool leads_to(const struct sp_call *older, const struct sp_call *call)
+{
+	return older->has_left && !older->is_unseen && older->unwinds == call->unwinds &&
+	       older->kept_registers == call->kept_registers;
+}
+
+void sp_begin_call(struct sp_call *call)
+{
+	struct hlist_node *next;
+	struct sp_call *older;
+
+	raw_spin_lock(&lock);
+	hlist_for_each_entry_safe(older, next, chain_of(call->process, call->stack), in_chain) {
+		bool has_same_caller = sp_may_be_same_return(older->return_address, call->return_address);
+
+		/* A note of a reentry has no return address. */
+		if (older->process != call->process || older->stack != call->stack ||
+		    !older->return_address || (has_same_caller && older->owner != call->owner))
+			continue;
+		if (has_same_caller && leads_to(older, call))
+			break;
+		discard(older);
+	}
+	put_in(call);
+	raw_spin_unlock(&lock);
+}
+
+struct sp_call *sp_take_call(const void *owner, unsigned long stack)
+{
+	pid_t process = current->tgid;
+	struct sp_call *call;
+
+	raw_spin_lock(&lock);
+	hlist_for_each_entry(call, chain_of(process, stack), in_chain) {
+		if (call->stack == stack && call->process == process &&
+		    (owner ? call->owner == owner : call->has_left)) {
+			take_out(call);
+			break;
+		}
+	}
+	raw_spin_unlock(&lock);
+	return call;
+}
+
+static void forget_thread(pid_t thread)
+{
+	struct sp_call *call, *next;
+
+	raw_spin_lock(&lock);
+	list_for_each_entry_safe(call, next, &by_age, in_age)
+		if (call->thread == thread)
+			discard(call);
+	raw_spin_unlock(&lock);
+}
+
+static void on_fork(sp_unused void *data, struct task_struct *parent, struct task_struct *child)
+{
+	struct sp_call *call, *copy;
+
+	if (!thread_group_leader(child))
+		return;
+	raw_spin_lock(&lock);
+	list_for_each_entry(call, &by_age, in_age) {
+		if (call->thread != parent->pid || !(copy = take_spare()))
+			continue;
+		memcpy(copy, call, call_size);
+		copy->process = copy->thread = child->pid;
+		copy->is_unseen = false;
+		put_in(copy);
+	}
+	raw_spin_unlock(&lock);
+}
+
+static void on_exec(sp_unused void *data, sp_unused struct task_struct *task, pid_t former_id,
+		    sp_unused struct linux_binprm *program)
+{
+	forget_thread(former_id);
+}
+
+static void on_exit(sp_unused void *data, struct task_struct *task SP_EXIT_GROUP_DEAD)
+{
+	forget_thread(task->pid);
+}
+
+static struct sp_hook hooks[] = {
+	{ "sched_process_fork", .callback = on_fork },
+	{ "sched_process_exec", .callback = on_exec },
+	{ "sched_process_exit", .callback = on_exit },
+};
+
+static void disarm(void)
+{
+	for (u32 i = 0; i < ARRAY_SIZE(hooks); i++)
+		sp_detach_hook(&hooks[i]);
+}
+
+static bool arm(void)
+{
+	bool armed = true;
+
+	for (u32 i = 0; i < sp_user_site_count; i++)
+		call_size = max(call_size, sp_user_sites[i].entry.size);
+	call_size = ALIGN(sizeof(struct sp_call) + call_size, sizeof(s64));
+	most_calls = sp_limits.kretactive ?: clamp_t(u32, SZ_16M / call_size, FEWEST_CALLS, MOST_CALLS);
+	chains = sp_platform_allocate(sizeof(*chains) << CHAIN_BITS);
+	grow();
+	if (!chains || !batches)
+		return sp_refuse(0, "there is not enough memory to follow calls to their returns");
+	for (u32 i = 0; armed && i < ARRAY_SIZE(hooks); i++)
+		armed = sp_attach_hook(&hooks[i]);
+	if (!armed)
+		disarm();
+	return armed;
+}
+
+static void unload(void)
+{
+	if (chains)
+		sp_wait_for_hooks();
+	sp_platform_free(chains);
+	while (batches) {
+		struct batch *batch = batches;
+
+		batches = batch->next;
+		sp_platform_free(batch);
+	}
+}
+
+const struct sp_family sp_call_family = { .arm = arm, .disarm = disarm, .unload = unload };

@@ -1,6 +1,7 @@
 /*
- * The @entry values of user-space calls in progress. A call is known by its thread, its site and
- * its stack pointer, so one that never returns (longjmp, exit) cannot be taken for another.
+ * The user-space calls in progress. A call is known by its process, its stack pointer and its site,
+ * so a fiber may end it on another thread, and one that never returns is not taken for another.
+ * A child starts with those of the thread that forked, and a thread's go when it does.
  */
 #ifndef SP_CALLS_H
 #define SP_CALLS_H
@@ -9,27 +10,34 @@
 
 #include "core/types.h"
 
-struct sp_call_key {
-	const void *site;
-	unsigned long stack;
-	pid_t thread;
-};
-
 struct sp_call {
 	struct hlist_node in_chain;
 	struct list_head in_age;
-	struct sp_call_key key;
+	pid_t process, thread;
+	unsigned long stack;		/* the stack pointer once it has returned */
+	const void *owner;		/* its struct sp_site, unless it only notes a reentry */
+
+	unsigned long return_address;
+	unsigned long kept_registers;	/* a digest of those that it must preserve */
+	unsigned long load_bias;
+	u32 unwinds;			/* sp_unwinds() when it was last seen */
+	bool has_values;
+	bool has_left;			/* by a jump to unknown code */
+	bool is_unseen;			/* and is counted so, as its return address has no probe */
 	s64 saved[];
 };
 
-bool sp_create_calls(u32 saved_size);
-void sp_destroy_calls(void);
+/* Counts this thread's exceptions and longjmps, with those of a few others. */
+u32 *sp_unwinds(void);
 
-/* When all are in use, the oldest call is forgotten. NULL if even that is impossible. */
-struct sp_call *sp_new_call(void);
-void sp_remember_call(struct sp_call *call, struct sp_call_key key);
-/* Takes out the newest call with that key, or returns NULL. */
-struct sp_call *sp_recall(struct sp_call_key key);
+/* When all are in use, the oldest call is given up. NULL if even that is impossible. */
+struct sp_call *sp_new_call(const void *owner, unsigned long stack);
 void sp_free_call(struct sp_call *call);
+
+void sp_keep_call(struct sp_call *call);
+/* The same for a call that has just begun. It frees those whose frame this one has taken over. */
+void sp_begin_call(struct sp_call *call);
+/* Takes out the one that was kept last, or returns NULL. With no owner, it is one that has left. */
+struct sp_call *sp_take_call(const void *owner, unsigned long stack);
 
 #endif

@@ -94,7 +94,6 @@ struct sp_frame {
 	const u64 *arguments;
 	bool in_user_space;
 	bool is_return;
-	bool is_about_to_return;
 	bool in_system_call;
 	bool is_kprobe;
 	bool may_sleep;		/* the caller of sp_fire() can wait for a page fault */
@@ -118,8 +117,6 @@ static __always_inline struct sp_context *sp_run_hit(const struct sp_site *site,
 	/* Only the probes that set these pay for them. */
 	if (frame.in_system_call)
 		c->in_system_call = true;
-	if (frame.is_about_to_return)
-		c->is_about_to_return = true;
 	sp_run(c, site, handler, sp_limits.maxaction);
 	return c;
 }
@@ -134,7 +131,6 @@ static inline struct sp_frame sp_frame_in(const struct sp_context *c)
 		.arguments = c->arguments,
 		.in_user_space = c->in_user_space,
 		.is_return = c->is_return,
-		.is_about_to_return = c->is_about_to_return,
 		.in_system_call = c->in_system_call,
 		.is_kprobe = c->is_kprobe,
 	};
@@ -144,8 +140,6 @@ static __always_inline void sp_end_hit(struct sp_context *c, struct sp_frame fra
 {
 	if (frame.in_system_call)
 		c->in_system_call = false;
-	if (frame.is_about_to_return)
-		c->is_about_to_return = false;
 	sp_leave(c, was_hit);
 }
 

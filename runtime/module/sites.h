@@ -3,6 +3,7 @@
 #define SP_SITES_H
 
 #include "core/script.h"
+#include "core/user_roles.h"
 
 struct sp_kernel_site {
 	const struct sp_site *site;
@@ -53,27 +54,33 @@ struct sp_user_object {
 	enum sp_object_kind kind;
 };
 
-enum sp_user_role {
-	SP_HIT,
-	SP_CALL_AND_RETURN,	/* the kernel intercepts the return */
-	SP_CALL,		/* saves the @entry values for the site's exits */
-	SP_EXIT,		/* a return instruction */
-};
+struct pt_regs;
+struct sp_user_site;
 
+typedef void sp_user_handler(const struct sp_user_site *site, struct pt_regs *registers);
+
+/* One uprobe. A site has several if it is a return, or at the head of a loop. */
 struct sp_user_site {
 	const struct sp_site *site;
 	u32 object;		/* its number, here and in the manifest */
 	unsigned long address;	/* as linked */
 	unsigned long file_offset;
 	enum sp_user_role role;
+	sp_user_handler *on_hit;	/* NULL if it only fires its site */
 	struct sp_entry_handler entry;
-	u32 popped;		/* at an exit, how far the stack is below where it was on entry */
+	u32 popped;		/* the registers that a return instruction takes off the stack */
 	unsigned long counter_offset;	/* of a semaphore that the kernel can raise, or 0 */
 	const struct sp_user_object *executable;	/* if any, the only program that it fires in */
 	int pid;		/* of process(PID), or 0 */
 };
 
+sp_user_handler sp_on_hit_or_reentry, sp_on_reentry, sp_on_no_reentry;
+sp_user_handler sp_on_call, sp_on_call_or_reentry, sp_on_jump_out, sp_on_unwind;
+sp_user_handler sp_on_return, sp_on_recorded_return;
+
 extern const struct sp_family sp_target_set_family;
+extern const struct sp_family sp_call_family;
+extern const struct sp_family sp_return_address_family;
 extern const struct sp_family sp_uprobe_family;
 extern const struct sp_user_object sp_user_objects[];
 extern const struct sp_user_site sp_user_sites[];

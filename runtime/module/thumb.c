@@ -7,6 +7,7 @@
 
 #include "module/compat_uprobes.h"
 #include "module/control.h"
+#include "module/return_addresses.h"
 #include "module/thumb.h"
 
 #ifdef CONFIG_ARM
@@ -43,11 +44,14 @@ static bool find_abandoned_call(struct pt_regs *registers, struct return_instanc
 	return false;
 }
 
-bool sp_return_is_abandoned(struct pt_regs *registers)
+static int on_return(__always_unused struct uprobe_consumer *consumer,
+		     __always_unused unsigned long function, struct pt_regs *registers SP_UPROBE_COOKIE)
 {
 	struct return_instance call;
 
-	return find_abandoned_call(registers, &call);
+	if (!find_abandoned_call(registers, &call))
+		sp_at_return_address(registers);
+	return 0;
 }
 
 static void return_to_trampoline(struct pt_regs *registers)
@@ -86,12 +90,13 @@ static bool wants_breakpoint(__always_unused struct uprobe_consumer *consumer,
 	return false;
 }
 
-int sp_guard_thumb_returns(const struct sp_uprobe *probe)
+int sp_use_trampoline(struct sp_uprobe *probe)
 {
 	struct guard *guard = kzalloc(sizeof(*guard), GFP_KERNEL);
 
 	if (!guard)
 		return -ENOMEM;
+	probe->consumer.ret_handler = on_return;
 	guard->uprobe.inode = probe->inode;
 	guard->uprobe.offset = probe->offset;
 	guard->uprobe.counter_offset = probe->counter_offset;

@@ -1,12 +1,10 @@
-/* Probes on the instructions of programs and libraries, and on their functions' returns. */
+/* Probes on the instructions of programs and libraries. */
 #include "module/compat_uprobes.h"
-#include "module/arch.h"
-#include "module/calls.h"
-#include "module/event.h"
 #include "module/probed_files.h"
 #include "module/sites.h"
 #include "module/target_set.h"
 #include "module/thumb.h"
+#include "module/user_frame.h"
 #include "core/buffer.h"
 #include "core/platform.h"
 
@@ -51,86 +49,19 @@ static bool wants_breakpoint(struct uprobe_consumer *consumer,
 	       sp_contents_are_same(&probe->file->contents);
 }
 
-/* `address` is where the site is in this process, which reveals where its object was loaded. */
-static struct sp_frame frame_of(const struct sp_user_site *site, struct pt_regs *registers,
-				unsigned long address)
-{
-	bool is_dynamic = sp_user_objects[site->object].kind == SP_DYNAMIC;
-
-	return (struct sp_frame){
-		.registers = registers,
-		.load_bias = is_dynamic ? address - site->address : 0,
-		.in_user_space = true,
-		.may_sleep = true,
-	};
-}
-
 static int on_hit(struct uprobe_consumer *consumer, struct pt_regs *registers SP_UPROBE_COOKIE)
 {
+	if (is_traced(consumer))
+		sp_fire_at(site_of(consumer), registers);
+	return 0;
+}
+
+static int on_other_role(struct uprobe_consumer *consumer, struct pt_regs *registers SP_UPROBE_COOKIE)
+{
 	const struct sp_user_site *site = site_of(consumer);
 
 	if (is_traced(consumer))
-		sp_fire(site->site, site->site->handler,
-			frame_of(site, registers, instruction_pointer(registers)));
-	return 0;
-}
-
-static int on_call(struct uprobe_consumer *consumer, struct pt_regs *registers SP_UPROBE_COOKIE)
-{
-	const struct sp_user_site *site = site_of(consumer);
-	struct sp_frame frame = frame_of(site, registers, instruction_pointer(registers));
-	struct sp_call *call = is_traced(consumer) ? sp_new_call() : NULL;
-
-	if (!call)
-		return 0;
-	/* An incomplete call is remembered too, lest its return find an older one. */
-	frame.saved = call->saved;
-	sp_fire_entry(site->site, &site->entry, frame);
-	sp_remember_call(call, (struct sp_call_key){
-		site->site, user_stack_pointer(registers) + SP_RETURN_ADDRESS_SIZE, current->pid });
-	return 0;
-}
-
-/* `stack` is the stack pointer once the function has returned. */
-static void fire_return(const struct sp_user_site *site, struct sp_frame frame, unsigned long stack)
-{
-	struct sp_call *call;
-
-	frame.is_return = true;
-	if (!site->entry.handler) {
-		sp_fire(site->site, site->site->handler, frame);
-		return;
-	}
-
-	call = sp_recall((struct sp_call_key){ site->site, stack, current->pid });
-	if (!call) {
-		sp_count_missed(1);
-		return;
-	}
-	frame.saved = call->saved;
-	if (call->saved[0])
-		sp_fire(site->site, site->site->handler, frame);
-	sp_free_call(call);
-}
-
-static int on_return(struct uprobe_consumer *consumer, unsigned long function,
-		     struct pt_regs *registers SP_UPROBE_COOKIE)
-{
-	const struct sp_user_site *site = site_of(consumer);
-
-	if (!sp_return_is_abandoned(registers) && is_traced(consumer))
-		fire_return(site, frame_of(site, registers, function), user_stack_pointer(registers));
-	return 0;
-}
-
-static int on_exit(struct uprobe_consumer *consumer, struct pt_regs *registers SP_UPROBE_COOKIE)
-{
-	const struct sp_user_site *site = site_of(consumer);
-	struct sp_frame frame = frame_of(site, registers, instruction_pointer(registers));
-
-	frame.is_about_to_return = true;
-	if (is_traced(consumer))
-		fire_return(site, frame, user_stack_pointer(registers) + site->popped + SP_RETURN_ADDRESS_SIZE);
+		site->on_hit(site, registers);
 	return 0;
 }
 
@@ -147,17 +78,11 @@ static bool place(struct user_probe *probe, const struct sp_user_site *site,
 	uprobe->inode = file->inode;
 	uprobe->offset = site->file_offset;
 	uprobe->counter_offset = site->counter_offset;
-	if (site->role == SP_CALL_AND_RETURN) {
-		uprobe->consumer.handler = site->entry.handler ? on_call : NULL;
-		uprobe->consumer.ret_handler = on_return;
-	} else {
-		uprobe->consumer.handler = site->role == SP_HIT ? on_hit :
-					   site->role == SP_CALL ? on_call : on_exit;
-	}
+	uprobe->consumer.handler = site->on_hit ? on_other_role : on_hit;
 
 	sp_note_instruction(&file->contents, site->file_offset);
-	if (site->role == SP_CALL_AND_RETURN)
-		error = sp_guard_thumb_returns(uprobe);
+	if (site->role == SP_TRAMPOLINE)
+		error = sp_use_trampoline(uprobe);
 	if (!error)
 		error = sp_register_uprobe(uprobe);
 	return !error || sp_refuse(-error, "the kernel refused a probe at address %#x of %s; "
@@ -206,22 +131,18 @@ static void disarm(void)
 	for (u32 i = 0; processes && i < sp_user_site_count; i++)
 		put_pid(processes[i]);
 	sp_retire_thumb_guards();
-	sp_destroy_calls();
 	sp_platform_free(processes);
 }
 
 static bool arm(void)
 {
-	u32 saved_size = 0;
 	bool armed;
 
 	processes = sp_platform_allocate(sp_user_site_count * sizeof(*processes));
 	armed = processes || sp_refuse(ENOMEM, "cannot allocate the user-space probes");
-	for (u32 i = 0; armed && i < sp_user_site_count; i++) {
-		saved_size = max(saved_size, sp_user_sites[i].entry.size);
+	for (u32 i = 0; armed && i < sp_user_site_count; i++)
 		armed = sp_hold_process(sp_user_sites[i].pid, &processes[i]);
-	}
-	armed = armed && (!saved_size || sp_create_calls(saved_size)) && sp_add_file_client(&client);
+	armed = armed && sp_add_file_client(&client);
 	if (!armed)
 		disarm();
 	return armed;

@@ -104,7 +104,7 @@ void sp_walk_user_stack(struct sp_walk *walk)
 		return;
 	frame.c = c;
 	at->address_mask = ~0UL;
-	at->follows_call = is_at_return && !c->is_about_to_return;
+	at->follows_call = is_at_return;
 	at->pc = origin ? (unsigned long)origin->pc : instruction_pointer(task_pt_regs(current));
 	at->pc &= ~SP_MODE_BITS;
 	sp_take_user_registers(at, task_pt_regs(current));
@@ -112,8 +112,6 @@ void sp_walk_user_stack(struct sp_walk *walk)
 		sp_take_user_frame(at, origin);
 
 	sp_start_unwinding(at);
-	if (is_at_return && c->is_about_to_return && !sp_unwind(at))
-		return;
 	do {
 		walk->image = at->code.image;
 		walk->bias = at->code.bias;

@@ -11,12 +11,13 @@ from stapy.cli.options import Options
 from stapy.debuginfo.cache import remembered
 from stapy.diagnostics import StapyError
 from stapy.emit.bpf.features import PORTABLE_LEVEL, features_of
-from stapy.emit.bpf.interface import BpfOptions
+from stapy.emit.bpf.interface import BpfOptions, Features
 from stapy.emit.bpf.limits import check_object, refusal_behind
 from stapy.emit.loader import Landmarks, emit_halves
 from stapy.emit.script import EmitOptions
 from stapy.ir.program import Program
 from stapy.probes.family import Surroundings
+from stapy.targets.target import Target
 
 
 class BpfScript:
@@ -24,8 +25,7 @@ class BpfScript:
         self, program: Program, emitting: EmitOptions, options: Options, around: Surroundings
     ) -> None:
         self._target, self._reporter = around.target, around.reporter
-        level = options.bpf_level or (PORTABLE_LEVEL if options.is_portable else None)
-        self._features = features_of(around.target, level)
+        self._features = features_for(around.target, options)
         used = (name for name, is_used in self._features._asdict().items() if is_used)
         around.reporter.detail(f"BPF features: {', '.join(used).replace('_', ' ')}.")
         bpf_options = BpfOptions(
@@ -51,6 +51,12 @@ class BpfScript:
             check_object=lambda path: check_object(path, self._code, self._features),
             explain_failure=lambda output: refusal_behind(output, self._code),
         )
+
+
+def features_for(target: Target, options: Options) -> Features:
+    return features_of(
+        target, options.bpf_level or (PORTABLE_LEVEL if options.is_portable else None)
+    )
 
 
 def _landmarks(surroundings: Surroundings) -> Landmarks:

@@ -191,7 +191,12 @@ class Translation:
         if options.process and target.is_this_machine and not target.sysroot:
             target = target._replace(sysroot=root_of(options.process))
         command = self.traced_program
-        return Surroundings(target, self._reporter, command, options.guru_mode, self.runtime)
+        around = Surroundings(target, self._reporter, command, options.guru_mode, self.runtime)
+        if self.runtime != "bpf":
+            return around
+        from stapy.cli.bpf_passes import features_for
+
+        return around._replace(handlers_can_wait=features_for(target, options).waits_in_uprobes)
 
     @property
     def traced_program(self) -> str | None:

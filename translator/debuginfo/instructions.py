@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
+    from stapy.debuginfo.elf import ElfFile
     from stapy.debuginfo.operand_syntax import OperandSyntax
     from stapy.debuginfo.symbols import SymbolTable
     from stapy.debuginfo.unwind_rules import Registers
@@ -24,6 +25,7 @@ class Body(NamedTuple):
     address: int
     code: bytes
     symbols: SymbolTable
+    file: ElfFile
 
 
 class Branch(NamedTuple):
@@ -35,9 +37,10 @@ class Branch(NamedTuple):
 
 class Transfer(NamedTuple):
     address: int
-    kind: Literal["return", "jump", "computed"]
+    kind: Literal["return", "jump", "computed", "onward", "table", "case"]
+    """The last instruction runs "onward" if nothing stops it. A "table" may hold "case"s."""
     number: int = 0
-    """A jump's target, or the bytes that a return pops beyond what the call pushed."""
+    """The target or the table; for a return, a mask of the registers that it pops."""
 
 
 class CallInstruction(NamedTuple):
@@ -46,8 +49,8 @@ class CallInstruction(NamedTuple):
     """None for a call through a pointer."""
 
 
-class HiddenReturnError(Exception):
-    """Some return cannot be found. The argument follows the function's name and "is"."""
+class UndecodableError(Exception):
+    """A function's instructions cannot all be found, or told from its data."""
 
 
 class InstructionSet(ABC):
@@ -59,7 +62,7 @@ class InstructionSet(ABC):
     operand_syntax: type[OperandSyntax]
     unwinding: Registers
     knows_switches = False
-    """Whether `transfers` leaves out the jump of a switch. If not, the frame must tell."""
+    """Whether `transfers` leaves out the jump of every switch. If not, the frame may tell."""
 
     def entry_padding(self, code: bytes, address: int, is_fentry: Callable[[int], bool]) -> int:
         """How many of a function's first bytes move neither the stack pointer nor an argument."""
@@ -102,11 +105,15 @@ class InstructionSet(ABC):
 
     @abstractmethod
     def starts(self, body: Body) -> list[int]:
-        """The addresses of its instructions. This and the next two may raise HiddenReturnError."""
+        """The addresses of its instructions. This and the next two may raise UndecodableError."""
 
     @abstractmethod
     def transfers(self, body: Body) -> Iterator[Transfer]:
         """All but calls."""
+
+    def cases(self, file: ElfFile, table: int) -> Iterator[int]:
+        """Where the entries of a jump table lead, and then whatever follows them would."""
+        return iter(())
 
     @abstractmethod
     def calls(self, body: Body) -> Iterator[CallInstruction]: ...

@@ -197,6 +197,7 @@ class FunctionScope(ProgramScope):
         super().__init__(program, open_program)
         self._copy = copy
         self._address = address
+        self.is_inlined = copy.is_inlined
 
     def variable(self, name: str) -> Data:
         if name == "return":

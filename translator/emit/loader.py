@@ -12,9 +12,9 @@ from stapy.emit.bpf.script import emit_bpf
 from stapy.emit.images import needs_images
 from stapy.emit.loader_checks import check_native_handlers, check_portability, native_steps
 from stapy.emit.loader_parameters import parameters_read
-from stapy.emit.loader_uprobes import Uprobe, uprobes_of
 from stapy.emit.render import render
 from stapy.emit.script import EmitOptions, Row, Script
+from stapy.emit.semaphores import Semaphores
 from stapy.emit.tables import Numbering, Tables
 from stapy.ir import ops
 from stapy.ir.primitives import PRIMITIVES
@@ -120,11 +120,13 @@ class _Loader(Script):
     ) -> None:
         self.target, self.features, self.code = bpf_options.target, bpf_options.features, code
         self.parameters = list(parameters_read(code.attachments, tables.graph, bpf_options))
-        for _, site in self.sites_of(UserSite):
+        probed = [site for _, site in self.sites_of(UserSite)]
+        for site in (*probed, *(each.uprobe.site for each in code.uprobes)):
             for each in filter(None, (site.object, site.executable)):
                 tables.objects(each)
         super().__init__(program, options, tables)
         self.needs_object = False
+        self.marks = Semaphores(probed)
         tables.headers.add("loader/sites.h")
         self.landmarks = Landmarks()
         self.probed_modules = Numbering[KernelModule]()
@@ -153,8 +155,8 @@ class _Loader(Script):
         return self.sites_of(*(kind for kind, name in _FAMILIES.items() if name == family))
 
     @property
-    def opened_uprobes(self) -> list[Uprobe]:
-        return uprobes_of(self.code.attachments)
+    def jumps_out(self) -> bool:
+        return bool(self.code.later_uprobes)
 
     @property
     def raw_tracepoints(self) -> list[tuple[str, str, bool, bool]]:
@@ -191,6 +193,8 @@ class _Loader(Script):
             *["stack_tables"] * ("traces.h" in self.code.headers),
             *choosing,
             *["counter"] * ("counters.h" in self.code.headers),
+            *["bpf_call"] * ("user_calls.h" in self.code.headers),
+            *["bpf_return_address"] * self.jumps_out,
             *attaching,
             *["file"] * bool(self.facilities.file_sites),
             *(table.family for table in self.site_tables),

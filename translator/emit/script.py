@@ -33,6 +33,7 @@ from stapy.probes.sites import (
     KernelSite,
     ModuleSite,
     PhaseSite,
+    Role,
     SymbolSite,
     SyscallSite,
     TaskSite,
@@ -125,8 +126,8 @@ class Script:
         for row in self.user_sites:
             for each in filter(None, (row.site.object, row.site.executable)):
                 self.objects(each)
-        self.uprobes = list(
-            uprobes_of([(row.site, bool(row.entry_handler)) for row in self.user_sites])
+        self.uprobes = uprobes_of(
+            (row.number, row.site, bool(row.entry_handler)) for row in self.user_sites
         )
         self.semaphores = Semaphores(row.site for row in self.user_sites)
         self.tasks = Tasks((row.number, row.site) for row in self._rows_of(TaskSite))
@@ -146,10 +147,7 @@ class Script:
         if self.tables.embedded.items or self.program.embedded_declarations:
             files["embedded.c"] = render("embedded.c.j2", **helpers)
         if self.images:
-            # A probe on a return instruction must unwind to learn even where it returns to.
-            exits = any(isinstance(row.site, UserSite) and row.site.exits for row in self.rows)
-            primitives = self._primitives() | ({"user_frame"} if exits else set())
-            files["images.c"] = images_source(self.images, self.objects.items, primitives)
+            files["images.c"] = images_source(self.images, self.objects.items, self._primitives())
         if self.options.images and "core/kernel_lines.h" in self.tables.headers:
             files["kernel_lines.c"] = kernel_lines_source(self.options.images)
         return files
@@ -187,6 +185,11 @@ class Script:
         return [row for row in self.rows if isinstance(row.site, kind)]
 
     @property
+    def jumps_out(self) -> bool:
+        """Whether return addresses are probed during the run."""
+        return any(each.role is Role.JUMP_OUT for each in self.uprobes)
+
+    @property
     def tracks_mappings(self) -> bool:
         return any(PRIMITIVES[name].family == "mapping" for name in self.tables.primitives)
 
@@ -207,6 +210,8 @@ class Script:
             "entry_batch": self._has_many_entry_probes(),
             "kprobe": self.kernel_sites or self.absolute_sites or self.symbol_sites,
             "module": self.modules,
+            "call": any(each.is_recorded or each.has_reentries for each in self.uprobes),
+            "return_address": self.jumps_out,
             "uprobe": self.user_sites,
             "semaphore": self.semaphores.sets,
             "syscall": self.syscall_sites,
@@ -243,6 +248,8 @@ class Script:
         }
         if self.options.is_timed or self.tables.embedded.items:
             wanted.add("point")
+        if self.jumps_out:
+            wanted.add("function")
         return sorted(wanted)
 
     @property

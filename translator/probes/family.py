@@ -115,6 +115,8 @@ class Surroundings(NamedTuple):
     """The program that -c runs, or -x names, for a bare `process`."""
     guru_mode: bool = False
     runtime: str = "kernel"
+    handlers_can_wait: bool = True
+    """Whether a thread can be held in a uprobe while another is placed. Older BPF cannot."""
 
 
 class Family(Protocol):

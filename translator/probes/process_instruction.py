@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 
-from stapy.debuginfo.instructions import HiddenReturnError
+from stapy.debuginfo.instructions import UndecodableError
 from stapy.debuginfo.plt import stubs_in
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.scope import ProgramScope
@@ -49,7 +49,7 @@ def _numbers(given: int | str | None) -> list[int]:
 def _function_with_instruction_at(program: Program, address: int) -> str:
     """A probe inside an instruction, or on data among the code, would corrupt the program."""
     function = program.function_around(address)
-    with suppress(HiddenReturnError):
+    with suppress(UndecodableError):
         if function and (
             address == function.address
             or program.symbols.is_thumb(address)

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 from fnmatch import fnmatchcase
 
-from stapy.debuginfo.functions import Copy, is_glob
+from stapy.debuginfo.functions import Copy
 from stapy.debuginfo.plt import stubs_in
 from stapy.debuginfo.scope import FunctionScope, ReturnScope
 from stapy.diagnostics import StapyError, did_you_mean
-from stapy.probes import return_instructions as returns
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.patterns import quoted
 from stapy.probes.prober import Obstacle, probeable
 from stapy.probes.programs import module_opener
 from stapy.probes.user_objects import Owner, resolve_in_each
-from stapy.probes.user_obstacles import return_obstacle_of, warn_of_trampolines
+from stapy.probes.user_returns import ReturnPlanner
+
+_HIDDEN_RETURN = Obstacle(
+    "hidden-return",
+    "not known to return to ARM-state code, and the kernel's uprobes cannot take Thumb code",
+    "build its callers with -marm, and do not strip them",
+)
 
 
 class StubScope(FunctionScope):
@@ -46,22 +51,20 @@ def _resolve_in(owner: Owner, parameters: Parameters, surroundings: Surroundings
             or "static linking and -fno-plt leave no stubs; probe the function where it is defined",
         )
 
-    def obstacle_at(address: int) -> Obstacle | None:
-        if not on_return:
-            return None
-        if returns.are_the_only_way(surroundings):
-            return returns.hidden_from_bpf("in another file")
-        if is_glob(pattern) and names[address].startswith(("_Z", "__cxa_")):
-            return returns.hidden_among_exceptions("C++ code in another file")
-        return return_obstacle_of(names[address])
-
-    prober, opener = owner.prober(obstacle_at, on_return), module_opener(surroundings)
+    planner = ReturnPlanner(owner, surroundings)
+    hidden = _hidden_returns(planner, stubs) if on_return and program.architecture.has_thumb else {}
+    prober, opener = owner.prober(hidden.get, on_return), module_opener(surroundings)
     matches = []
     for stub in probeable(stubs, prober, surroundings.reporter, f"stubs for '{pattern}'"):
         point = f"{owner.prefix}.plt({quoted(stub.name)}){'.return' * on_return}"
         kinds = (StubReturnScope, StubScope) if on_return else (StubScope,)
         scopes = (kind(program, opener, stub, stub.address) for kind in kinds)
         matches.append(Match(prober.site_at(stub.address), point, stub.name, *scopes))
-    if on_return:
-        warn_of_trampolines(program, matches, surroundings.reporter)
-    return matches
+    return planner.for_stubs(matches) if on_return else matches
+
+
+def _hidden_returns(planner: ReturnPlanner, stubs: list[Copy]) -> dict[int, Obstacle]:
+    """A constant may follow a call that never returns, and a breakpoint would change it."""
+    wanted = [each.address for each in stubs if not planner.trampolines.may_wrap(each.name)]
+    callers = {at: set(planner.call_sites.return_addresses(at)) for at in wanted}
+    return {at: _HIDDEN_RETURN for at, found in callers.items() if not found or None in found}

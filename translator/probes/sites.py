@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -172,13 +173,40 @@ class Semaphore(NamedTuple):
     """The addresses and file offsets of code that runs first whenever the object is loaded."""
 
 
-class ReturnInstruction(NamedTuple):
+class Role(IntEnum):
+    """What a uprobe is for. These are the numbers of runtime/core/user_roles.h."""
+
+    HIT = 0
+    CALL = 1
+    """The entry of a function whose return is probed, where the call is recorded."""
+    RETURN = 2
+    SHARED_RETURN = 3
+    """Calls of other functions end there too, so only a record shows that it is this one's."""
+    RETURN_ADDRESS = 4
+    JUMP_OUT = 5
+    """The call may go on in unknown code, so its return address must be probed."""
+    TRAMPOLINE = 6
+    """The same, where the kernel may intercept the return instead."""
+    UNWIND = 7
+    """An exception or a longjmp starts or ends."""
+    REENTRY = 8
+    """A jump that leads to the site within one call, so the next hit does not count."""
+    NO_REENTRY = 9
+    """Reached if that jump is not taken."""
+
+
+class Companion(NamedTuple):
+    """A further uprobe that a site needs."""
+
+    role: Role
     address: int
     file_offset: int
-    popped: int
-    """How far the stack pointer then is below where it was on entry."""
-    tail_calls: int
-    """How many lead to it. If there are any, other functions return by it too."""
+    popped: int = 0
+    """The registers that a return takes off the stack, as a mask."""
+    tail_calls: int = 0
+    """The most that lead to it."""
+    object: UserObject | None = None
+    """If it is in another file than its site."""
 
 
 class UserSite(NamedTuple):
@@ -193,14 +221,19 @@ class UserSite(NamedTuple):
     """Of a mark that has one."""
     executable: UserObject | None = None
     """For `.library`: the site fires only in processes that run this."""
-    exits: tuple[ReturnInstruction, ...] | None = None
-    """If given, these are probed instead of having the kernel intercept the return."""
+    companions: tuple[Companion, ...] = ()
     pid: int = 0
     """For `process(PID)`: the site fires only in that process."""
 
     @property
     def traits(self) -> Traits:
         return _IN_PROGRAM
+
+    @property
+    def needs_record(self) -> bool:
+        """Whether its returns can be told only from a record that was made at the entry."""
+        plain = (Role.RETURN, Role.REENTRY, Role.NO_REENTRY)
+        return any(each.role not in plain for each in self.companions)
 
     def describe(self) -> str:
         where = f"pc=.{self.object.kind}+{self.address:#x} offset={self.file_offset:#x}"

@@ -1,8 +1,7 @@
 """The instructions at which the chosen calls start and end.
 
-None gets the kernel's return probe, which replaces the return address: that ends a program whose
-exception meets it, confuses Thumb callers and dlsym, and follows only 64 nested calls. A call's end
-is seen at a return instruction or, if other code returns for it, just after the call instruction.
+A call's end is seen at a return instruction or, if other code returns for it, just after the call
+instruction. Unlike a `.return` probe, this keeps nothing in the kernel: the report pairs the hits.
 """
 
 from __future__ import annotations
@@ -13,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from stapy.debuginfo.instructions import HiddenReturnError, Transfer
+from stapy.debuginfo.instructions import Transfer, UndecodableError
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.returns import is_switch
 from stapy.debuginfo.symbols import FunctionSymbol
@@ -70,7 +69,7 @@ class SitePlanner:
             elif obstacle_at(program, at):
                 self._leaky.add(start)
             elif kind == "return":
-                self._table.add_role(at, Role.RETURN, start, popped=number)
+                self._table.add_role(at, Role.RETURN, start, popped=4 * number.bit_count())
             elif kind == "jump" and (callee := self._decodable_at(number)):
                 if number == callee.address and not callee.is_cold:
                     self._table.add_role(at, Role.JUMP, start)
@@ -91,8 +90,9 @@ class SitePlanner:
 
     def _transfers(self, function: FunctionSymbol) -> list[Transfer]:
         try:
-            return list(transfers_in(self._program, function))
-        except HiddenReturnError:
+            transfers = transfers_in(self._program, function)
+            return [each for each in transfers if each.kind not in ("table", "onward")]
+        except UndecodableError:
             return []
 
     def _decodable_at(self, address: int) -> FunctionSymbol | None:
@@ -118,7 +118,7 @@ class SitePlanner:
             for _, kind, target in self._transfers(function):
                 if kind == "jump" and (target in starts or target in self._stubs):
                     self._jumpers[target].add(function.address)
-            with suppress(HiddenReturnError):
+            with suppress(UndecodableError):
                 calls[function] = list(calls_in(program, function))
 
         watched = self._with_jumpers(leaky) | landings

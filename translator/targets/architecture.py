@@ -41,6 +41,10 @@ class KernelFacts(NamedTuple):
     lowest_address: Callable[[Settings], int]
     top_of_stack: Callable[[Settings], int]
     """From the start of a task's kernel stack to the end of its user registers."""
+    registers_size: int
+    """Of as much of `struct pt_regs` as a script can read."""
+    breakpoint: bytes
+    """What a uprobe puts in place of an instruction."""
     narrow_task_flag: int = 0
     """The bit of a thread's flags that marks a 32-bit process."""
     narrow_call_flag: int = 0
@@ -102,6 +106,8 @@ class Architecture(NamedTuple):
     argument_registers: tuple[str, ...]
     result_registers: tuple[str, ...]
     """Where a function returns an integer, low word first."""
+    preserved_registers: tuple[str, ...]
+    """Those that a call leaves as they were."""
     passes_result_address_first: bool
     """Whether room for a large result takes the place of the first argument."""
     entry_frame_offset: int
@@ -126,6 +132,10 @@ class Architecture(NamedTuple):
     """A 32-bit one whose programs its kernel can run, though not probe."""
     has_thumb: bool = False
     """Whether programs mix in a second instruction set, which uprobes cannot take."""
+    returns_pop: bool = False
+    """Whether a return instruction can also restore registers from the stack."""
+    longjmp_register: str | None = None
+    """Where glibc's longjmp leaves the address that it went to, if not in the link register."""
     compiler_flags: tuple[str, ...] = ()
     """For the programs that stapy builds."""
     floating_point_macro: str = ""

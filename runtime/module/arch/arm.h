@@ -12,3 +12,14 @@
 
 #define sp_take_user_registers(frame, registers) sp_take_arm32_registers(frame, (registers)->uregs)
 #define sp_take_user_frame sp_take_arm32_frame
+
+#define SP_POPPED_REGISTERS 16
+#define sp_user_stack_pointer(registers) ((registers)->ARM_sp)
+#define sp_user_return_address sp_entry_return_address
+#define sp_kept_registers(registers) sp_digest(&(registers)->ARM_r4, 8)
+
+/* A return that pops pc leaves it below the stack, where a signal may overwrite it. */
+static inline bool sp_has_just_returned(const struct pt_regs *r, bool has_unwound)
+{
+	return !has_unwound || r->ARM_lr == r->ARM_pc || sp_user_word(r->ARM_sp - 4) == r->ARM_pc;
+}

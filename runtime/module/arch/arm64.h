@@ -38,3 +38,10 @@ static inline void sp_take_user_frame(struct sp_unwinder *frame, const struct sp
 	else
 		sp_know_only_frame(frame, origin, 31, 29);
 }
+
+#define SP_POPPED_REGISTERS 0
+#define sp_user_stack_pointer(registers) ((registers)->sp)
+#define sp_user_return_address sp_entry_return_address
+#define sp_kept_registers(registers) sp_digest((const unsigned long *)&(registers)->regs[19], 11)
+#define sp_has_just_returned(registers, has_unwound) \
+	sp_may_be_same_return((registers)->regs[30], (registers)->pc)

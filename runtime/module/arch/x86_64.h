@@ -1,4 +1,6 @@
 /* See module/arch.h. */
+#include <linux/sizes.h>
+
 #define SP_KERNEL_MACHINE SP_MACHINE_X86_64
 #define SP_RETURN_ADDRESS_SIZE sizeof(long)
 #define SP_MODE_BITS 0ULL
@@ -22,4 +24,19 @@ static inline void sp_take_user_registers(struct sp_unwinder *frame, const struc
 static inline void sp_take_user_frame(struct sp_unwinder *frame, const struct sp_user_origin *origin)
 {
 	sp_know_only_frame(frame, origin, 7, 6);
+}
+
+#define SP_POPPED_REGISTERS 0
+#define sp_user_stack_pointer(registers) ((registers)->sp)
+#define sp_user_return_address(registers) sp_user_word((registers)->sp)
+/* From r15 to rbx. */
+#define sp_kept_registers(registers) sp_digest((const unsigned long *)(registers), 6)
+
+/* glibc's longjmp leaves the stack as it was, and in rdx the address after the call of setjmp. */
+static inline bool sp_has_just_returned(const struct pt_regs *r, sp_unused bool has_unwound)
+{
+	u64 call = abs((long)(r->dx - r->ip)) < SZ_64K && r->dx != r->ip ? sp_user_word(r->dx - 6) : 0;
+
+	return sp_may_be_same_return(sp_user_word(r->sp - sizeof(long)), r->ip) &&
+	       (u8)(call >> 8) != 0xe8 && (u16)call != 0x15ff;
 }

@@ -9,9 +9,9 @@ from stapy.debuginfo.instructions import (
     Body,
     Branch,
     CallInstruction,
-    HiddenReturnError,
     Stubs,
     Transfer,
+    UndecodableError,
 )
 from stapy.debuginfo.operand_syntax import unknown_form
 from stapy.debuginfo.places import InRegister, Piece, Pieces, Place, bits
@@ -30,7 +30,7 @@ from stapy.debuginfo.values import Arithmetic, Constant, Register, Value
 _TO_LR = ((0x0FFFFFFF, 0x012FFF1E), (0x0FFFFFFF, 0x01A0F00E))
 # With pc, and with neither lr nor the result's registers.
 _POP = (0x0FFFC003, 0x08BD8000)
-_POP_ONE = (0x0FFFF000, 0x049DF000)
+_POP_ONE = (0x0FFFFFFF, 0x049DF004)
 # ldr pc, [Rn, Rm, lsl #2]; add pc, Rn, Rm with any shift.
 _SWITCHES = ((0x0FF0FFF0, 0x0790F100), (0x0FF0F010, 0x0080F000))
 # bx; ldm with pc; ldr pc; and mov, add or sub into pc.
@@ -42,6 +42,7 @@ _COMPUTED = (
     *((0x0DE0F000, operation << 21 | 0xF000) for operation in (0xD, 0x4, 0x2)),
 )
 _BL, _BLX_REGISTER = (0x0F000000, 0x0B000000), (0x0FFFFFF0, 0x012FFF30)
+_B_OR_BL, _UDF = (0x0E000000, 0x0A000000), (0x0FF000F0, 0x07F000F0)
 _ALWAYS, _UNCONDITIONAL, _PC = 0xE, 0xF, 15
 
 # ldr ip, [pc, #4]; add ip, ip, pc; ldr pc, [ip]. The distance to the slot follows.
@@ -112,6 +113,10 @@ class _Instructions(WordInstructions):
     knows_switches = True
     jumps = ((0x0F000000, 0x0A000000, 0, 24),)
     read_ahead = 8
+    final = tuple(
+        (mask | 0xF << 28, value | _ALWAYS << 28)
+        for mask, value in (*_COMPUTED, _B_OR_BL, _BLX_REGISTER, _UDF)
+    )
     obstacles = _OBSTACLES
     # VFP arithmetic; vldr; vmov from one core register, and from two; NEON arithmetic.
     unseen = (
@@ -125,13 +130,12 @@ class _Instructions(WordInstructions):
     def is_conditional(self, word: int) -> bool:
         return word >> 28 < _ALWAYS
 
-    def words(self, body: Body) -> Iterator[tuple[int, int]]:
-        is_unmarked = not body.symbols.has_mapping_symbols
-        for at, word in super().words(body):
-            # Constants lie among the code, and a breakpoint on one would change it.
-            if is_unmarked and _may_address_constant(word):
-                raise HiddenReturnError("mixed with constants that no mapping symbol marks")
-            yield at, word
+    def words(self, body: Body) -> list[tuple[int, int]]:
+        words = super().words(body)
+        # Constants lie among the code, and a breakpoint on one would change it.
+        if not body.symbols.has_mapping_symbols and any(_may_address_constant(w) for _, w in words):
+            raise UndecodableError
+        return words
 
     def direct_branches(self, code: bytes, address: int) -> Iterator[Branch]:
         for index, word in enumerate(words_of(code)):
@@ -153,18 +157,20 @@ class _Instructions(WordInstructions):
                     yield here, (slot + (words[last] & 0xFFF)) % (1 << 32)
 
     def transfers(self, body: Body) -> Iterator[Transfer]:
-        for at, word in self.words(body):
+        words = self.words(body)
+        for at, word in words:
             if word >> 28 == _UNCONDITIONAL:
                 continue
             yield from self.jumps_of(at, word)
             if fits(word, *_TO_LR):
                 yield Transfer(at, "return")
             elif fits(word, _POP):
-                yield Transfer(at, "return", 4 * (word & 0xFFFF).bit_count())
+                yield Transfer(at, "return", word & 0xFFFF)
             elif fits(word, _POP_ONE):
-                yield Transfer(at, "return", word & 0xFFF)
+                yield Transfer(at, "return", 1 << _PC)
             elif fits(word, *_COMPUTED) and not fits(word, *_SWITCHES):
                 yield Transfer(at, "computed")
+        yield from self.onward(body, words)
 
     def calls(self, body: Body) -> Iterator[CallInstruction]:
         for at, word in self.words(body):

@@ -6,7 +6,14 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from stapy.debuginfo.instructions import Body, Branch, CallInstruction, Stubs, Transfer
+from stapy.debuginfo.instructions import (
+    Body,
+    Branch,
+    CallInstruction,
+    Stubs,
+    Transfer,
+    UndecodableError,
+)
 from stapy.debuginfo.operand_syntax import sum_of, unknown_form
 from stapy.debuginfo.places import Computed, InRegister, Place, bits
 from stapy.debuginfo.processors.load_store import (
@@ -25,6 +32,10 @@ _RETURN, _BTI_C = 0xD65F03C0, 0xD503245F
 _B, _BL, _BLR = (0xFC000000, 0x14000000), (0xFC000000, 0x94000000), (0xFEFF0000, 0xD63F0000)
 # br, ret and their authenticating kin, but not blr.
 _COMPUTED = (0xFE200000, 0xD6000000)
+_BRANCHES, _LITERAL = (0x1C000000, 0x14000000), (0x3B000000, 0x18000000)
+# With an extended register, and with a shifted one.
+_ADD_TIMES_FOUR = ((0xFFE01C00, 0x8B200800), (0xFFE0FC00, 0x8B000800))
+_BRK, _UDF = (0xFFE0001F, 0xD4200000), (0xFFFF0000, 0)
 
 # After arch/arm64/kernel/probes/decode-insn.c.
 _OBSTACLES: Obstacles = (
@@ -34,7 +45,7 @@ _OBSTACLES: Obstacles = (
         for hint in (0, 7, 8, 10, 24, 25, 26, 27, 32, 34, 36, 38)
     ),
     (0xFFFFF01F, 0xD503201F, "a wait, yield or authentication hint"),
-    (0x3B000000, 0x18000000, "a PC-relative literal load"),
+    (*_LITERAL, "a PC-relative literal load"),
     (0x3F800000, 0x08000000, "an exclusive load or store"),
     (0xFF000000, 0xD4000000, "a system call or a trap"),
     (0xFFF8F01F, 0xD500401F, "a write to a system register"),
@@ -82,6 +93,7 @@ class _Instructions(WordInstructions):
         (0x7E000000, 0x34000000, 5, 19),
         (0x7E000000, 0x36000000, 5, 14),
     )
+    final = (_B, _BL, _BLR, _COMPUTED, _BRK, _UDF)
     obstacles = _OBSTACLES
     # A literal load.
     unseen = ((0x3F000000, 0x1C000000),)
@@ -103,10 +115,17 @@ class _Instructions(WordInstructions):
                 yield here - 4 * (words[index - 1] == _BTI_C), slot
 
     def transfers(self, body: Body) -> Iterator[Transfer]:
-        for at, word in self.words(body):
+        words = self.words(body)
+        _check_for_literals(body, words)
+        for index, (at, word) in enumerate(words):
+            if word & _BRANCHES[0] != _BRANCHES[1]:
+                continue
             yield from self.jumps_of(at, word)
-            if fits(word, _COMPUTED):
-                yield Transfer(at, "return" if word == _RETURN else "computed")
+            if word == _RETURN:
+                yield Transfer(at, "return")
+            elif fits(word, _COMPUTED) and not (index and _adds_offset(words[index - 1][1], word)):
+                yield Transfer(at, "computed")
+        yield from self.onward(body, words)
 
     def calls(self, body: Body) -> Iterator[CallInstruction]:
         for at, word in self.words(body):
@@ -117,6 +136,19 @@ class _Instructions(WordInstructions):
 
     def is_taken_if_probed(self, jump: bytes) -> bool:
         return fits(int.from_bytes(jump, "little"), _B)
+
+
+def _adds_offset(word: int, jump: int) -> bool:
+    """Whether a jump's register has just been made of a label and an entry of a table."""
+    return fits(word, *_ADD_TIMES_FOUR) and word & 0x1F == jump >> 5 & 0x1F
+
+
+def _check_for_literals(body: Body, words: list[tuple[int, int]]) -> None:
+    """A breakpoint on a constant would change it."""
+    loads = ((at, word) for at, word in words if word & _LITERAL[0] == _LITERAL[1])
+    offsets = (at + 4 * signed(word >> 5, 19) - body.address for at, word in loads)
+    if not body.symbols.has_mapping_symbols and any(0 <= each < len(body.code) for each in offsets):
+        raise UndecodableError
 
 
 INSTRUCTIONS = _Instructions()

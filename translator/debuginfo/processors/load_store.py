@@ -6,6 +6,7 @@ import re
 import struct
 from abc import abstractmethod
 from collections.abc import Iterator
+from itertools import count, takewhile
 
 from stapy.debuginfo.instructions import Body, InstructionSet, Transfer
 from stapy.debuginfo.operand_syntax import (
@@ -41,6 +42,8 @@ class WordInstructions(InstructionSet):
     """(mask, value, lowest bit of the displacement, its width)."""
     read_ahead = 0
     """How far the program counter is beyond the instruction that reads it."""
+    final: tuple[tuple[int, int], ...]
+    """Those that may end a function: jumps, returns, traps, and calls that do not return."""
     obstacles: Obstacles
     unseen: tuple[tuple[int, int], ...]
     """Those that change nothing but floating-point registers, which no handler can see."""
@@ -48,11 +51,12 @@ class WordInstructions(InstructionSet):
     def is_conditional(self, word: int) -> bool:
         return False
 
-    def words(self, body: Body) -> Iterator[tuple[int, int]]:
+    def words(self, body: Body) -> list[tuple[int, int]]:
         """The address and the bits of each instruction."""
-        for index, word in enumerate(words_of(body.code)):
-            if not body.symbols.is_data(at := body.address + 4 * index):
-                yield at, word
+        words = zip(count(body.address, 4), words_of(body.code))
+        if not body.symbols.has_mapping_symbols:
+            return list(words)
+        return [each for each in words if not body.symbols.is_data(each[0])]
 
     def starts(self, body: Body) -> list[int]:
         return [at for at, _ in self.words(body)]
@@ -60,6 +64,17 @@ class WordInstructions(InstructionSet):
     def jump_targets(self, code: bytes) -> Iterator[int]:
         for index, word in enumerate(words_of(code)):
             yield from self._targets(4 * index, word)
+
+    def onward(self, body: Body, words: list[tuple[int, int]]) -> Iterator[Transfer]:
+        """If the last of a function's instructions runs on into what follows."""
+        code = (word for _, word in reversed(words) if not self._is_nop(word))
+        end = body.address + len(body.code)
+        if words and words[-1][0] + 4 == end and not fits(next(code, 0), *self.final):
+            padding = takewhile(self._is_nop, words_of(body.file.code(end - 4, 64))[1:])
+            yield Transfer(end - 4, "onward", end + 4 * len(list(padding)))
+
+    def _is_nop(self, word: int) -> bool:
+        return bool(re.match(self.nop, word.to_bytes(4, "little")))
 
     def jumps_of(self, at: int, word: int) -> Iterator[Transfer]:
         return (Transfer(at, "jump", target) for target in self._targets(at, word))

@@ -6,16 +6,18 @@ import re
 import struct
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
+from operator import itemgetter
 from typing import Any
 
+from stapy.debuginfo.elf import ElfFile
 from stapy.debuginfo.instructions import (
     Body,
     Branch,
     CallInstruction,
-    HiddenReturnError,
     InstructionSet,
     Stubs,
     Transfer,
+    UndecodableError,
 )
 from stapy.debuginfo.operand_syntax import (
     OperandSyntax,
@@ -50,6 +52,20 @@ _REFUSED = (
 # It also takes a vector instruction for the plain one with the same opcode. So it would run these
 # as a jump, a nop, a call or a return.
 _MISREAD = rb"[\x0f\x70-\x7f\x90\x9d\xc2\xc3\xca\xcb\xe8\xe9\xeb\xff]"
+
+_END_BRANCH = b"\xf3\x0f\x1e\xfa"
+_PADDING = re.compile(rb"(?:\x66*\x2e?(?:\x90|\x0f\x1f[\x00\x40\x44\x80\x84]\x00*))*")
+
+# These match instructions as capstone writes them.
+# A barrier, or what changes only vector registers: no handler can tell whether it has run.
+_UNSEEN = re.compile(
+    r"lock or \w+ ptr \[rsp[^,]*, 0$|v(?:zero|(?!u?comis|p?test|pcmp.str|maskmov)\w+ [xyz]mm)"
+)
+_ABSOLUTE_TABLE = re.compile(r"qword ptr \[\w+\*8 \+ (0x\w+)\]")
+_NEAR_ADDRESS = re.compile(r"\[rip \+ (\w+)\]")
+
+_Instruction = tuple[int, int, str, str]
+"""Its address, size, mnemonic and operands."""
 
 
 def _registers() -> dict[str, tuple[str, int, int]]:
@@ -150,22 +166,61 @@ class _Instructions(InstructionSet):
             return "an AVX instruction that the kernel mistakes for another"
         return "a trap or a privileged instruction" if is_refused else None
 
+    def entry_detour(self, function: bytes, start: int) -> int:
+        if function[:start] not in (b"", _END_BRANCH):
+            return 0
+        for at, _, mnemonic, operands in _decoder().disasm_lite(function[start:][:64], start):
+            if not self.uprobe_obstacle(function[at:]):
+                is_target = any(start <= each <= at for each in self.jump_targets(function))
+                return 0 if is_target else at - start
+            if not _UNSEEN.match(f"{mnemonic} {operands}"):
+                break
+        return 0
+
     def starts(self, body: Body) -> list[int]:
         return [at for at, *_ in _decoded(body.code, body.address)]
 
     def transfers(self, body: Body) -> Iterator[Transfer]:
-        for at, _, mnemonic, operand in _decoded(body.code, body.address):
-            *prefixes, name = mnemonic.split()
-            if name == "ret":
+        instructions = _decoded(body.code, body.address)
+        starts, end = set(map(itemgetter(0), instructions)), body.address + len(body.code)
+        has_switch = False
+        for index, (at, _, mnemonic, operand) in enumerate(instructions):
+            if not _is_branch(mnemonic):
+                continue
+            if mnemonic.endswith("ret"):
                 yield Transfer(at, "computed" if operand else "return")
-            elif name.startswith("j") and operand[:1].isdigit():
-                yield Transfer(at, "jump", int(operand, 0))
-            elif name == "jmp" and "notrack" not in prefixes:
+            elif operand[0].isdigit():
+                if body.address <= (target := int(operand, 0)) < end and target not in starts:
+                    raise UndecodableError
+                yield Transfer(at, "jump", target)
+            elif (table := _ABSOLUTE_TABLE.fullmatch(operand)) and (
+                # The same instruction makes a tail call through an array of functions.
+                next(self.cases(body.file, -int(table[1], 0)), 0) in starts - {body.address}
+            ):
+                yield Transfer(at, "table", -int(table[1], 0))
+            elif "notrack" in mnemonic or _follows_table_lookup(instructions, index):
+                has_switch = True
+            else:
                 yield Transfer(at, "computed")
+        for at, size, mnemonic, operand in instructions if has_switch else ():
+            if mnemonic == "lea" and (distance := _NEAR_ADDRESS.search(operand)):
+                yield Transfer(at, "table", at + size + int(distance[1], 0))
+        last = next((each[2] for each in reversed(instructions) if each[2] != "nop"), "")
+        if not last.endswith(("ret", "jmp", "call", "ud2", "hlt", "int3")):
+            yield Transfer(instructions[-1][0], "onward", _after_padding(body.file, end))
+
+    def cases(self, file: ElfFile, table: int) -> Iterator[int]:
+        """A negative `table` is the address of one that holds addresses, and not offsets."""
+        layout, base = ("<i", table) if table > 0 else ("<q", 0)
+        section, size = file.section_at(abs(table)), struct.calcsize(layout)
+        if section and file.section(section.name):
+            entries = file.contents(section.name)[abs(table) - section.address :]
+            for (entry,) in struct.iter_unpack(layout, entries[: len(entries) // size * size]):
+                yield base + entry
 
     def calls(self, body: Body) -> Iterator[CallInstruction]:
         for at, size, mnemonic, operand in _decoded(body.code, body.address):
-            if mnemonic.endswith("call"):
+            if mnemonic.split()[-1] == "call":
                 yield CallInstruction(at + size, int(operand, 0) if operand[0].isdigit() else None)
 
     def is_taken_if_probed(self, jump: bytes) -> bool:
@@ -175,12 +230,28 @@ class _Instructions(InstructionSet):
         return code.startswith(b"\xff\x25")
 
 
+@cache
+def _is_branch(mnemonic: str) -> bool:
+    name = mnemonic.split()[-1]
+    return name == "ret" or name.startswith(("j", "loop"))
+
+
+def _follows_table_lookup(instructions: list[_Instruction], jump: int) -> bool:
+    """Whether a jump's register has just been made of a table's address and one of its entries."""
+    before, register = instructions[max(jump - 2, 0) : jump], instructions[jump][3]
+    return [each[2] for each in before] == ["movsxd", "add"] and before[1][3].startswith(register)
+
+
+def _after_padding(file: ElfFile, address: int) -> int:
+    padding = _PADDING.match(file.code(address - 1, 65), 1)
+    return address - 1 + padding.end() if padding else address
+
+
 @lru_cache(64)
-def _decoded(code: bytes, address: int) -> list[tuple[int, int, str, str]]:
-    """The address, size, mnemonic and operands of each instruction."""
+def _decoded(code: bytes, address: int) -> list[_Instruction]:
     instructions = list(_decoder().disasm_lite(code, address))
     if sum(size for _, size, _, _ in instructions) != len(code):
-        raise HiddenReturnError("made of instructions that cannot all be decoded")
+        raise UndecodableError
     return instructions
 
 

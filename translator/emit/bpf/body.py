@@ -62,6 +62,10 @@ class Body(Writer):
             self.include("samples.h")
             del self.before[KEEP_CONTEXT]
             self.before = {"sp_find_sampled_registers(c, context);": None, **self.before}
+        if trigger.is_user_return and KEEP_CONTEXT in self.before:
+            self.include("user_registers.h")
+            del self.before[KEEP_CONTEXT]
+            self.before = {"sp_step_return(c, context, site);": None, **self.before}
 
     def _reads_user_memory(self, body: list[Op]) -> bool:
         architecture = self.unit.options.target.architecture
@@ -218,7 +222,9 @@ class Body(Writer):
         if self._trigger.is_sample:
             return False
         offset = op.operands[0]
-        return isinstance(offset, Constant) and offset.value in architecture.registers.values()
+        is_stepped = self._trigger.is_user_return
+        names = architecture.result_registers if is_stepped else architecture.registers
+        return any(offset == Constant(architecture.registers[name]) for name in names)
 
     def _binding_of(self, op: ops.Invoke) -> Binding:
         name, binding = op.primitive.name, BINDINGS.get(op.primitive.name)

@@ -48,6 +48,7 @@ def features_of(target: Target, most: Level | None = None) -> Features:
     arrivals = {**_ARRIVALS, **facts.late_features}
     return Features(
         **{name: has(arrival) for name, arrival in arrivals.items()},
+        has_types=bool(setting_of(kernel, "CONFIG_DEBUG_INFO_BTF")),
         full_jit=facts.has_full_jit,
         interpreter=not facts.has_full_jit and not setting_of(kernel, "CONFIG_BPF_JIT_ALWAYS_ON"),
     )

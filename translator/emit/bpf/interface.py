@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from stapy.diagnostics import Reporter, Span
+from stapy.emit.user_sites import Uprobe
 from stapy.ir.limits import Limits
 from stapy.ir.program import Placement, Probe
 from stapy.targets.target import Target
@@ -47,6 +47,8 @@ class Features(NamedTuple):
     """7.2: so may one on the tracepoints of system calls."""
     full_jit: bool = True
     """False on ARMv7, whose JIT compiles no atomics, no calls and no 64-bit division."""
+    has_types: bool = False
+    """The kernel has BTF, which some helpers need."""
     interpreter: bool = False
     """It takes what the JIT does not compile. CONFIG_BPF_JIT_ALWAYS_ON removes it."""
 
@@ -54,6 +56,11 @@ class Features(NamedTuple):
     def calls(self) -> bool:
         """Whether a handler may use subprograms, and so anything that loops."""
         return self.subprograms and (self.full_jit or self.interpreter)
+
+    @property
+    def waits_in_uprobes(self) -> bool:
+        """Whether a thread can be held while the runner places a probe."""
+        return self.sleepable_uprobes and self.map_walks and self.has_types
 
     @property
     def atomic_add(self) -> bool:
@@ -87,10 +94,14 @@ class Attachment(NamedTuple):
     program: str
     entry_program: str | None
     """For the start of the function, if the site is its return."""
-    exit_programs: Mapping[int, str] = {}
-    """Instead of `program`, for a site's `exits`: by the bytes that the instruction pops."""
     prefetch_program: str | None = None
     """For the start of a system call, before any other."""
+
+
+class UprobeProgram(NamedTuple):
+    uprobe: Uprobe
+    program: str
+    cookie: int
 
 
 class BpfCode(NamedTuple):
@@ -99,6 +110,10 @@ class BpfCode(NamedTuple):
     runner_source: str
     """bpf_tables.c, to be linked into the runner."""
     attachments: list[Attachment]
+    uprobes: list[UprobeProgram]
+    """In the order in which those on one instruction must run."""
+    later_uprobes: list[UprobeProgram]
+    """For the return addresses that are found during the run."""
     spans: dict[str, Span]
     """The handler of each program, the longest first."""
     primitives: frozenset[str]

@@ -21,7 +21,6 @@ from stapy.ir.ops import Constant, Op, walk
 from stapy.ir.prefetch import Prefetcher, reads_user_memory
 from stapy.ir.program import Handler, Placement, Probe
 from stapy.ir.types import Type
-from stapy.probes.sites import ReturnInstruction, UserSite
 
 if TYPE_CHECKING:
     from stapy.emit.bpf.events import Start
@@ -46,12 +45,16 @@ class Routine(NamedTuple):
     is_prefetch: bool = False
 
 
-class Return(NamedTuple):
-    """How a return finds the stack pointer of its entry: see sp_recall()."""
+class Passage(NamedTuple):
+    """The C that stands around a routine's body. Any of it may be empty."""
 
-    stack_pointer: str
-    tries: int = 1
-    step: int = 0
+    skips: str = ""
+    """A condition under which the hit does not count, whichever process it is in."""
+    admits: str = ""
+    """A condition that finds the @entry values of the call."""
+    bias: str = ""
+    before_restart: str = ""
+    saves: str = ""
 
 
 class Group:
@@ -72,7 +75,7 @@ class Group:
         self.steps = self._inlined(self.probe.handler, graph, is_return=self.trigger.is_return)
         if self.probe.entry_handler:
             self.entry_steps = self._inlined(self.probe.entry_handler, graph, is_return=False)
-        elif self.saves_bias or self._shares_exits or self.awaits_system_call:
+        elif self.records_calls or self.awaits_system_call:
             self.entry_steps = []
         if self.trigger.event == "syscall" and self._options.features.sleepable_syscalls:
             self.prefetch_steps = self._prefetch_of_system_call(graph)
@@ -97,15 +100,9 @@ class Group:
         return any(isinstance(op, ops.Invoke) and op.primitive.name in names for op in steps)
 
     @property
-    def saves_bias(self) -> bool:
-        """The address of a return tells nothing about the object that returned."""
-        trigger = self.trigger
-        return trigger.is_return and trigger.bias == "dynamic" and self.invokes("relocate")
-
-    @property
-    def _shares_exits(self) -> bool:
-        """After a tail call, only the record of an entry shows that the return is ours."""
-        return any(each.tail_calls for number in self.placements for each in self._exits(number))
+    def records_calls(self) -> bool:
+        """Whether a return needs a record of its entry, even without @entry values."""
+        return False
 
     @property
     def awaits_system_call(self) -> bool:
@@ -114,10 +111,7 @@ class Group:
     @property
     def addresses(self) -> dict[int, int]:
         """Those of the sites, as linked, if the handler needs them."""
-        if self.trigger.bias != "dynamic" or not self.invokes("relocate"):
-            return {}
-        sites = ((number, each.site) for number, each in self.placements.items())
-        return {number: site.address for number, site in sites if isinstance(site, UserSite)}
+        return {}
 
     @property
     def bias(self) -> str:
@@ -132,19 +126,30 @@ class Group:
         return sources.get(self.trigger.bias, "0")
 
     @property
-    def stack_pointer(self) -> str:
-        architecture = self._architecture
-        return f"SP_CONTEXT_WORD({architecture.registers[architecture.stack_pointer]})"
+    def saved_header_size(self) -> int:
+        """What comes before the @entry values: see sp_await_return()."""
+        return 16 * self.awaits_system_call
 
     @property
-    def at_return(self) -> Return:
-        if self.trigger.is_about_to_return:
-            return Return(f"{self.stack_pointer} + (site >> 32)")  # See _programs().
-        pushes = self._architecture.bpf.trampoline_pushes
-        if not pushes:
-            return Return(f"{self.stack_pointer} - {self._architecture.entry_frame_offset}")
-        stack = f"sp_kernel_word(*(volatile u64 *)&c->context) + {pushes[0]}"
-        return Return(stack, tries=len(pushes), step=pushes[-1] - pushes[0])
+    def side_programs(self) -> list[tuple[str, str, str]]:
+        """The name, the section and the C of each that runs no code of the script's."""
+        return []
+
+    def passage(self, is_entry: bool) -> Passage:
+        if self.entry_steps is None:
+            return Passage(bias=self.bias)
+        architecture = self._architecture
+        stack = f"SP_CONTEXT_WORD({architecture.registers[architecture.stack_pointer]})"
+        if is_entry:
+            return Passage(bias=self.bias, saves=f"sp_save(c, {stack});")
+        if self.trigger.event:
+            return Passage()
+        # See sp_recall_call().
+        place = f"{stack} - {architecture.entry_frame_offset}, 1, 0"
+        if pushes := architecture.bpf.trampoline_pushes:
+            place = f"sp_context_address(c, context) + {pushes[0]}, {len(pushes)}, "
+            place += str(pushes[-1] - pushes[0])
+        return Passage(admits=f"sp_recall(c, {place})", bias=self.bias)
 
     @property
     def needs_site(self) -> bool:
@@ -182,15 +187,13 @@ class Group:
             8 if of is Type.LONG else text_size(unit.lengths.of_saved(self, slot))
             for slot, of in enumerate(self.probe.saved_types)
         ]
-        # For what comes first, see sp_await_return() and templates/bpf/handler.c.j2.
-        saved = list(
-            accumulate(sizes, initial=16 if self.awaits_system_call else 8 * self.saves_bias)
-        )
+        saved = list(accumulate(sizes, initial=self.saved_header_size))
         self.saved_size = saved[-1]
         for steps, start in zip(self.bodies(), self._starts(unit), strict=True):
             is_entry = steps is self.entry_steps
             _place_lock(steps, unit)
-            body = Body(unit, steps, self.probe.handler.span, self.trigger, saved)
+            trigger = self.trigger._replace(is_return=False) if is_entry else self.trigger
+            body = Body(unit, steps, self.probe.handler.span, trigger, saved)
             unit.primitives |= body.primitives
             if body.counts_actions:
                 unit.headers.add("overload.h")
@@ -199,9 +202,7 @@ class Group:
             unit.space.staging = max(unit.space.staging, min(staged, MOST_STAGED))
             is_prefetch = steps is self.prefetch_steps
             name = self.name + "_entry" * is_entry + "_prefetch" * is_prefetch
-            programs: dict[str, str] = {}
-            for number in self.placements:
-                programs |= self._programs(name, number, is_entry)
+            programs = self.programs_of(name)
             restarts = (is_prefetch or self.trigger.may_sleep) and _can_restart(body)
             section = _SLEEPABLE[self.trigger.section] if restarts else self.trigger.section
             routine = Routine(name, body, is_entry, programs, start, section, restarts, is_prefetch)
@@ -231,27 +232,14 @@ class Group:
                 placement,
                 self._program(self.name, number),
                 None if self.entry_steps is None else self._program(self.name + "_entry", number),
-                {x.popped: self._exit_program(number, x.popped) for x in self._exits(number)},
                 self._program(self.name + "_prefetch", number) if self.prefetch_steps else None,
             )
             for number, placement in self.placements.items()
         ]
 
-    def _exits(self, number: int) -> tuple[ReturnInstruction, ...]:
-        site = self.placements[number].site
-        return (site.exits or ()) if isinstance(site, UserSite) else ()
-
-    def _programs(self, routine: str, number: int, is_entry: bool) -> dict[str, str]:
-        """One on a return instruction passes, above its site's number, the bytes that it pops."""
-        site, exits = self._site(number), self._exits(number)
-        if is_entry or self.entry_steps is None or not exits:
-            return {self._program(routine, number): site}
-        return {
-            self._exit_program(number, x.popped): f"{site} | {x.popped}ULL << 32" for x in exits
-        }
-
-    def _exit_program(self, number: int, popped: int) -> str:
-        return self._program(self.name, number) + f"_pop{popped}" * (self.entry_steps is not None)
+    def programs_of(self, routine: str) -> dict[str, str]:
+        """The C of the site's number, for each program that runs it."""
+        return {self._program(routine, number): self._site(number) for number in self.placements}
 
     def _program(self, routine: str, number: int) -> str:
         return f"sp_{routine}_{number}" if self.has_stubs else f"sp_{routine}"

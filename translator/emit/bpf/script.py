@@ -20,12 +20,14 @@ from stapy.emit.bpf.shortcuts import has_seats, task_name_constants
 from stapy.emit.bpf.space import padded, text_size
 from stapy.emit.bpf.tasks import Follower, first_target_query
 from stapy.emit.bpf.triggers import Trigger, trigger_of
+from stapy.emit.bpf.user_programs import UserGroup, provide_for_user_calls
 from stapy.emit.bpf.writer import Unit
 from stapy.emit.render import render
 from stapy.emit.tables import Tables
 from stapy.ir import ops
 from stapy.ir.ops import Variable, walk
 from stapy.ir.program import Global, Program
+from stapy.probes.sites import UserSite
 
 _LONGEST_STRING = 1024
 _LARGEST_LANE = 1 << 21
@@ -56,6 +58,11 @@ def emit_bpf(program: Program, options: BpfOptions, tables: Tables) -> BpfCode:
         render("bpf/object.c.j2", script=script, unit=script.unit),
         render("bpf/tables.c.j2", script=script, unit=script.unit),
         sorted((x for group in script.groups for x in group.attachments()), key=lambda x: x.number),
+        sorted(
+            (each for group in script.user_groups for each in group.uprobe_programs()),
+            key=lambda each: each.uprobe.rank,
+        ),
+        [each for group in script.user_groups for each in group.uprobe_programs(later=True)],
         {
             name: group.probe.handler.span
             for group in sorted(script.groups, key=lambda x: -len(x.routines[-1].body.lines))
@@ -85,7 +92,8 @@ def _groups(program: Program, options: BpfOptions) -> Iterator[Group]:
             if placement.site.traits.is_event:
                 trigger = trigger_of(placement, options, probe.handler.span)
                 if trigger not in groups:
-                    groups[trigger] = Group(f"probe{count}", probe, trigger, options)
+                    kind = UserGroup if isinstance(placement.site, UserSite) else Group
+                    groups[trigger] = kind(f"probe{count}", probe, trigger, options)
                     count += 1
                 groups[trigger].placements[number] = placement
             number += 1
@@ -104,6 +112,7 @@ class _Script:
         self.max_string = options.limits["MAXSTRINGLEN"]
         self.site_count = sum(len(probe.placements) for probe in program.probes)
         self.groups = list(_groups(program, options))
+        self.user_groups = [each for each in self.groups if isinstance(each, UserGroup)]
         if self.groups and self.max_string > _LONGEST_STRING:
             raise refusal(
                 "bpf-too-large",
@@ -137,6 +146,7 @@ class _Script:
             unit.constants |= idle_page_constants(unit, self.groups[0].probe.handler.span)
             unit.constants |= task_name_constants(unit, self.groups[0].probe.handler.span)
         self._lay_out_events()
+        provide_for_user_calls(self.user_groups, unit)
         self.follower = Follower(
             (group.trigger.audience, group.probe.handler.span)
             for group in self.groups
@@ -230,7 +240,10 @@ class _Script:
         space.reserve("FRESH", 8)
         for each in unit.shared.values():
             space.reserve("FRESH", 8 + max(each.key_size, each.element_size))
-        if saved := [group.saved_size for group in self.groups if group.entry_steps is not None]:
+        saved = [group.saved_size for group in self.groups if group.entry_steps is not None]
+        if "user_calls.h" in headers:
+            saved += (group.saved_size for group in self.user_groups)
+        if saved:
             headers.add("saved.h")
             space.reserve("SAVED", max(8, *saved))
             self.constants["SAVED_SIZE"] = max(8, *saved)

@@ -126,8 +126,9 @@ class StackCall:
         if self._space == "user":
             self._prepare_for_user_stack()
             stop = "SP_STOPPED"
-            if trigger.in_user_space and trigger.is_return and trigger.has_registers:
-                stop = "SP_ABOUT_TO_RETURN" if trigger.is_about_to_return else "SP_RETURNED"
+            if trigger.is_user_return:
+                stop = "SP_RETURNED"
+                self.before.append(KEEP_CONTEXT)
             out.line(f"sp_walk_user_stack(c, {most}, {stop});")
         elif trigger.in_user_space and trigger.has_registers:
             self._prepare_for_names()

@@ -34,14 +34,17 @@ class Trigger(NamedTuple):
     is_preemptible: bool = False
     may_sleep: bool = False
     """Its programs can be of the section `uprobe.s`."""
-    is_about_to_return: bool = False
-    """It is on the return instruction."""
     bias: Literal["none", "kernel", "module", "dynamic"] = "none"
     """Where the difference between run-time and link-time addresses comes from."""
     event: Literal["", "tracepoint", "syscall", "packet"] = ""
     """What gives it arguments: see events.py and packets.py."""
     audience: Audience | None = None
     """None if it fires in any task."""
+
+    @property
+    def is_user_return(self) -> bool:
+        """Then it may be on the return instruction, whose work the handler must see as done."""
+        return self.is_return and self.in_user_space and self.has_registers
 
     @property
     def is_sample(self) -> bool:
@@ -75,7 +78,6 @@ def trigger_of(placement: Placement, options: BpfOptions, span: Span) -> Trigger
                 "kprobe",
                 in_user_space=True,
                 is_return=site.on_return,
-                is_about_to_return=site.exits is not None,
                 is_preemptible=can_preempt_uprobes(options),
                 may_sleep=options.features.sleepable_uprobes,
                 bias="dynamic" if site.object.kind == "dynamic" else "none",
