@@ -155,7 +155,7 @@ static __always_inline void sp_fire(const struct sp_site *site, sp_handler handl
 	if (!c)
 		return;
 	if (frame.may_sleep && unlikely(c->failure))
-		sp_restart(c, handler);
+		sp_restart(c, is_hit ? c->site->handler : handler);	/* spares a hit a register */
 	else
 		sp_end_hit(c, frame, is_hit);
 }
