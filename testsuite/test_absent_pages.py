@@ -106,7 +106,9 @@ def test_the_arguments_of_a_call_are_decoded_from_disk(runtime, show):
     assert lines_of(result) == ['1"uncached"', '2"swapped"']
 
 
-@pytest.mark.parametrize("target", [AMD64, ARMV7, *map(in_full_run, (ARM64, ARM64_16K))])
+@pytest.mark.parametrize(
+    "target", [AMD64, ARMV7, *map(in_full_run, (ARM64, ARM64_16K, "debian11-amd64"))]
+)
 def test_a_call_that_may_not_sleep_reads_what_is_in_memory(target, show):
     result = show(target, "kernel", "call", "println(argstr)", UNTOUCHED)
     assert lines_of(result) == [f'"{text}"' for text in UNTOUCHED.values()]

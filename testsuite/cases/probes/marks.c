@@ -75,7 +75,7 @@ int main(int argc, char **argv)
 {
 	struct parcel parcel = { "box", -300, 5000000000LL };
 
-	/* Every page that a probe reads must be resident. */
+	/* BPF on older kernels reads only resident pages. */
 	*(volatile int *)numbers = 10;
 	total -= argc > 9;
 	ship(&parcel, 3, 200, -7000000000LL);

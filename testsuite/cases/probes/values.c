@@ -72,7 +72,7 @@ PROBED int first_of(struct point point)
 
 int main(int count, char **arguments)
 {
-	/* On the stack, because a handler cannot read a page that nothing has touched yet. */
+	/* On the stack, because BPF on older kernels cannot read a page that nothing has touched yet. */
 	char inner_label[] = "inner", label[] = "say \"tea\"\n", text[] = "text";
 	struct box inner = { .label = inner_label, .weight = 2 };
 	struct box box = { 'b', true, -3, 1ULL << 63, BLACK, label, "xyz", { 7, 8, 9 },
