@@ -183,7 +183,9 @@ def test_assembly_that_shares_its_code_or_holds_data(runtime, guests, tmp_path):
 
 TWINS = """
 volatile int sink;
-#define TWIN(name) [[gnu::noinline]] int name(int n) { sink += 5 * n; sink ^= 9; return sink = n; }
+[[gnu::noipa]] void use(int n) {}
+#define TWIN(name) static int name(int n) { for (int i = 0; i < n; i++) { if (sink & 1) use(i); \\
+    if (sink & 2) use(n); sink += 5 * n; sink ^= 9; sink += n * n; } use(1); use(2); return n; }
 TWIN(one) TWIN(two)
 int (*volatile first)(int) = one, (*volatile second)(int) = two;
 int main(void) { return first(1) + second(2) + second(3) != 6; }
@@ -192,7 +194,7 @@ int main(void) { return first(1) + second(2) + second(3) != 6; }
 
 @pytest.mark.parametrize("runtime", ["kernel", in_full_run("bpf")])
 def test_a_twin_that_only_jumps_keeps_its_calls(runtime, guests, tmp_path):
-    program = build_text(tmp_path / "twins", TWINS, "-Os")
+    program = build_text(tmp_path / "twins", TWINS, "-O2", "-g")
     assert Role.REENTRY in roles(AMD64, 'function("one")', program)
     script = """
         probe process.function("[ot][nw][eo]").call { print(ppfunc(), "(", int_arg(1), ")") }

@@ -18,7 +18,8 @@ from stapy.probes.user_returns import ReturnPlanner
 _HIDDEN_RETURN = Obstacle(
     "hidden-return",
     "not known to return to ARM-state code, and the kernel's uprobes cannot take Thumb code",
-    "build its callers with -marm, and do not strip them",
+    "build its callers with -marm, and do not strip them; in many programs, a module can see "
+    "the C library's returns to Thumb code too",
 )
 
 

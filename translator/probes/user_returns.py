@@ -38,6 +38,11 @@ _NEVER_RETURNS = re.compile(
     r"|_Unwind_Resume|__libc_start_main"
 )
 
+_NOT_CALLED = re.compile(
+    r"_start|_dl_start_user|_dl_runtime_(?:resolve|profile)\w*|__start_?context|thread_start"
+    r"|__restore_rt|__default_(?:rt_)?sa_restorer"
+)
+
 
 class ReturnPlanner:
     """Gives the return sites of one point, in one file, their companions."""
@@ -86,6 +91,9 @@ class ReturnPlanner:
     def _plan(
         self, entry: int, function: FunctionSymbol | None, crowded: set[FunctionSymbol]
     ) -> Iterator[Companion]:
+        symbols = self._program.symbols.functions_at(entry)
+        if any(_NOT_CALLED.fullmatch(each.source_name) for each in symbols):
+            return
         exits = function and self._finder.exits_of(function, lambda each: each not in crowded)
         if function is None or exits is None:
             yield self._companion(Role.JUMP_OUT, entry)

@@ -35,7 +35,7 @@ _COMPUTED = (0xFE200000, 0xD6000000)
 _BRANCHES, _LITERAL = (0x1C000000, 0x14000000), (0x3B000000, 0x18000000)
 # With an extended register, and with a shifted one.
 _ADD_TIMES_FOUR = ((0xFFE01C00, 0x8B200800), (0xFFE0FC00, 0x8B000800))
-_BRK, _UDF = (0xFFE0001F, 0xD4200000), (0xFFFF0000, 0)
+_TRAP, _UDF = (0xFF000000, 0xD4000000), (0xFFFF0000, 0)
 
 # After arch/arm64/kernel/probes/decode-insn.c.
 _OBSTACLES: Obstacles = (
@@ -47,7 +47,7 @@ _OBSTACLES: Obstacles = (
     (0xFFFFF01F, 0xD503201F, "a wait, yield or authentication hint"),
     (*_LITERAL, "a PC-relative literal load"),
     (0x3F800000, 0x08000000, "an exclusive load or store"),
-    (0xFF000000, 0xD4000000, "a system call or a trap"),
+    (*_TRAP, "a system call or a trap"),
     (0xFFF8F01F, 0xD500401F, "a write to a system register"),
     (0xFFF00000, 0xD5100000, "a write to a system register"),
     (0xFFFFFFE0, 0xD53B4220, "a read of the interrupt mask"),
@@ -93,7 +93,7 @@ class _Instructions(WordInstructions):
         (0x7E000000, 0x34000000, 5, 19),
         (0x7E000000, 0x36000000, 5, 14),
     )
-    final = (_B, _BL, _BLR, _COMPUTED, _BRK, _UDF)
+    final = (_B, _BL, _BLR, _COMPUTED, _TRAP, _UDF)
     obstacles = _OBSTACLES
     # A literal load.
     unseen = ((0x3F000000, 0x1C000000),)

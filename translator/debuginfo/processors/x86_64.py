@@ -206,6 +206,7 @@ class _Instructions(InstructionSet):
             if mnemonic == "lea" and (distance := _NEAR_ADDRESS.search(operand)):
                 yield Transfer(at, "table", at + size + int(distance[1], 0))
         last = next((each[2] for each in reversed(instructions) if each[2] != "nop"), "")
+        # A call or a system call at the very end does not return.
         if not last.endswith(("ret", "jmp", "call", "ud2", "hlt", "int3")):
             yield Transfer(instructions[-1][0], "onward", _after_padding(body.file, end))
 
