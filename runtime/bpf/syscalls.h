@@ -51,7 +51,7 @@ sp_inline u64 sp_socket_call(const u64 *context)
 	return sp_is_socket_call(which) ? which : 0;
 }
 
-sp_inline u64 sp_find_call(const u64 *context, u32 first, u32 last, u64 flags_at)
+sp_inline u64 sp_find_system_call(const u64 *context, u32 first, u32 last, u64 flags_at)
 {
 	u64 number = context[1], which;
 	struct sp_dispatch *row;

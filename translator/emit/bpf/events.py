@@ -87,7 +87,7 @@ class Dispatch:
             abis = (self._abis[0], self._abis[-1])
             native, narrow = (self._architecture.registers[abi.registers[slot]] for abi in abis)
             statements.append(f"sp_load_argument(c, context, site, {slot}, {native}, {narrow});")
-        found = f"sp_find_call(context, {rows}, {self._flags_at})"
+        found = f"sp_find_system_call(context, {rows}, {self._flags_at})"
         return Start(found, tuple(statements), f"sp_await_return(c, {self._first}, site);")
 
     def _numbers_of(self, names: set[str]) -> set[tuple[int, int]]:
