@@ -105,6 +105,18 @@ def test_a_library_that_was_open_for_writing_from_the_start(runtime, scene):
     assert OTHER_BUILD in errors
 
 
+@pytest.mark.parametrize(
+    ("runtime", "answers"), [("kernel", ["opened", "opened"]), ("bpf", ["would block", "opened"])]
+)
+def test_a_writer_that_will_not_wait(runtime, answers, scene, programs):
+    scene.prepare(AMD64).add("writer", programs.build(AMD64, "hasty_writer.c"))
+    steps = """
+        start "$@"; ./writer probed; sleep 0.5; until_hit "hit 2" "./probed 2"
+        ./writer probed; cp new probed; ./probed 1; finish
+    """
+    assert scene.run(runtime, steps)[0] == [*answers, NEW, "ready", "hit 2"]
+
+
 def test_a_module_misses_nothing_of_the_same_build_copied_in_place(scene):
     steps = 'start "$@"; for n in 1 2 3; do cp old probed; ./probed $n > /dev/null; done; finish'
     lines, errors = scene.prepare(AMD64).run("kernel", steps)

@@ -7,7 +7,9 @@
  * everybody else wait instead, for as long as need be, and the writer is let go.
  *
  * There are no leases on a file that is open for writing, nor on most network file systems. Such a
- * file has the gate all the time, and each open passes if the ctime has not changed.
+ * file has the gate all the time, and each open passes if the ctime has not changed. So has a file
+ * whose lease was broken for nothing: a lease fails an open with O_NONBLOCK, and the writer must
+ * succeed when it tries again.
  */
 #define _GNU_SOURCE
 #define _FILE_OFFSET_BITS 64
@@ -26,6 +28,7 @@
 #include "loader/machine.h"
 #include "loader/open_gate.h"
 #include "runner/descriptors.h"
+#include "runner/file_use.h"
 
 #define TICK_MS 100
 #define NEVER (~0ULL)
@@ -40,7 +43,7 @@ struct guard {
 	int file;
 	struct open_gate gate;
 	bool has_lease;
-	struct timespec ctime;
+	struct stat status;	/* at the start */
 	bool is_changing;
 	u64 lease_ends_ns;	/* once it is changing */
 	u64 gate_is_due_ns;
@@ -50,6 +53,9 @@ static pid_t runner;
 static int requests, notices;
 static struct guard *guards;
 static u32 count;
+/* Of each file whose lease has been broken, as it was before that. */
+static struct stat *broken;
+static u32 broken_count;
 
 static void *resized(void *memory, size_t size)
 {
@@ -59,37 +65,40 @@ static void *resized(void *memory, size_t size)
 	return memory;
 }
 
-static struct timespec ctime_of(int file)
+static bool has_changed(int file, const struct stat *before)
 {
-	struct stat status = { 0 };
+	struct stat now;
 
-	fstat(file, &status);
-	return status.st_ctim;
+	return fstat(file, &now) || !is_same_version(before, &now);
 }
 
-static bool has_changed(const struct guard *guard)
+static bool was_broken_for_nothing(int file)
 {
-	struct timespec now = ctime_of(guard->file);
-
-	return now.tv_sec != guard->ctime.tv_sec || now.tv_nsec != guard->ctime.tv_nsec;
-}
-
-static void start_guard(u32 id, int file)
-{
-	struct guard guard = { .id = id, .file = file, .gate.descriptor = -1, .ctime = ctime_of(file) };
-
-	guard.has_lease = !fcntl(file, F_SETLEASE, F_RDLCK);
-	if (!guard.has_lease) {
-		guard.gate = create_open_gate(file);
-		usleep(LONGEST_KERNEL_TICK_US);
-	}
-	guards = resized(guards, (count + 1) * sizeof(*guards));
-	guards[count++] = guard;
+	for (u32 i = 0; i < broken_count; i++)
+		if (!has_changed(file, &broken[i]))
+			return true;
+	return false;
 }
 
 static bool has_gate(const struct guard *guard)
 {
 	return guard->gate.descriptor >= 0;
+}
+
+static void start_guard(u32 id, int file)
+{
+	struct guard guard = { .id = id, .file = file, .gate.descriptor = -1 };
+
+	fstat(file, &guard.status);
+	if (was_broken_for_nothing(file))
+		guard.gate = create_open_gate(file);
+	guard.has_lease = !has_gate(&guard) && !fcntl(file, F_SETLEASE, F_RDLCK);
+	if (!guard.has_lease && !has_gate(&guard))
+		guard.gate = create_open_gate(file);
+	if (!guard.has_lease)
+		usleep(LONGEST_KERNEL_TICK_US);
+	guards = resized(guards, (count + 1) * sizeof(*guards));
+	guards[count++] = guard;
 }
 
 /* Tells whether the file was left open to all while it was changing. */
@@ -137,6 +146,8 @@ static void announce_change(struct guard *guard)
 	u64 now = sp_platform_now_ns(), seconds = 45;
 
 	read_number_file(&seconds, "/proc/sys/fs/lease-break-time");
+	broken = resized(broken, (broken_count + 1) * sizeof(*broken));
+	broken[broken_count++] = guard->status;
 	guard->is_changing = true;
 	guard->lease_ends_ns = seconds ? now + seconds * NS_PER_SECOND : NEVER;
 	guard->gate_is_due_ns = seconds ? now + seconds * NS_PER_SECOND / 2 : NEVER;
@@ -149,7 +160,8 @@ static void look_for_writer(struct guard *guard)
 {
 	if (guard->is_changing)
 		return;
-	if (guard->has_lease ? fcntl(guard->file, F_GETLEASE) != F_RDLCK : has_changed(guard))
+	if (guard->has_lease ? fcntl(guard->file, F_GETLEASE) != F_RDLCK :
+			       has_changed(guard->file, &guard->status))
 		announce_change(guard);
 }
 

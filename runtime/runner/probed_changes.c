@@ -18,9 +18,9 @@
 #include "runner/descriptors.h"
 #include "runner/errands.h"
 #include "runner/file_identity.h"
+#include "runner/file_use.h"
 #include "runner/probed_changes.h"
 #include "runner/probed_file.h"
-#include "runner/probed_users.h"
 #include "runner/report.h"
 
 /* inotify does not see a changed link or mount along the path, nor what another machine writes. */
@@ -62,17 +62,6 @@ static u64 now_ms(void)
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return now.tv_sec * 1000ULL + now.tv_nsec / 1000000;
-}
-
-static bool is_same_inode(const struct stat *one, const struct stat *other)
-{
-	return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
-}
-
-static bool is_unchanged(const struct stat *old, const struct stat *new)
-{
-	return is_same_inode(old, new) && old->st_size == new->st_size &&
-	       !compare_times(old->st_ctim, new->st_ctim);
 }
 
 static int watch(int descriptor, u32 events)
@@ -119,7 +108,7 @@ static void look_at_path(struct followed *file)
 	struct stat status = status_at_path(file);
 	int descriptor;
 
-	if (is_unchanged(&file->at_path, &status))
+	if (is_same_version(&file->at_path, &status))
 		return;
 	file->at_path = status;
 	watch_directory(file);
@@ -141,7 +130,8 @@ static void report_other_build(const struct followed *file, const struct file_id
 
 enum file_attachment refuse_file(u32 number, const char *refusal, int error)
 {
-	report_warning("%s has changed, and cannot be probed again: %s%s%s",
+	report_warning("%s has changed, and cannot be probed again: %s%s%s; "
+		       "build the script and start it again",
 		       manifest.files.items[number].value, refusal, error ? ": " : "",
 		       error ? strerror(error) : "");
 	return FILE_IS_REFUSED;
@@ -170,7 +160,7 @@ static bool has_changed(struct version *version)
 	struct stat before = version->status;
 
 	fstat(version->descriptor, &version->status);
-	return !is_unchanged(&before, &version->status);
+	return !is_same_version(&before, &version->status);
 }
 
 static void make_due(struct version *version)

@@ -1,4 +1,3 @@
-/* Who else is using a probed file. */
 #define _GNU_SOURCE
 #define _FILE_OFFSET_BITS 64
 #include <ctype.h>
@@ -16,7 +15,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "runner/probed_users.h"
+#include "runner/file_use.h"
 
 #define CIFS_MAGIC 0xff534d42
 #define SMB2_MAGIC 0xfe534d42
@@ -103,11 +102,22 @@ bool is_open_for_writing(int descriptor)
 	return false;
 }
 
-int compare_times(struct timespec one, struct timespec other)
+static int compare_times(struct timespec one, struct timespec other)
 {
 	if (one.tv_sec != other.tv_sec)
 		return one.tv_sec < other.tv_sec ? -1 : 1;
 	return one.tv_nsec - other.tv_nsec;
+}
+
+bool is_same_inode(const struct stat *one, const struct stat *other)
+{
+	return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
+}
+
+bool is_same_version(const struct stat *one, const struct stat *other)
+{
+	return is_same_inode(one, other) && one->st_size == other->st_size &&
+	       !compare_times(one->st_ctim, other->st_ctim);
 }
 
 void leave_atime_alone(int descriptor)
