@@ -3,25 +3,27 @@
 #include <linux/jhash.h>
 #include <linux/pagemap.h>
 #include <linux/sched.h>
+#include <linux/slab.h>
 
 #include "module/compat.h"
 #include "module/file_contents.h"
 
 #define LONGEST_INSTRUCTION 16
-/* No page has this hash. */
-#define NOT_CACHED xa_mk_value(0)
 
-static void *cached_hash(struct inode *inode, pgoff_t index)
+/* No page has these hashes. */
+enum { NOT_NOTED, NOT_CACHED };
+
+static u32 cached_hash(struct inode *inode, pgoff_t index)
 {
 	struct page *page = find_get_page(inode->i_mapping, index);
 	/* Stripping a file changes its ELF header. */
 	u32 skipped = index ? 0 : sizeof(Elf64_Ehdr);
-	void *hash = NOT_CACHED;
+	u32 hash = NOT_CACHED;
 
 	if (page && PageUptodate(page)) {
 		void *bytes = kmap_atomic(page);
 
-		hash = xa_mk_value(jhash2(bytes + skipped, (PAGE_SIZE - skipped) / 4, 0) >> 1 ?: 1);
+		hash = max_t(u32, jhash2(bytes + skipped, (PAGE_SIZE - skipped) / 4, 0), NOT_CACHED + 1);
 		kunmap_atomic(bytes);
 	}
 	if (page)
@@ -41,23 +43,31 @@ static void bring_into_cache(struct sp_file_contents *contents, pgoff_t index)
 
 static void note_pages(struct sp_file_contents *contents, loff_t start, loff_t end)
 {
-	end = min(end, i_size_read(contents->inode));
-	for (pgoff_t index = start >> PAGE_SHIFT; (loff_t)index << PAGE_SHIFT < end; index++) {
-		if (xa_load(&contents->hashes, index))
+	pgoff_t limit = min_t(u64, (end + PAGE_SIZE - 1) >> PAGE_SHIFT, contents->page_count);
+
+	for (pgoff_t index = start >> PAGE_SHIFT; index < limit; index++) {
+		if (contents->hashes[index] != NOT_NOTED)
 			continue;
 		bring_into_cache(contents, index);
-		xa_store(&contents->hashes, index, cached_hash(contents->inode, index), GFP_KERNEL);
+		WRITE_ONCE(contents->hashes[index], cached_hash(contents->inode, index));
 	}
 }
 
-void sp_note_contents(struct sp_file_contents *contents, struct file *file, struct inode *inode,
+bool sp_note_contents(struct sp_file_contents *contents, struct file *file, struct inode *inode,
 		      u64 identity_size)
 {
 	*contents = (struct sp_file_contents){
-		.file = file, .inode = inode, .is_same = true, .ctime = inode_get_ctime(inode) };
+		.file = file,
+		.inode = inode,
+		.page_count = (i_size_read(inode) + PAGE_SIZE - 1) >> PAGE_SHIFT,
+		.is_same = true,
+		.ctime = inode_get_ctime(inode),
+	};
 	mutex_init(&contents->lock);
-	xa_init(&contents->hashes);
-	note_pages(contents, 0, identity_size);
+	contents->hashes = kvcalloc(contents->page_count, sizeof(u32), GFP_KERNEL | __GFP_NOWARN);
+	if (contents->hashes)
+		note_pages(contents, 0, identity_size);
+	return contents->hashes;
 }
 
 void sp_note_instruction(struct sp_file_contents *contents, loff_t offset)
@@ -67,7 +77,7 @@ void sp_note_instruction(struct sp_file_contents *contents, loff_t offset)
 
 void sp_forget_contents(struct sp_file_contents *contents)
 {
-	xa_destroy(&contents->hashes);
+	kvfree(contents->hashes);
 }
 
 static bool has_new_ctime(const struct sp_file_contents *contents)
@@ -82,19 +92,18 @@ static void compare(struct sp_file_contents *contents)
 	struct timespec64 now = current_time(contents->inode);
 	bool is_presumed_same = contents->is_same && !has_new_ctime(contents);
 	bool differs = false, is_complete = true;
-	unsigned long index;
-	void *noted;
 
 	contents->ctime = inode_get_ctime(contents->inode);
 	contents->is_settled = !timespec64_equal(&now, &contents->ctime) &&
 			       !inode_is_open_for_write(contents->inode);
-	xa_for_each(&contents->hashes, index, noted) {
-		void *hash = cached_hash(contents->inode, index);
+	for (pgoff_t index = 0; index < contents->page_count && !differs; index++) {
+		u32 noted = READ_ONCE(contents->hashes[index]), hash;
 
+		if (noted == NOT_NOTED)
+			continue;
+		hash = cached_hash(contents->inode, index);
 		is_complete &= hash != NOT_CACHED;
 		differs = hash != NOT_CACHED && hash != noted;
-		if (differs)
-			break;
 		cond_resched();
 	}
 	contents->is_same = !differs && (is_complete || is_presumed_same);
@@ -128,12 +137,11 @@ bool sp_contents_are_same(struct sp_file_contents *contents)
 
 bool sp_review_contents(struct sp_file_contents *contents)
 {
-	unsigned long index;
 	bool is_sound;
-	void *noted;
 
-	xa_for_each(&contents->hashes, index, noted)
-		bring_into_cache(contents, index);
+	for (pgoff_t index = 0; index < contents->page_count; index++)
+		if (contents->hashes[index] != NOT_NOTED)
+			bring_into_cache(contents, index);
 	mutex_lock(&contents->lock);
 	compare(contents);
 	is_sound = contents->is_same && !contents->was_doubted;

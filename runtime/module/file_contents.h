@@ -9,13 +9,13 @@
 
 #include <linux/fs.h>
 #include <linux/mutex.h>
-#include <linux/xarray.h>
 
 struct sp_file_contents {
 	struct file *file;
 	struct inode *inode;
 	struct mutex lock;
-	struct xarray hashes;	/* of the pages that identify the build, and of those with probes */
+	u32 *hashes;		/* by page: of those that identify the build, and those with probes */
+	pgoff_t page_count;
 
 	/* The last comparison. */
 	bool is_same;
@@ -27,8 +27,8 @@ struct sp_file_contents {
 	bool was_doubted;	/* a mapping went without breakpoints, for want of a cached page */
 };
 
-/* The first `identity_size` bytes tell this build from any other. */
-void sp_note_contents(struct sp_file_contents *contents, struct file *file, struct inode *inode,
+/* The first `identity_size` bytes tell this build from any other. False for lack of memory. */
+bool sp_note_contents(struct sp_file_contents *contents, struct file *file, struct inode *inode,
 		      u64 identity_size);
 /* Call this before placing a uprobe there. */
 void sp_note_instruction(struct sp_file_contents *contents, loff_t offset);

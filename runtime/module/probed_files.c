@@ -84,12 +84,13 @@ static bool attach(u32 number, struct file *opened, struct inode *inode, u64 ide
 	struct sp_probed_file *file = kzalloc(sizeof(*file), GFP_KERNEL);
 	struct sp_file_client *client;
 
-	if (!file)
+	if (!file || !sp_note_contents(&file->contents, opened, inode, identity_size)) {
+		kfree(file);
 		return sp_refuse(ENOMEM, "cannot keep a probed file");
+	}
 	file->number = number;
 	file->inode = inode;
 	file->file = get_file(opened);
-	sp_note_contents(&file->contents, opened, inode, identity_size);
 	list_add_tail(&file->link, &attached);
 	hash_add_rcu(by_inode, &file->by_inode, (unsigned long)inode);
 	list_for_each_entry(client, &clients, link) {

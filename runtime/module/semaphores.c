@@ -12,6 +12,7 @@
 #include <linux/highmem.h>
 #include <linux/oom.h>
 #include <linux/sched/mm.h>
+#include <linux/slab.h>
 
 #include "module/compat_uprobes.h"
 #include "module/event.h"
@@ -20,7 +21,6 @@
 #include "module/sites.h"
 #include "module/target_set.h"
 #include "core/buffer.h"
-#include "core/platform.h"
 
 /* Other tracers count in the low byte, and the kernel takes the top bit for a sign. */
 #define FIRST_BIT 8
@@ -157,7 +157,7 @@ static u32 find_instances(const struct guarded *file, const struct mm_struct *on
 static bool sweep(const struct guarded *file, const struct mm_struct *only, bool value)
 {
 	u32 room = find_instances(file, only, NULL, 0) + SPARE_INSTANCES, count;
-	struct instance *instances = sp_platform_allocate(room * sizeof(*instances));
+	struct instance *instances = kvcalloc(room, sizeof(*instances), GFP_KERNEL);
 	bool changed = false;
 
 	if (!instances)
@@ -168,7 +168,7 @@ static bool sweep(const struct guarded *file, const struct mm_struct *only, bool
 		mmput(instances[i].mm);
 		cond_resched();
 	}
-	sp_platform_free(instances);
+	kvfree(instances);
 	return changed || count > room;
 }
 
@@ -261,7 +261,7 @@ static bool take_charge(struct sp_probed_file *probed, const struct sp_semaphore
 				    "as it is loaded; link it with the usual start files",
 				 SP_STRING(sp_c_string(path)));
 
-	file = probed->semaphores = sp_platform_allocate(sizeof(*file));
+	file = probed->semaphores = kzalloc(sizeof(*file), GFP_KERNEL);
 	if (!file)
 		return sp_refuse(ENOMEM, "cannot allocate the semaphores");
 	INIT_LIST_HEAD(&file->link);
@@ -309,7 +309,7 @@ static void detach(struct sp_probed_file *probed)
 		set_everywhere(file, false);
 		unregister_chrdev_region(file->claim, 1);
 	}
-	sp_platform_free(file);
+	kfree(file);
 	probed->semaphores = NULL;
 }
 

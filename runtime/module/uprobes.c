@@ -1,4 +1,6 @@
 /* Probes on the instructions of programs and libraries. */
+#include <linux/slab.h>
+
 #include "module/compat_uprobes.h"
 #include "module/probed_files.h"
 #include "module/sites.h"
@@ -100,7 +102,7 @@ static bool place_in(struct sp_probed_file *file)
 		count += sp_user_sites[i].object == file->number;
 	if (!count)
 		return true;
-	file->probes = sp_platform_allocate(count * sizeof(*file->probes));
+	file->probes = kvcalloc(count, sizeof(*file->probes), GFP_KERNEL);
 	if (!file->probes)
 		return sp_refuse(ENOMEM, "cannot allocate the user-space probes");
 
@@ -119,7 +121,7 @@ static void remove_from(struct sp_probed_file *file)
 	while (file->probe_count)
 		sp_unregister_uprobe(&file->probes[--file->probe_count].uprobe);
 	sp_wait_for_uprobes();
-	sp_platform_free(file->probes);
+	kvfree(file->probes);
 	file->probes = NULL;
 }
 
