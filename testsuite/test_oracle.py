@@ -14,6 +14,7 @@ CALLS_AND_RETURNS = {
     "strtol": (1, 1),
     "loop": (1, 1),
     "recurse": (100, 100),
+    "again": (5, 5),
     "jump": (1, 0),
     "abandoned": (1, 0),
     "catch": (1, 1),

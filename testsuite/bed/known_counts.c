@@ -7,6 +7,7 @@
 
 static jmp_buf way_out;
 static volatile int laps;
+static void (*volatile pointer)(int);
 
 FUNCTION int leaf(int number) { return number + 1; }
 FUNCTION int tail(int number) { return leaf(number); }
@@ -14,6 +15,7 @@ FUNCTION int tail_of_tail(int number) { return tail(number); }
 FUNCTION long into_libc(const char *text) { return strtol(text, NULL, 10); }
 FUNCTION void loop(volatile int *left) { while (--*left); }
 FUNCTION void recurse(int depth) { if (depth) recurse(depth - 1); laps++; }
+FUNCTION void again(int more) { if (more) pointer(more - 1); }
 FUNCTION void jump(void) { longjmp(way_out, 1); }
 FUNCTION void abandoned(void) { jump(); laps++; }
 FUNCTION void catch(void) { if (!setjmp(way_out)) abandoned(); }
@@ -27,6 +29,8 @@ int main(void)
 	leaf(into_libc("7"));
 	loop(&(int){ 100 });
 	recurse(99);
+	pointer = again;
+	again(4);
 	catch();
 	signal(SIGUSR1, handler);
 	raise(SIGUSR1);

@@ -3,9 +3,9 @@
 This must share nothing with stapy, so it imports none of it. QEMU disassembles the code, and
 readelf lists the symbols.
 
-A call is an arrival at a function's first instruction, except by a jump from the function itself
-or its .cold part. A call returns when a return instruction comes back to its return address. So
-each function in a chain of tail calls returns once, and one that is left by exit, longjmp or an
+A call is an arrival at a function's first instruction, except by a direct jump from the function
+itself or its .cold part. A call returns when a return instruction comes back to its return address.
+So each function in a chain of tail calls returns once, and one that is left by exit, longjmp or an
 exception does not return.
 """
 
@@ -26,11 +26,15 @@ _SYMBOL = re.compile(
 )
 _CODE_SEGMENT = re.compile(r"LOAD +\w+ (\w+) \w+ \w+ \w+ R E")
 _TRANSLATION = re.compile(rb"\nIN: .*\n((?:0x.*\n)+)")
-_INSTRUCTION = re.compile(rb"0x(\w+):  (\w+(?: \w\w)*) *(?:(?:bnd|notrack|rep\w*) )?(\S*)")
+_INSTRUCTION = re.compile(rb"0x(\w+):  (\w+(?: \w\w)*) *(?:(?:bnd|notrack|rep\w*) )?(\S*) *(\*?)")
 _PROGRAM_CODE = re.compile(rb"\nstart_code +(\w+)")
 _OPEN_OR_MAP = re.compile(rb'\n\d+ (?:openat\(.*?"(.*)"|mmap\((0x\w+),\d+,PROT_EXEC)')
 _STEP = re.compile(rb"\n(?:Trace .*?/(\w+)/.*(\nStopped execution)?|--- SIG)")
-_CALLS, _RETURNS = (b"callq", b"bl", b"blr"), (b"retq", b"ret")
+_ENDINGS = {
+    **dict.fromkeys((b"callq", b"callq*", b"bl", b"blr"), "call"),
+    **dict.fromkeys((b"retq", b"ret"), "return"),
+    **dict.fromkeys((b"jmpq*", b"br"), "indirect jump"),
+}
 _PAGE = 4096
 
 
@@ -89,27 +93,34 @@ def _readelf(*arguments):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
+class _Loaded(NamedTuple):
+    function: Function
+    bias: int
+
+    def holds(self, address):
+        return self.function.holds(address - self.bias)
+
+
 class _Block(NamedTuple):
     """Instructions that run straight through."""
 
     start: int
     last: int
     end: int
-    is_call: bool
-    is_return: bool
-    entered: Function | None
+    ending: str | None
+    """What the last one is, unless it can lead only to fixed places."""
+    entered: _Loaded | None
     """The function that starts where the block does."""
-    bias: int
-    fallen_into: tuple[Function, ...]
+    fallen_into: tuple[_Loaded, ...]
 
 
-_NO_BLOCK = _Block(0, 0, 0, False, False, None, 0, ())
+_NO_BLOCK = _Block(0, 0, 0, None, None, ())
 
 
 class _Frame(NamedTuple):
     return_address: int | None
     """It is not known for a signal's handler."""
-    functions: list[Function]
+    functions: list[_Loaded]
     """The one that was called, and those that it has reached by tail calls."""
 
 
@@ -121,9 +132,9 @@ def count(logs, program, libraries):
             for file in (stack.enter_context(log.open("rb")) for log in logs)
         ]
         entries = {
-            bias + address: (function, bias)
+            bias + address: _Loaded(function, bias)
             for text in texts
-            for file, bias in _loaded(text, program, libraries)
+            for file, bias in _biases(text, program, libraries)
             for address, function in file.functions.items()
         }
         blocks = [_block(each, entries) for text in texts for each in _TRANSLATION.findall(text)]
@@ -132,7 +143,7 @@ def count(logs, program, libraries):
             _follow_thread(text, blocks)
 
 
-def _loaded(text, program, libraries):
+def _biases(text, program, libraries):
     """Each file, with the difference between its addresses in memory and as linked."""
     code = [(program, address) for address in _PROGRAM_CODE.findall(text)]
     file = None
@@ -150,15 +161,13 @@ def _block(disassembly, entries):
     lines = _INSTRUCTION.findall(disassembly)
     end = int(lines[-1][0], 16) + len(lines[-1][1].replace(b" ", b"")) // 2
     # The bytes of a long instruction go on in a line that has no mnemonic.
-    mnemonics = {int(address, 16): mnemonic for address, _, mnemonic in lines if mnemonic}
+    mnemonics = {int(at, 16): mnemonic + star for at, _, mnemonic, star in lines if mnemonic}
     start, last = min(mnemonics), max(mnemonics)
     starting = {address: entries[address] for address in mnemonics if address in entries}
-    for address, (function, _) in starting.items():
-        function.first_instruction = mnemonics[address].decode()
-    entered, bias = starting.pop(start, (None, 0))
-    fallen_into = tuple(function for function, _ in starting.values())
-    is_call, is_return = mnemonics[last] in _CALLS, mnemonics[last] in _RETURNS
-    return _Block(start, last, end, is_call, is_return, entered, bias, fallen_into)
+    for address, each in starting.items():
+        each.function.first_instruction = mnemonics[address].decode()
+    entered = starting.pop(start, None)
+    return _Block(start, last, end, _ENDINGS.get(mnemonics[last]), entered, (*starting.values(),))
 
 
 def _follow_thread(text, blocks):
@@ -173,33 +182,37 @@ def _follow_thread(text, blocks):
             frames.append(_Frame(None, []))
             continue
         block = blocks[address]
-        if previous.is_call:
+        if previous.ending == "call":
             frames.append(_Frame(previous.end, []))
-        elif previous.is_return:
-            _return_to(block.start, frames)
-        if function := block.entered:
-            if previous.is_return:
-                function.calls += 1  # This is how __restore_rt is entered. It cannot return.
-            elif previous.is_call or not function.holds(previous.last - block.bias):
-                _enter(function, frames)
-        for function in block.fallen_into:
-            _enter(function, frames)
+        elif previous.ending == "return":
+            _return(previous.last, block.start, frames)
+        if entered := block.entered:
+            if previous.ending == "return":
+                entered.function.calls += 1  # So is __restore_rt entered, which cannot return.
+            elif previous.ending or not entered.holds(previous.last):
+                _enter(entered, frames)
+        for entered in block.fallen_into:
+            _enter(entered, frames)
         previous = block
 
 
-def _enter(function, frames):
-    function.calls += 1
-    frames[-1].functions.append(function)
+def _enter(entered, frames):
+    entered.function.calls += 1
+    frames[-1].functions.append(entered)
 
 
-def _return_to(address, frames):
+def _return(source, destination, frames):
     """Any frames inside the one that returns were left by longjmp or an exception.
 
     The log has no stack pointer, so of two frames with this return address the inner one is taken.
     """
     for depth in reversed(range(len(frames))):
-        if frames[depth].return_address in (address, None):
-            for function in frames[depth].functions:
-                function.returns += 1
+        return_address, functions = frames[depth]
+        if return_address in (destination, None):
+            for each in functions:
+                each.function.returns += 1
             del frames[depth:]
+            return
+        # On arm64 the unwinder "returns" to a landing pad, which may follow the call that threw.
+        if depth == len(frames) - 1 and any(each.holds(source) for each in functions):
             return
