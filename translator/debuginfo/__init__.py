@@ -10,6 +10,8 @@ From the outside in:
                          the places in its code that can be probed
     dwarf_*, unit_code, global_variables, expressions, lines, frames
                          DWARF, put into the model's terms
+    stale_slots, frame_accesses
+                         what the machine code says of the variables on the stack
     dwarf, address_lists decode single entries, and the lists that they point to
     search, skim, elf    find, in the raw bytes, the few entries that are worth decoding
     damage               what they raise for bytes that make no sense

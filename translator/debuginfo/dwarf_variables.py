@@ -12,6 +12,7 @@ from stapy.debuginfo.doubtful import is_doubtful
 from stapy.debuginfo.dwarf import Entry, Operation
 from stapy.debuginfo.dwarf_functions import entry_address
 from stapy.debuginfo.expressions import address_from, constant_place, locate
+from stapy.debuginfo.frame_accesses import Slot, slot_at
 from stapy.debuginfo.functions import Copy
 from stapy.debuginfo.places import (
     OPTIMISED_OUT,
@@ -24,16 +25,30 @@ from stapy.debuginfo.places import (
     UnavailableError,
     constant,
     plus,
+    read,
 )
 from stapy.debuginfo.skim import Attribute, Unit
 from stapy.debuginfo.stack_machine import Frame, register_name, register_number
-from stapy.debuginfo.values import Address, Arithmetic, Constant, Register, Value
+from stapy.debuginfo.types import (
+    Enumeration,
+    Integer,
+    Pointer,
+    Record,
+    Void,
+    concrete,
+    size_of,
+    spelling,
+)
+from stapy.debuginfo.values import Address, Arithmetic, Constant, Load, Register, Value
 from stapy.targets.architecture import Architecture
 
 if TYPE_CHECKING:
     from stapy.debuginfo.program import Program
+    from stapy.debuginfo.stale_slots import FrameSlots
+    from stapy.debuginfo.unit_code import UnitCode
 
 _NOT_SET_UP = Missing("the function has not set up its stack frame yet")
+_MISPLACED = Missing("gcc gives a wrong address for it on the stack")
 
 
 class Variable(NamedTuple):
@@ -97,21 +112,94 @@ class FunctionVariables:
             return static_place(entry, self._architecture)
         operations = self._expression(entry, "location")
         place = self._locate(entry, operations)
-        if not self._is_at_entry or (_is_static(place) and not _has_gaps(place)):
+        if not self._is_at_entry:
+            return self._checked_if_stale(entry, place)
+        if _is_static(place) and not _has_gaps(place):
             return place
         passed = self._argument_places.get(entry.name) if variable.is_parameter else None
         if entry.has_location_list("location"):
             # clang describes an argument on the stack only once it has been loaded.
             return passed if passed and _has_gaps(place) and self._is_external else place
         # A single location holds only after the prologue, whatever DWARF says.
-        uses_register = any(operation.name.startswith("breg") for operation in operations)
-        if variable.is_parameter and not passed and not uses_register and self._is_as_passed(place):
-            return place
+        if variable.is_parameter and not passed:
+            uses_register = any(operation.name.startswith("breg") for operation in operations)
+            if self._is_passed_by_address(entry):
+                if self._is_as_passed(_place_of_pointer(place, self._architecture)):
+                    return place
+            elif not uses_register and self._is_as_passed(place):
+                return place
         return passed or (place if _is_static(place) else _NOT_SET_UP)
 
     def is_static(self, variable: Variable) -> bool:
         """Whether it outlives the call."""
         return isinstance(static_place(variable.entry, self._architecture), InMemory)
+
+    def _checked_if_stale(self, variable: Entry, place: Place) -> Place:
+        """A location list follows a value. A single location only names the variable's slot."""
+        if not isinstance(place, InMemory) or variable.has_location_list("location"):
+            return place
+        start = _register_and_offset(place.address)
+        if start is None or self._code.is_unoptimised:
+            return place
+        type_ = self._program.types.of(variable)
+        if spelling(type_).endswith(" volatile"):
+            return place
+        return place._replace(is_current=partial(self._is_current, *start, size_of(type_) or 1))
+
+    def _is_current(self, register: str, start: int, whole: int, offset: int, size: int) -> bool:
+        with self._program.decoding():
+            variable = self._slot(register, start, whole)
+            if variable is None:
+                return True
+            slots, part = self._slots, variable.moved(offset, size)
+            if slots.is_addressed(variable):
+                return slots.is_current(part, variable, self._moment)
+            return not (variable.is_argument and slots.is_reused(part, self._moment))
+
+    def _slot(self, register: str, offset: int, size: int) -> Slot | None:
+        base = slot_at(self._program, self._moment.address, register)
+        return base.moved(offset, size) if base else None
+
+    @property
+    def _slots(self) -> FrameSlots:
+        return self._program.frame_slots(self._frame_function.offset)
+
+    def _is_misplaced(self, variable: Entry, operations: list[Operation], place: Place) -> bool:
+        """In ARM-state code with no frame pointer, gcc's stack addresses are 8 or more too low.
+
+        That is so wherever it has followed a value onto the stack, as seen in gcc 12. Only
+        the slot that an argument came in is right, and that of a variable which lives in memory.
+        """
+        if all(each.name != "fbreg" for each in operations) or not self._has_misplaced_stack:
+            return False
+        is_argument = variable.tag == "formal_parameter" and not self._copy.is_inlined
+        is_slot = len(operations) == 1 or (is_argument and self._is_passed_by_address(variable))
+        if not is_slot or not isinstance(place, InMemory):
+            return True
+        if variable.has_location_list("location"):
+            as_passed = variable.operations(variable.location_list("location")[0].expression)
+            return not (is_argument and operations == as_passed and operations[0].arguments[0] >= 0)
+        type_, start = self._program.types.of(variable), _register_and_offset(place.address)
+        if is_argument or start is None or spelling(type_).endswith(" volatile"):
+            return False
+        is_scalar = isinstance(concrete(type_), Integer | Enumeration | Pointer)
+        slot = self._slot(*start, size_of(type_) or 1)
+        return is_scalar and not (slot and self._slots.is_addressed(slot))
+
+    @cached_property
+    def _has_misplaced_stack(self) -> bool:
+        machine, address = self._architecture, self._moment.address
+        if not machine.has_thumb or self._program.symbols.is_thumb(address):
+            return False
+        if self._code.is_unoptimised or not self._code.producer.startswith("GNU"):
+            return False
+        rule = self._program.frame_rule_at(address)
+        bases = {machine.dwarf_registers[base] for base, _ in rule.extents} if rule else set()
+        return bases <= {machine.stack_pointer}
+
+    @cached_property
+    def _code(self) -> UnitCode:
+        return self._program.unit_code(self.function.offset)
 
     def _blocks(self, scope: Entry, address: int | None) -> Iterator[Entry]:
         """A scope, and the blocks in it that hold an instruction; with None, all of them."""
@@ -144,16 +232,19 @@ class FunctionVariables:
         if is_doubtful(operations, types.of(variable), producer, self._architecture.word_size):
             return Missing("the compiler's formula for it is wrong for some values")
         type_at = partial(types.at, unit)
-        return locate(
-            operations, self._frame._replace(type_at=type_at, place_of=self._place_pointed_to)
-        )
+        frame = self._frame._replace(type_at=type_at, place_of=self._place_pointed_to)
+        place = locate(operations, frame)
+        return _MISPLACED if self._is_misplaced(variable, operations, place) else place
 
     def _place_pointed_to(self, offset: int) -> Place:
         """Its own frame has no `place_of`, so one such pointer cannot lead to another."""
         entry = self._program.dwarf.entry(offset, self.function.unit)
         if entry.get("location") is None:
             return static_place(entry, self._architecture)
-        place = locate(self._expression(entry, "location"), self._frame)
+        operations = self._expression(entry, "location")
+        place = locate(operations, self._frame)
+        if self._is_misplaced(entry, operations, place):
+            return _MISPLACED
         is_early = self._is_at_entry and not entry.has_location_list("location")
         return _NOT_SET_UP if is_early and not _is_static(place) else place
 
@@ -225,10 +316,28 @@ class FunctionVariables:
         # clang can drop an unused parameter of a static function and keep the function's name.
         if not self._is_external and any(entry.get("location") is None for entry in parameters):
             return {}
-        places = conventions.argument_places(
-            [types.of(entry) for entry in parameters], types.of(self.function), self._architecture
+        word = self._architecture.word_size
+        objects = set(filter(self._is_passed_by_address, parameters))
+        passed = [
+            Pointer(Void(), word) if each in objects else types.of(each) for each in parameters
+        ]
+        places = conventions.argument_places(passed, types.of(self.function), self._architecture)
+        return {
+            entry.name: InMemory(read(place, 0, 8 * word, False)) if entry in objects else place
+            for entry, place in zip(parameters, places, strict=False)
+        }
+
+    def _is_passed_by_address(self, parameter: Entry) -> bool:
+        """Whether it is an object that the caller has made, and has passed a pointer to."""
+        if not isinstance(concrete(self._program.types.of(parameter)), Record):
+            return False
+        operations, names = (
+            self._expression(parameter, "location"),
+            self._architecture.dwarf_registers,
         )
-        return {entry.name: place for entry, place in zip(parameters, places, strict=False)}
+        numbers = map(names.index, self._architecture.argument_registers)
+        is_in_argument = operations in ([Operation(f"breg{number}", [0])] for number in numbers)
+        return is_in_argument or [each.name for each in operations] == ["fbreg", "deref"]
 
     def _is_as_passed(self, place: Place) -> bool:
         """Whether a caller can have left an argument there."""
@@ -271,6 +380,25 @@ def _declared_in(scope: Entry) -> dict[str, Entry]:
         and entry.name
         and not entry.get("declaration")
     }
+
+
+def _place_of_pointer(place: Place, architecture: Architecture) -> Place:
+    """Where the address of an object in memory is."""
+    match place:
+        case InMemory(Register(name)):
+            return InRegister(name, 8 * architecture.word_size)
+        case InMemory(Load(address)):
+            return InMemory(address)
+    return place
+
+
+def _register_and_offset(address: Value) -> tuple[str, int] | None:
+    match address:
+        case Register(name):
+            return name, 0
+        case Arithmetic("+", Register(name), Constant(offset)):
+            return name, offset
+    return None
 
 
 def _has_gaps(place: Place) -> bool:

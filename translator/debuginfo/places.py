@@ -21,6 +21,8 @@ from stapy.diagnostics import Diagnostic, StapyError
 
 class InMemory(NamedTuple):
     address: Value
+    is_current: Callable[[int, int], bool] | None = None
+    """If the memory may lag behind the variable: whether the bytes at an offset and size do not."""
 
 
 class InRegister(NamedTuple):
@@ -68,6 +70,7 @@ class Referring(NamedTuple):
 Place = InMemory | InRegister | InArgument | Computed | Missing | Pieces | Referring
 
 OPTIMISED_OUT = Missing("it was optimised out")
+_STALE = "the optimised code may not have stored its latest value on the stack"
 
 
 class UnavailableError(Exception):
@@ -137,7 +140,9 @@ def read(place: Place, offset: int, width: int, signed: bool, is_part: bool = Fa
             raise UnavailableError(reason)
         case Referring():
             raise UnavailableError("the compiler removed the pointer and kept what it points to")
-        case InMemory(address):
+        case InMemory(address, is_current):
+            if is_current and not is_current(offset // 8, (offset % 8 + width + 7) // 8):
+                raise UnavailableError(_STALE)
             return _read_memory(address, offset, width, signed)
         case Pieces(pieces):
             return _read_pieces(pieces, offset, width, signed, is_part)

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from stapy.debuginfo.module_layout import ModuleLayout
     from stapy.debuginfo.search import Search
     from stapy.debuginfo.skim import Units
+    from stapy.debuginfo.stale_slots import FrameSlots
     from stapy.debuginfo.statements import FrameStatements
     from stapy.debuginfo.unit_code import UnitCode
 
@@ -67,6 +68,7 @@ class Program:
         self.has_dwarf = debug_file is not None
         self._unit_code = lru_cache(_UNITS_KEPT)(self._read_unit_code)
         self.frame_statements = lru_cache(_FRAMES_KEPT)(self._read_frame_statements)
+        self.frame_slots = lru_cache(_FRAMES_KEPT)(self._read_frame_slots)
 
     def __str__(self) -> str:
         if self.file.module_name:
@@ -177,6 +179,11 @@ class Program:
         from stapy.debuginfo.statements import FrameStatements
 
         return FrameStatements(self, frame_entry)
+
+    def _read_frame_slots(self, frame_entry: int) -> FrameSlots:
+        from stapy.debuginfo.stale_slots import FrameSlots
+
+        return FrameSlots(self, frame_entry)
 
     @cached_property
     def merging(self) -> Merging:

@@ -20,6 +20,7 @@ from stapy.debuginfo.places import (
     UnavailableError,
     constant,
     plus,
+    read,
 )
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.type_names import parse_type_name
@@ -201,10 +202,13 @@ class FunctionScope(ProgramScope):
 
     def variable(self, name: str) -> Data:
         if name == "return":
+            hint = "add .return to the probe point"
+            if self._copy.is_inlined or self._copy.view is not None:
+                hint = f'use .function("{self._copy.name}").return, which misses inlined calls'
             raise StapyError(
                 "unknown-variable",
                 f"{self._copy.name} has not returned yet, so there is no $return here",
-                hint="add .return to the probe point",
+                hint=hint,
             )
         return self._local(f"${name}", name) or super().variable(name)
 
@@ -342,6 +346,7 @@ class ReturnScope(FunctionScope):
             return self._program.types.of(function)
 
     def _local(self, text: str, name: str) -> Data | None:
+        hint = f"write @entry({text}) for the value that it had on entry"
         if self._prototype:
             if name not in dict(self._prototype.parameters):
                 return None
@@ -352,10 +357,12 @@ class ReturnScope(FunctionScope):
                     return None
                 if variables.is_static(variables.by_name[name]):
                     return super()._local(text, name)
+                if not variables.by_name[name].is_parameter:
+                    hint = "read a local variable in a .statement probe"
         raise StapyError(
             "unavailable-variable",
             f"{text} is gone by the time {self._copy.name} returns",
-            hint=f"write @entry({text}) for the value that it had on entry",
+            hint=hint,
         )
 
 
@@ -368,6 +375,8 @@ def _anchor_of(kernel: Program) -> int | None:
 def _require(place: Place) -> None:
     if isinstance(place, Missing):
         raise UnavailableError(place.reason)
+    if isinstance(place, InMemory):
+        read(place, 0, 8, signed=False)  # Its slot may be stale.
 
 
 def _memory_of(program: Program) -> Memory:

@@ -69,6 +69,11 @@ class UnitCode:
         inner = [f for f in self.unit.find(tags, _CODE_TAGS, under=entry) if _has_code(f)]
         return list(filter(None, map(self._copy, [self._scopes[entry], *inner])))
 
+    def locals_of(self, function: Entry) -> list[Entry]:
+        """Its variables, and those of all that is inlined into it."""
+        found = self.unit.find({int(Tag.VARIABLE)}, _CODE_TAGS, under=function.offset)
+        return [self.entry(each.offset) for each in found]
+
     def caller_of(self, entry: int) -> int | None:
         """The function that another is inlined into."""
         return next((found.offset for found in self._enclosing_functions(entry)), None)
