@@ -40,6 +40,7 @@ static inline unsigned long sp_digest(const unsigned long *words, u32 count)
 {
 	unsigned long digest = 0;
 
+#pragma GCC unroll 16
 	while (count--)
 		digest = 65599 * digest + words[count];
 	return digest;

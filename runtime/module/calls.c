@@ -27,6 +27,8 @@ static struct hlist_head *chains;
 static LIST_HEAD(spare);
 static LIST_HEAD(by_age);
 static u32 spare_count;
+/* The last that was freed on each CPU, which spares most calls the lock twice. */
+static DEFINE_PER_CPU(struct sp_call *, at_hand);
 
 static DEFINE_MUTEX(growth_lock);
 static struct batch *batches;
@@ -44,6 +46,14 @@ static bool should_grow(void)
 {
 	return READ_ONCE(call_count) < READ_ONCE(most_calls) &&
 	       2 * READ_ONCE(spare_count) <= READ_ONCE(call_count);
+}
+
+static void add_spare(struct sp_call *call)
+{
+	raw_spin_lock(&lock);
+	list_add(&call->in_age, &spare);
+	spare_count++;
+	raw_spin_unlock(&lock);
 }
 
 static void grow(void)
@@ -64,7 +74,7 @@ static void grow(void)
 	batches = batch;
 	WRITE_ONCE(call_count, call_count + count);
 	while (count--)
-		sp_free_call((void *)batch->calls + count * call_size);
+		add_spare((void *)batch->calls + count * call_size);
 unlock:
 	mutex_unlock(&growth_lock);
 }
@@ -108,7 +118,7 @@ static struct sp_call *take_spare(void)
 	return call;
 }
 
-struct sp_call *sp_new_call(const void *owner, unsigned long stack)
+static noinline struct sp_call *spare_or_oldest(void)
 {
 	struct sp_call *call;
 
@@ -121,19 +131,31 @@ struct sp_call *sp_new_call(const void *owner, unsigned long stack)
 	}
 	call = take_spare();
 	raw_spin_unlock(&lock);
-	if (call)
-		*call = (struct sp_call){
-			.process = current->tgid, .thread = current->pid, .stack = stack, .owner = owner,
-		};
 	return call;
 }
 
+struct sp_call *sp_new_call(const void *owner, unsigned long stack)
+{
+	struct sp_call *call = this_cpu_xchg(at_hand, NULL) ?: spare_or_oldest();
+
+	if (!call)
+		return NULL;
+	call->process = current->tgid;
+	call->thread = current->pid;
+	call->stack = stack;
+	call->owner = owner;
+	call->return_address = 0;
+	call->has_left = call->is_unseen = false;
+	return call;
+}
+
+/* With a stated limit, every record must be within reach of every CPU. */
 void sp_free_call(struct sp_call *call)
 {
-	raw_spin_lock(&lock);
-	list_add(&call->in_age, &spare);
-	spare_count++;
-	raw_spin_unlock(&lock);
+	if (!sp_limits.kretactive)
+		call = this_cpu_xchg(at_hand, call);
+	if (call)
+		add_spare(call);
 }
 
 void sp_keep_call(struct sp_call *call)

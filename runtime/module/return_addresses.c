@@ -160,17 +160,34 @@ static struct place *place_at(unsigned long address)
 	return place;
 }
 
+/* The process may have mapped another file there since it was last seen. */
+static bool has_breakpoint(unsigned long address)
+{
+	uprobe_opcode_t opcode;
+
+	return !get_user(opcode, (uprobe_opcode_t __user *)address) && opcode == UPROBE_SWBP_INSN;
+}
+
 bool sp_probe_return_address(unsigned long address)
 {
-	struct place *place = place_at(address);
+	static unsigned long recent[1 << TABLE_BITS];
+	unsigned long tag = address + hash_long(current->tgid, BITS_PER_LONG);
+	unsigned long *remembered = &recent[hash_long(tag, TABLE_BITS)];
+	struct place *place;
 
+	if (READ_ONCE(*remembered) == tag && has_breakpoint(address))
+		return true;
+	place = place_at(address);
 	if (place && unlikely(!is_ready(place))) {
 		queue_work(system_dfl_wq, &place->work);
 		if (wait_event_killable_timeout(waiters, is_ready(place),
 						msecs_to_jiffies(SP_LONGEST_PLACING_MS)) <= 0)
 			return false;
 	}
-	return place && place->uprobe.is_registered;
+	if (!place || !place->uprobe.is_registered)
+		return false;
+	WRITE_ONCE(*remembered, tag);
+	return true;
 }
 
 static bool arm(void)

@@ -45,6 +45,16 @@ void sp_on_hit_or_reentry(const struct sp_user_site *site, struct pt_regs *regis
 		sp_fire_at(site, registers);
 }
 
+static void leave(struct sp_call *call, bool by_trampoline)
+{
+	call->has_left = true;
+	if (!by_trampoline && !call->is_unseen && call->has_values && READ_ONCE(sp_session.running) &&
+	    !sp_probe_return_address(call->return_address)) {
+		call->is_unseen = true;
+		sp_count_unseen_returns(call->owner, 1);
+	}
+}
+
 void sp_on_call(const struct sp_user_site *site, struct pt_regs *registers)
 {
 	struct sp_frame frame = sp_user_frame_of(registers, sp_load_bias(site, registers));
@@ -53,12 +63,16 @@ void sp_on_call(const struct sp_user_site *site, struct pt_regs *registers)
 	if (!call)
 		return;
 	call->return_address = sp_user_return_address(registers);
-	call->kept_registers = sp_kept_registers(registers);
 	call->load_bias = frame.load_bias;
-	call->unwinds = *sp_unwinds();
+	if (site->shares_returns) {
+		call->kept_registers = sp_kept_registers(registers);
+		call->unwinds = *sp_unwinds();
+	}
 	frame.saved = call->saved;
 	/* An incomplete call is recorded too, lest its return find an older one. */
 	call->has_values = !site->entry.handler || sp_fire_entry(site->site, &site->entry, frame);
+	if (site->leaves_at_once)
+		leave(call, false);
 	sp_begin_call(call);
 }
 
@@ -111,13 +125,8 @@ void sp_on_jump_out(const struct sp_user_site *site, struct pt_regs *registers)
 
 	if (!call)
 		return;
-	call->has_left = true;
 	call->unwinds = *sp_unwinds();
-	if (site->role == SP_JUMP_OUT && !call->is_unseen && call->has_values &&
-	    READ_ONCE(sp_session.running) && !sp_probe_return_address(call->return_address)) {
-		call->is_unseen = true;
-		sp_count_unseen_returns(site->site, 1);
-	}
+	leave(call, site->role == SP_TRAMPOLINE);
 	sp_keep_call(call);
 }
 

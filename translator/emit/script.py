@@ -21,7 +21,7 @@ from stapy.emit.site_tables import site_tables
 from stapy.emit.tables import Tables, type_letters
 from stapy.emit.tasks import Tasks, segments_of
 from stapy.emit.text import c_name
-from stapy.emit.user_sites import uprobes_of
+from stapy.emit.user_sites import uprobes_of, with_jumps_at_entries_merged
 from stapy.ir.limits import Limits
 from stapy.ir.primitives import PRIMITIVES
 from stapy.ir.program import Function, Handler, Placement, Probe, Program
@@ -126,8 +126,8 @@ class Script:
         for row in self.user_sites:
             for each in filter(None, (row.site.object, row.site.executable)):
                 self.objects(each)
-        self.uprobes = uprobes_of(
-            (row.number, row.site, bool(row.entry_handler)) for row in self.user_sites
+        self.uprobes = with_jumps_at_entries_merged(
+            uprobes_of((row.number, row.site, bool(row.entry_handler)) for row in self.user_sites)
         )
         self.semaphores = Semaphores(row.site for row in self.user_sites)
         self.tasks = Tasks((row.number, row.site) for row in self._rows_of(TaskSite))
@@ -187,7 +187,7 @@ class Script:
     @property
     def jumps_out(self) -> bool:
         """Whether return addresses are probed during the run."""
-        return any(each.role is Role.JUMP_OUT for each in self.uprobes)
+        return any(each.role is Role.JUMP_OUT or each.leaves_at_once for each in self.uprobes)
 
     @property
     def tracks_mappings(self) -> bool:

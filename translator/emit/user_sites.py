@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -17,9 +18,12 @@ class Uprobe(NamedTuple):
     popped: int
     is_recorded: bool
     """Whether its site keeps a record of each call in progress."""
+    shares_returns: bool
     has_reentries: bool
     rank: tuple[int, ...]
     """Those on one instruction run in this order."""
+    leaves_at_once: bool = False
+    """It does the work of its site's JUMP_OUT on the same instruction."""
 
     @property
     def module_handler(self) -> str:
@@ -44,7 +48,8 @@ def uprobes_of(sites: Iterable[tuple[int, UserSite, bool]]) -> list[Uprobe]:
     uprobes, unwinders = [], set()
     for number, site, saves_values in sites:
         roles = {each.role for each in site.companions}
-        is_recorded = site.on_return and (saves_values or site.needs_record)
+        shares_returns = site.needs_record
+        is_recorded = site.on_return and (saves_values or shares_returns)
         places = list(site.companions)
         if site.on_return and not is_recorded:
             places = [each for each in places if each.role is Role.RETURN]
@@ -62,9 +67,26 @@ def uprobes_of(sites: Iterable[tuple[int, UserSite, bool]]) -> list[Uprobe]:
                 if here in unwinders:
                     continue
                 unwinders.add(here)
-            facts = is_recorded, Role.REENTRY in roles, _rank(place, number)
+            facts = is_recorded, shares_returns, Role.REENTRY in roles, _rank(place, number)
             uprobes.append(Uprobe(number, place.role, here, place.popped, *facts))
     return sorted(uprobes, key=lambda each: each.rank)
+
+
+def with_jumps_at_entries_merged(uprobes: list[Uprobe]) -> list[Uprobe]:
+    """For a module, whose handler of an entry may wait."""
+    # Of several that leave at one entry, the last to do so would return first.
+    leaving = Counter(each.site for each in uprobes if each.role is Role.JUMP_OUT)
+    entries = {(each.number, each.site) for each in uprobes if each.role is Role.CALL}
+    merged = {
+        (each.number, each.site)
+        for each in uprobes
+        if each.role is Role.JUMP_OUT and leaving[each.site] == 1 and not each.has_reentries
+    } & entries
+    return [
+        each._replace(leaves_at_once=(each.number, each.site) in merged)
+        for each in uprobes
+        if each.role is not Role.JUMP_OUT or (each.number, each.site) not in merged
+    ]
 
 
 def _rank(place: Companion, number: int) -> tuple[int, ...]:

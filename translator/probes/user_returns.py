@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 
 from stapy.debuginfo.plt import stubs_in
 from stapy.debuginfo.program import Program
@@ -51,12 +51,14 @@ class ReturnPlanner:
         self._owner, self._program = owner, owner.program
         self._finder = ExitFinder(owner.program)
         self._surroundings = surroundings
+        self._crowded: set[FunctionSymbol] = set()
+        self._only_jumps_out = cache(self._find_if_only_jumps_out)
         self.trampolines = Trampolines(owner, surroundings)
 
     def for_functions(self, matches: list[Match]) -> list[Match]:
         functions = {at: self._finder.function_at(at) for at in map(_address_of, matches)}
-        crowded = self._crowded(filter(None, functions.values()))
-        plans = {at: list(self._plan(at, each, crowded)) for at, each in functions.items()}
+        self._crowded = self._crowded_by(filter(None, functions.values()))
+        plans = {at: self._plan(at, each) for at, each in functions.items()}
         return self._completed(matches, plans)
 
     def for_stubs(self, matches: list[Match]) -> list[Match]:
@@ -74,7 +76,7 @@ class ReturnPlanner:
     def call_sites(self) -> CallSites:
         return CallSites(self._program)
 
-    def _crowded(self, functions: Iterable[FunctionSymbol]) -> set[FunctionSymbol]:
+    def _crowded_by(self, functions: Iterable[FunctionSymbol]) -> set[FunctionSymbol]:
         """The targets of so many tail calls that their return addresses are cheaper to probe."""
         if not self._surroundings.handlers_can_wait or self._program.architecture.has_thumb:
             return set()
@@ -88,22 +90,24 @@ class ReturnPlanner:
             self._finder.exits_of(function, count)
         return {callee for callee, number in sharers.items() if number > _MOST_SHARERS}
 
-    def _plan(
-        self, entry: int, function: FunctionSymbol | None, crowded: set[FunctionSymbol]
-    ) -> Iterator[Companion]:
+    def _plan(self, entry: int, function: FunctionSymbol | None) -> list[Companion]:
         symbols = self._program.symbols.functions_at(entry)
         if any(_NOT_CALLED.fullmatch(each.source_name) for each in symbols):
-            return
-        exits = function and self._finder.exits_of(function, lambda each: each not in crowded)
-        if function is None or exits is None:
-            yield self._companion(Role.JUMP_OUT, entry)
-            return
+            return []
+        exits = self._finder.exits_of(function, self._is_followed) if function else None
+        # The entry then stands for all the ways out, which saves a trap.
+        if function is None or exits is None or self._only_jumps_out(function):
+            return [self._companion(Role.JUMP_OUT, entry)]
         is_shared = self._finder.has_side_entrance(function) or bool(self._program.thunks_to(entry))
-        planned = [self._exit(each, is_shared) for each in exits]
-        # If every way out is a jump, the entry will do for all, and that saves a trap.
-        if planned and all(each.role is Role.JUMP_OUT for each in planned):
-            planned = [self._companion(Role.JUMP_OUT, entry)]
-        yield from planned
+        return [self._exit(each, is_shared) for each in exits]
+
+    def _is_followed(self, callee: FunctionSymbol) -> bool:
+        """A call must be announced before the one that it jumps to, or it would end first."""
+        return callee not in self._crowded and not self._only_jumps_out(callee)
+
+    def _find_if_only_jumps_out(self, function: FunctionSymbol) -> bool:
+        exits = self._finder.exits_of(function, lambda each: each not in self._crowded)
+        return bool(exits) and all(self._exit(x, False).role is Role.JUMP_OUT for x in exits or ())
 
     def _exit(self, way: Exit, is_shared: bool) -> Companion:
         if way.kind == "jump":

@@ -40,6 +40,11 @@ KEPT int t_outer(int n)
 	return t_either(n + 1);
 }
 
+KEPT int t_guard(int n)
+{
+	return n < 0 ? n : t_pointer(n + 1);
+}
+
 KEPT long t_library(const char *text, int n)
 {
 	return strtol(text, NULL, n);
@@ -98,6 +103,7 @@ int main(int count, char **words)
 	t_pointer(1);
 	t_either(-2);
 	t_outer(3);
+	t_guard(9);
 	t_library("77", 8);
 	for (int n = 5; n < 9; n++) {
 		hook = n % 2 ? leap : twice;

@@ -148,8 +148,7 @@ class UserGroup(Group):
     def _cookie(self, uprobe: Uprobe) -> int:
         """Without the site's number. See runtime/bpf/user_registers.h."""
         popped_bytes = uprobe.popped.bit_count() * self._architecture.word_size
-        shares = self._sites[uprobe.number].needs_record
-        flags = uprobe.is_recorded | shares << 1 | uprobe.has_reentries << 2
+        flags = uprobe.is_recorded | uprobe.shares_returns << 1 | uprobe.has_reentries << 2
         return uprobe.popped << 32 | popped_bytes << 48 | uprobe.role << 56 | flags << 60
 
 
