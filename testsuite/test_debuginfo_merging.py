@@ -3,7 +3,7 @@
 from collections import Counter
 
 import pytest
-from debuginfo_support import ARCHITECTURES, build, build_text, resolve, running, surroundings
+from debuginfo_support import ARCHITECTURES, build, build_text, resolve, running, surroundings, tool
 
 from harness.linkers import LINKERS
 from stapy.probes import process_function
@@ -94,6 +94,26 @@ def test_the_calls_command_shows_both_names(merged):
     program = open_user_object(str(path), surroundings(machine))[1]
     chosen = choose_functions(program, Wishes(["two", "direct", "alias"])).functions
     assert {each.name for each in chosen.values()} == {"one|two", "direct|direct_twin", "alias"}
+
+
+@pytest.mark.parametrize("inlining", ["__attribute__((noinline))", ""])
+def test_a_twin_that_has_lost_its_symbol(tmp_path, inlining):
+    body = "{ sink += x * 5; sink ^= 9; sink += x * x; sink ^= 11; sink |= x; return sink; }"
+    text = f"""
+        volatile int sink;
+        {inlining} static int one(int x) {body}
+        {inlining} static int two(int x) {body}
+        static int unused(long y) {{ return y * sink * sink * sink * sink * sink * sink; }}
+        static int never(void) {{ return 0; }}
+        int main(int n, char **words) {{
+            one(n); one(n + 3); two(n + 1); two(n + 2);
+            return never() ? unused(n) + unused(2) : 0;
+        }}
+    """
+    program = build_text(tmp_path / "p", text, "-g", "-O2")
+    assert "two" not in tool("x86_64", "nm", program)
+    assert names(program, "one") == names(program, "two") == ["one|two"]
+    assert names(program, "[motu]*@p.c") == ["main", "one|two"]
 
 
 def test_an_alias_is_no_merged_function(merged, tmp_path):

@@ -18,7 +18,7 @@ _FEW_UNITS = 4
 
 def matching(program: Program, pattern: FunctionPattern) -> list[Copy]:
     """Those copies that DWARF knows by a matching name."""
-    copies = list(filter(None, (_placed(program, copy) for copy in _described(program, pattern))))
+    copies = list(filter(None, (placed(program, copy) for copy in _described(program, pattern))))
     if not pattern.lines:
         return copies
     spanning = set()
@@ -41,7 +41,7 @@ def starting_at(program: Program, addresses: set[int]) -> dict[int, Copy]:
     for unit in program.search.visit(sorted(unit for unit in units if unit is not None)):
         code = program.unit_code(unit.root)
         for frame in code.frames(is_wanted):
-            if is_wanted(frame.address) and (copy := _placed(program, code.after_prologue(frame))):
+            if is_wanted(frame.address) and (copy := placed(program, code.after_prologue(frame))):
                 copies[copy.address] = copy
     return copies
 
@@ -109,7 +109,7 @@ def _spans(program: Program, copy: Copy, pattern: FunctionPattern) -> bool:
     )
 
 
-def _placed(program: Program, copy: Copy) -> Copy | None:
+def placed(program: Program, copy: Copy) -> Copy | None:
     """With what the symbol table adds, or None if no call enters it."""
     # What the linker has discarded keeps its entries, at or near address 0.
     if not program.file.code_section_at(copy.address):

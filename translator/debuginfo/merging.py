@@ -1,23 +1,30 @@
 """Finds the functions that a compiler or a linker has merged for being identical.
 
-A merged function, called a twin here, ends up in one of two ways. Its symbol may share the address
-of the original, just as an alias does; only a definition of its own tells the two apart. Or gcc
-leaves it some code for the sake of its address, a jump to the original or a copy of it, and makes
-the calls in the same unit go straight to the original.
+A merged function, called a twin here, ends up in one of three ways:
+
+- Its symbol has the address of the original, as an alias does. Only a definition of its own tells
+  the two apart.
+- gcc leaves it some code for the sake of its address, a jump to the original or a copy of it, and
+  makes the calls in the same unit go straight to the original.
+- Nothing is left of it: see `lost_twins.py`.
 """
 
 from __future__ import annotations
 
+import glob
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from stapy.debuginfo import dwarf_functions
 from stapy.debuginfo.functions import Copy, FunctionPattern, is_glob
+from stapy.debuginfo.lost_twins import lost_twins
 from stapy.debuginfo.mangling import is_mangled, plain_name, without_variant
+from stapy.debuginfo.skim import unit_length
 from stapy.debuginfo.symbols import FunctionSymbol
 
 if TYPE_CHECKING:
@@ -31,12 +38,13 @@ _INLINED_EARLY = 32
 _LONGEST_COPY = 1024
 _LEAST_LIKENESS = 0.6
 _FEW_UNITS = 8
+_MOST_DWARF_READ = 16 << 20
 _DECLARED_INLINE = (2, 3)
 
 
 class Twin(NamedTuple):
     name: str
-    symbol: FunctionSymbol
+    symbol: FunctionSymbol | None
     original: Copy
     is_confused: bool = True
     """Whether some of its calls enter the original with nothing to show whose they are."""
@@ -53,7 +61,8 @@ class Merging:
         """The copies that match, with those that the calls of matching twins enter, all named."""
         symbols = self._symbols_for(pattern)
         described = {copy.address for copy in copies if copy.entry and not copy.is_inlined}
-        twins = self._twins_of(copies, {each.address for each in symbols} - described)
+        undescribed = {each.address for each in symbols} - described
+        twins = self._twins_of(copies, undescribed, self._units_for(pattern, copies))
         found = {_identity(copy): copy for copy in copies}
         for twin in twins:
             if _is_wanted(twin, pattern):
@@ -64,20 +73,29 @@ class Merging:
 
     def named(self, copies: list[Copy]) -> list[Copy]:
         """The same copies, each with all the names under which it is entered."""
-        return _named(copies, self._twins_of(copies, ()))
+        return _named(copies, self._twins_of(copies, (), []))
 
     def twins_among(self, addresses: Iterable[int]) -> list[Twin]:
-        """Those that start at some addresses."""
-        return self._twins_of([], addresses)
+        """Those of the functions that start at some addresses."""
+        return self._twins_of([], addresses, [])
 
     def thunks_to(self, address: int) -> list[int]:
         """The jumps of the twins that do nothing but go on to the function at `address`."""
         if not self._program.has_dwarf or address not in self._jump_targets:
             return []
         unit = self._program.search.unit_with_code_at(address)
-        twins = [] if unit is None else self._twins_with_code_in(unit)
-        jumps = (self._jump_of(each.symbol) for each in twins if each.original.address == address)
-        return [jump[0] for jump in jumps if jump]
+        twins = [] if unit is None else self._twins_in(unit)
+        symbols = (each.symbol for each in twins if each.original.address == address)
+        return [jump[0] for symbol in symbols if symbol and (jump := self._jump_of(symbol))]
+
+    def _units_for(self, pattern: FunctionPattern, copies: list[Copy]) -> list[int]:
+        """Those that may have a matching twin to which neither a copy nor a symbol leads."""
+        program = self._program
+        if not program.has_dwarf or program.is_kernel:
+            return []
+        if is_glob(pattern.name):
+            return program.dwarf.units.offsets if program.search.is_small else []
+        return [] if copies else list(islice(program.search.units_naming(pattern.name), _FEW_UNITS))
 
     def _symbols_for(self, pattern: FunctionPattern) -> list[FunctionSymbol]:
         """A twin has no code in DWARF, so only its symbol can lead to it."""
@@ -90,7 +108,9 @@ class Merging:
             if self._program.file.code_section_at(symbol.address)
         ]
 
-    def _twins_of(self, copies: list[Copy], undescribed: Iterable[int]) -> list[Twin]:
+    def _twins_of(
+        self, copies: list[Copy], undescribed: Iterable[int], more_units: list[int]
+    ) -> list[Twin]:
         program, others = self._program, set(undescribed)
         called = {copy.address: copy for copy in copies if not copy.is_inlined}
         shared = {at for at in called.keys() | others if len(self._names_at(at)) > 1}
@@ -101,14 +121,24 @@ class Merging:
         # A kernel probe cannot tell a hit that came through a thunk, and would count it twice.
         if not program.has_dwarf or program.is_kernel:
             return twins
-        # Reading every unit of a wide wildcard would take too long, and its symbols lead to most.
-        units = {program.unit_offset(copy.entry) for copy in copies if copy.entry}
-        units = units if len(units) <= _FEW_UNITS else set()
-        for address in others:
-            jump = next(map(self._jump_of, program.symbols.functions_at(address)), None)
-            if (unit := program.search.unit_with_code_at(jump[1] if jump else address)) is not None:
-                units.add(unit)
-        return twins + [twin for unit in sorted(units) for twin in self._twins_with_code_in(unit)]
+        symbols = (symbol for address in others for symbol in program.symbols.functions_at(address))
+        targets = [jump[1] for jump in map(self._jump_of, symbols) if jump]
+        described = [copy for copy in copies if copy.entry]
+        clones = [copy for copy in described if copy.is_clone and not copy.is_inlined]
+        units = {
+            *more_units,
+            *self._affordable(map(program.search.unit_with_code_at, targets)),
+            *self._affordable(map(program.search.unit_with_code_at, others)),
+            *self._affordable(program.unit_offset(copy.entry or 0) for copy in described),
+            *self._affordable(program.unit_offset(copy.entry or 0) for copy in clones),
+        }
+        return twins + [twin for unit in sorted(units) for twin in self._twins_in(unit)]
+
+    def _affordable(self, offsets: Iterable[int | None]) -> set[int]:
+        """Those units, or none if reading them would hold up a wide wildcard for too long."""
+        units, info = {at for at in offsets if at is not None}, self._program.dwarf.units.info
+        size = sum(unit_length(info, at)[1] - at for at in units)
+        return units if len(units) <= _FEW_UNITS or size <= _MOST_DWARF_READ else set()
 
     def _undescribed(self, address: int) -> Copy:
         symbol = self._program.symbols.functions_at(address)[0]
@@ -165,22 +195,33 @@ class Merging:
             for file in files
         )
 
-    def _twins_with_code_in(self, unit: int) -> list[Twin]:
+    def _twins_in(self, unit: int) -> list[Twin]:
         if unit not in self._twins_by_unit:
             code = self._program.unit_code(unit)
-            self._twins_by_unit[unit] = list(self._find_twins_with_code(code))
+            self._twins_by_unit[unit] = list(self._find_twins(code))
         return self._twins_by_unit[unit]
 
-    def _find_twins_with_code(self, code: UnitCode) -> Iterator[Twin]:
-        """Such a twin has a symbol and a definition, but DWARF does not describe its code."""
-        program = self._program
+    def _find_twins(self, code: UnitCode) -> Iterator[Twin]:
+        """Those that gcc has made in a unit, other than by giving them the original's address."""
         if not code.producer.startswith("GNU") or code.is_assembly or code.is_unoptimised:
             return
-        suspects = [
-            (entry, symbol)
-            for entry in code.definitions_without_code()
-            for symbol in self._symbols_by_name.get(_linkage_name(entry), ())
-        ]
+        suspects, lost = [], []
+        for entry in code.definitions_without_code():
+            symbols = self._symbols_by_name.get(_linkage_name(entry), ())
+            suspects += [(entry, symbol) for symbol in symbols]
+            is_static = not entry.holder_of("external").get("external")
+            if is_static and not symbols and entry.get("inline") is None and entry.name:
+                lost.append(entry)
+        yield from self._twins_with_code(code, suspects)
+        for entry, kept in lost_twins(code, lost):
+            for original in self._copies_in(code, kept):
+                yield Twin(entry.name or "", None, original, True, *code.declaration(entry))
+
+    def _twins_with_code(
+        self, code: UnitCode, suspects: list[tuple[Entry, FunctionSymbol]]
+    ) -> Iterator[Twin]:
+        """Such a twin has a symbol and a definition, but DWARF does not describe its code."""
+        program = self._program
         if not suspects:
             return
         starts = {program.function_start(frame.address) for frame in code.frames()}
@@ -221,6 +262,8 @@ class Merging:
 
     def _entered_by(self, twin: Twin) -> list[Copy]:
         symbol, original = twin.symbol, twin.original
+        if symbol is None:
+            return [original]
         copies = [original, *self._inlined_copies(original)] if twin.is_confused else []
         if symbol.address != original.address:
             own = self._undescribed(symbol.address)
@@ -238,12 +281,14 @@ class Merging:
             return []
         code = self._program.unit_code(original.entry)
         return [
-            copy
-            for copy in code.matching(FunctionPattern(code.entry(original.entry).name or ""))
-            if copy.is_inlined and _head(copy) == _head(original)
-            if self._program.file.code_section_at(copy.address)
-            if not code.is_rejoined_fragment(copy)
+            each for each in self._copies_in(code, code.entry(original.entry)) if each.is_inlined
         ]
+
+    def _copies_in(self, code: UnitCode, function: Entry) -> list[Copy]:
+        copies = code.matching(FunctionPattern(glob.escape(function.name or "")))
+        own = (each for each in copies if _head(each) == code.declaration(function))
+        whole = (each for each in own if not code.is_rejoined_fragment(each))
+        return list(filter(None, (dwarf_functions.placed(self._program, each) for each in whole)))
 
     def _jump_of(self, function: FunctionSymbol) -> tuple[int, int] | None:
         """The address and the target of a jump that is the whole of a function."""
@@ -277,9 +322,11 @@ def _named(copies: list[Copy], twins: list[Twin]) -> list[Copy]:
     for name, symbol, original, is_confused, *_ in twins:
         if is_confused:
             # One that shares its address is among its own twins, under its defined name.
-            both = {name} if symbol.address == original.address else {name, original.name}
-            names[original.address] |= both
-            if original.size > _INLINED_EARLY:
+            is_among = symbol and symbol.address == original.address
+            both = {name} if is_among else {name, original.name}
+            if not original.is_inlined:
+                names[original.address] |= both
+            if original.is_inlined or original.size > _INLINED_EARLY:
                 names[_head(original)] |= both
 
     def name_of(copy: Copy) -> Copy:

@@ -22,6 +22,7 @@ from stapy.debuginfo.elf import ElfFile, encode, string_at
 class Tag(IntEnum):
     CLASS = 0x02
     ENUMERATION = 0x04
+    FORMAL_PARAMETER = 0x05
     LABEL = 0x0A
     LEXICAL_BLOCK = 0x0B
     STRUCTURE = 0x13

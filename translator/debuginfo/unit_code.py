@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -165,13 +165,29 @@ class UnitCode:
 
     def calls(self, function: Copy) -> bool:
         """Whether any code here calls a function directly. Without call sites in DWARF, it may."""
-        sites = self.unit.find({int(Tag.CALL_SITE), int(Tag.GNU_CALL_SITE)}, _SCOPE_TAGS)
-        if not sites:
+        if not self._callees:
             return not self.unit.has_location_lists
-        wanted = {entry.offset for entry in self.entry(function.entry or 0).origins()}
+        return self._definition_of(function.entry or 0) in self._callees
+
+    @cached_property
+    def uses(self) -> Counter[int]:
+        """How often each definition is called or inlined here, by its offset."""
+        inlined = (each for each in self._functions_with_code() if each.shape.tag != Tag.SUBPROGRAM)
+        uses = self._callees + Counter(self._definition_of(each.offset) for each in inlined)
+        defined = {each.offset for each in self._definitions()}
+        return Counter({offset: count for offset, count in uses.items() if offset in defined})
+
+    @cached_property
+    def _callees(self) -> Counter[int]:
+        sites = self.unit.find({int(Tag.CALL_SITE), int(Tag.GNU_CALL_SITE)}, _SCOPE_TAGS)
         entries = (self.entry(site.offset) for site in sites)
         callees = (e.reference("call_origin") or e.reference("abstract_origin") for e in entries)
-        return any(callee and callee.offset in wanted for callee in callees)
+        return Counter(self._definition_of(each.offset) for each in callees if each)
+
+    def _definition_of(self, instance: int) -> int:
+        """The entry that has a function's parameters and locals as the source declares them."""
+        origins = self.entry(instance).origins()
+        return next((e.offset for e in origins if e.get("abstract_origin") is None), instance)
 
     def _definitions(self) -> list[Found]:
         functions = (each for each in self._scopes.values() if each.shape.tag == Tag.SUBPROGRAM)

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from stapy.debuginfo.functions import Copy
 from stapy.debuginfo.plt import stubs_in
 from stapy.debuginfo.scope import FunctionScope, ReturnScope
-from stapy.diagnostics import StapyError, did_you_mean
+from stapy.diagnostics import AbsentError, did_you_mean
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.patterns import quoted
 from stapy.probes.prober import Obstacle, probeable
@@ -45,7 +45,7 @@ def _resolve_in(owner: Owner, parameters: Parameters, surroundings: Surroundings
     names = stubs_in(program.file, program.architecture)
     stubs = [Copy(name, at, at) for at, name in names.items() if fnmatchcase(name, pattern)]
     if not stubs:
-        raise StapyError(
+        raise AbsentError(
             "no-such-stub",
             f"{program} calls no function that matches '{pattern}' through its PLT",
             hint=did_you_mean(pattern, set(names.values()))

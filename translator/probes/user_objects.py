@@ -52,13 +52,8 @@ def resolve_in_each(
     """The sites in all the files of a point. It is enough that one of them has any."""
 
     def sites_in(owner: Owner) -> list[Match]:
-        try:
-            with owner.program.decoding():
-                return resolve(owner, parameters, surroundings)
-        except StapyError as error:
-            if error.diagnostic.code == "no-such-stub":
-                raise AbsentError(*error.diagnostic) from None
-            raise
+        with owner.program.decoding():
+            return resolve(owner, parameters, surroundings)
 
     owners = _owners(parameters, surroundings)
     try:

@@ -114,9 +114,13 @@ def _with_merged_names(program: Program, own: dict[int, _Candidate]) -> dict[int
     """Code that several identical functions enter is shown under all their names."""
     symbols = defaultdict(set)
     for twin in program.merging.twins_among(own):
-        if twin.is_confused and (at := twin.original.address) in own:
-            symbols[at].add(twin.symbol.name.partition("@")[0])
-            if twin.symbol.address != at:
+        if (
+            twin.is_confused
+            and not twin.original.is_inlined
+            and (at := twin.original.address) in own
+        ):
+            symbols[at].add(twin.symbol.name.partition("@")[0] if twin.symbol else twin.name)
+            if not twin.symbol or twin.symbol.address != at:
                 symbols[at].add(twin.original.symbol)
     readable = demangled(name for names in symbols.values() for name in names)
     merged = dict(own)
