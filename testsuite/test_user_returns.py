@@ -202,3 +202,26 @@ def test_a_twin_that_only_jumps_keeps_its_calls(runtime, guests, tmp_path):
     """
     result = guests.run(AMD64, "-c", program, "-e", script, runtime=runtime)
     assert result.stdout == b"one(1) one 1\ntwo(2) two 2\ntwo(3) two 3\n", result
+
+
+ODD_CALLERS = r"""
+#include <stdlib.h>
+int counter;
+[[gnu::noipa]] long relay(const char *text) { return strtol(text, 0, 10); }
+#define CALL(text, after) asm volatile("call relay; " after :: "D"(text) : "rax", "rcx", "rdx", \
+    "rsi", "r8", "r9", "r10", "r11", "memory")
+int main(void)
+{
+    relay("1");
+    CALL("2", "lock incl counter(%%rip); lock addl $4, counter(%%rip)");
+    CALL("3", "lock subq $0, -64(%%rsp)");
+    return counter != 5;
+}
+"""
+
+
+@pytest.mark.parametrize("runtime", ["kernel", in_full_run("bpf")])
+def test_a_return_to_an_instruction_that_the_kernel_refuses(runtime, guests, tmp_path):
+    program = build_text(tmp_path / "locked", ODD_CALLERS, "-O2")
+    script = 'probe process.function("relay").return { print(returnval()) }'
+    assert guests.run(AMD64, "-c", program, "-e", script, runtime=runtime) == (0, b"123", b"")

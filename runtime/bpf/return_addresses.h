@@ -14,7 +14,7 @@ sp_inline u32 sp_placing_of(struct sp_return_request *request)
 {
 	volatile u32 *placing = bpf_map_lookup_elem(&sp_return_addresses, request);
 
-	return placing ? *placing : -1;
+	return placing ? *placing : SP_UNASKED;
 }
 
 /* The process may have mapped another file there since the runner answered. */
@@ -93,12 +93,12 @@ sp_inline int sp_jump_out(void *context, u64 site)
 
 	message.request = (struct sp_return_request){ call->return_address, key.words[1], site, call->level };
 	placing = sp_placing_of(&message.request);
-	if (placing == SP_PLACED && sp_has_breakpoint(message.request.address))
+	if (placing >= SP_PLACED && sp_has_breakpoint(message.request.address + placing - SP_PLACED))
 		return 0;
 	if (placing != SP_REQUESTED && placing != SP_REFUSED)
 		sp_ask_runner(context, &message);
 	sp_wait_for_runner(&message.request);
-	if (sp_placing_of(&message.request) != SP_PLACED) {
+	if (sp_placing_of(&message.request) < SP_PLACED) {
 		call->is_unseen = true;
 		sp_count_unseen_returns(site, 1);
 	}

@@ -22,7 +22,8 @@ struct sp_return_batch {
 	struct sp_return_request request;
 };
 
-enum sp_placing { SP_REQUESTED, SP_PLACED, SP_REFUSED };
+/* SP_PLACED comes with the probe's distance from the address added. */
+enum sp_placing { SP_UNASKED, SP_REQUESTED, SP_REFUSED, SP_PLACED };
 
 struct sp_unseen_returns {
 	s64 count;

@@ -174,18 +174,15 @@ sp_inline bool sp_take_user_call(struct sp_lane *c, struct sp_call *key)
 sp_inline bool sp_is_return_of(struct sp_lane *c, void *context, u64 site)
 {
 	volatile struct sp_user_call *call = sp_saved_call(c);
-	u64 has_unwound = call->unwinds != sp_unwinds(), address;
+	u64 has_unwound = call->unwinds != sp_unwinds(), expected = call->return_address;
 
 	if (SP_HAS_JUMPS_OUT && sp_role_of(site) == SP_RETURN_ADDRESS) {
-		if (!call->has_left || !sp_has_just_returned(c, context, has_unwound))
+		if (!call->has_left || !sp_is_at_return_address(SP_CONTEXT_WORD(SP_PC_AT), expected) ||
+		    !sp_has_just_returned(c, context, expected, has_unwound))
 			return false;
-		address = SP_CONTEXT_WORD(SP_PC_AT);
-	} else {
-		address = sp_popped_bytes(site) ? sp_user_word(c, sp_stack_after(context, site) - SP_WORD_SIZE) :
-						  sp_user_return_address(c, context);
-	}
-	if (!sp_may_be_same_return(address, call->return_address))
+	} else if (!sp_may_be_same_return(sp_returns_to(c, context, site), expected)) {
 		return false;
+	}
 	if (sp_popped_bytes(site) || call->kept_registers == (u32)SP_KEPT_REGISTERS)
 		return true;
 	/* Or else the code has a calling convention of its own. */

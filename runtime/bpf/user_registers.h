@@ -44,16 +44,23 @@ sp_inline u64 sp_stack_after(void *context, u64 cookie)
 	return stack + SP_PUSHED_BY_CALL + sp_popped_bytes(cookie);
 }
 
-/* Whether a return has led here, and not a catch or a longjmp: see module/arch/. */
-sp_inline bool sp_has_just_returned(struct sp_lane *c, void *context, bool has_unwound)
+/* At a return instruction. */
+sp_inline u64 sp_returns_to(struct sp_lane *c, void *context, u64 cookie)
 {
-	u64 here = SP_CONTEXT_WORD(SP_PC_AT);
+	if (sp_popped_bytes(cookie))
+		return sp_user_word(c, sp_stack_after(context, cookie) - SP_WORD_SIZE);
+	return sp_user_return_address(c, context);
+}
 
+/* Whether a return has led here, and not a catch or a longjmp: see module/arch/. */
+sp_inline bool sp_has_just_returned(struct sp_lane *c, void *context, u64 here, bool has_unwound)
+{
 	if (SP_RETURNS_POP)
 		return !has_unwound || SP_CONTEXT_WORD(SP_LINK_AT) == here ||
 		       sp_user_word(c, SP_CONTEXT_WORD(SP_SP_AT) - SP_WORD_SIZE) == here;
 	if (!SP_PUSHED_BY_CALL)
-		return sp_may_be_same_return(SP_CONTEXT_WORD(SP_LINK_AT), here);
+		return sp_may_be_same_return(SP_CONTEXT_WORD(SP_LINK_AT), here) ||
+		       (!has_unwound && SP_CONTEXT_WORD(SP_OTHER_LINK_AT) == here);
 #ifdef SP_LONGJMP_AT
 	u64 resumed = SP_CONTEXT_WORD(SP_LONGJMP_AT);
 

@@ -28,6 +28,11 @@ enum sp_user_role {
 #define SP_UNSEEN_RETURNS "%llu of the returns that follow a tail call could not be seen, among " \
 	"them one of %s: the caller's code could not be probed%s"
 
+/* The probe of a return address may lie this far beyond it, past what the kernel cannot step. */
+#define SP_LONGEST_DETOUR 32
+#define sp_is_at_return_address(here, address) \
+	((here) - (address) <= SP_LONGEST_DETOUR || sp_may_be_same_return(here, address))
+
 /* A thread waits this long for its return address to be probed. */
 #define SP_LONGEST_PLACING_MS 3000
 

@@ -97,19 +97,22 @@ static u64 semaphore_at(u64 offset)
 	return 0;
 }
 
-static bool probe(const struct place *place, int descriptor, struct file_guard *guard)
+static enum sp_placing probe(const struct place *place, int descriptor, struct file_guard *guard)
 {
 	const struct sp_return_site *site = sp_return_sites;
-	struct sp_code_around code;
-	int event;
+	u8 code[SP_CODE_AROUND];
+	int detour = -1, event;
 
 	while (site < sp_return_sites + sp_return_site_count - 1 && (u32)site->cookie != place->site)
 		site++;
-	if (pread(descriptor, &code, sizeof(code), place->offset - sizeof(code.before)) != sizeof(code) ||
-	    !sp_may_probe_return_address(sp_loader.machine, place->offset, &code))
-		return false;
-	event = open_uprobe(descriptor, place->offset, semaphore_at(place->offset));
-	return guard_probe(guard, attach_with_cookie(event, site->program, site->cookie)) >= 0;
+	if (pread(descriptor, code, sizeof(code), place->offset - SP_CODE_BEFORE) == sizeof(code))
+		detour = sp_return_detour(sp_loader.machine, place->offset, code);
+	if (detour < 0)
+		return SP_REFUSED;
+	event = open_uprobe(descriptor, place->offset + detour, semaphore_at(place->offset + detour));
+	if (guard_probe(guard, attach_with_cookie(event, site->program, site->cookie)) < 0)
+		return SP_REFUSED;
+	return SP_PLACED + detour;
 }
 
 static int by_identity(const void *left, const void *right)
@@ -124,7 +127,7 @@ static enum sp_placing place_in(int descriptor, struct place wanted)
 
 	if (known)
 		return (*known)->placing;
-	wanted.placing = probe(&wanted, descriptor, file->guard) ? SP_PLACED : SP_REFUSED;
+	wanted.placing = probe(&wanted, descriptor, file->guard);
 	tsearch(memcpy(grow(NULL, sizeof(wanted)), &wanted, sizeof(wanted)), &file->places, by_identity);
 	return wanted.placing;
 }

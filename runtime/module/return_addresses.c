@@ -27,6 +27,7 @@ struct place {
 	struct hlist_node in_table;
 	struct work_struct work;
 	struct file *file;
+	loff_t offset;			/* of the return address, which the uprobe may lie beyond */
 	struct timespec64 ctime;	/* of the contents that were examined */
 	bool is_examined;
 };
@@ -91,8 +92,9 @@ static void examine(struct work_struct *work)
 {
 	struct place *place = container_of(work, struct place, work);
 	struct sp_uprobe *uprobe = &place->uprobe;
-	struct sp_code_around code;
-	loff_t start = uprobe->offset - sizeof(code.before);
+	loff_t start = place->offset - SP_CODE_BEFORE;
+	u8 code[SP_CODE_AROUND];
+	int detour = -1;
 
 	if (is_ready(place))
 		return;
@@ -102,10 +104,13 @@ static void examine(struct work_struct *work)
 		sp_wait_for_uprobes();
 	}
 	place->ctime = inode_get_ctime(uprobe->inode);
-	uprobe->counter_offset = counter_offset_at(uprobe);
-	if (start >= 0 && kernel_read(place->file, &code, sizeof(code), &start) == sizeof(code) &&
-	    sp_may_probe_return_address(SP_KERNEL_MACHINE, uprobe->offset, &code))
+	if (start >= 0 && kernel_read(place->file, code, sizeof(code), &start) == sizeof(code))
+		detour = sp_return_detour(SP_KERNEL_MACHINE, place->offset, code);
+	if (detour >= 0) {
+		uprobe->offset = place->offset + detour;
+		uprobe->counter_offset = counter_offset_at(uprobe);
 		sp_register_uprobe(uprobe);
+	}
 	smp_store_release(&place->is_examined, true);
 	wake_up_all(&waiters);
 }
@@ -116,7 +121,7 @@ static struct place *find(struct inode *inode, loff_t offset)
 
 	rcu_read_lock();
 	hash_for_each_possible_rcu(places, place, in_table, (u32)offset)
-		if (place->uprobe.offset == offset && place->uprobe.inode == inode)
+		if (place->offset == offset && place->uprobe.inode == inode)
 			break;
 	rcu_read_unlock();
 	return place;
@@ -132,7 +137,7 @@ static struct place *add(struct file *file, loff_t offset)
 		place->uprobe.consumer.handler = on_hit;
 		place->uprobe.consumer.filter = wants_breakpoint;
 		place->uprobe.inode = file_inode(file);
-		place->uprobe.offset = offset;
+		place->offset = offset;
 		place->file = get_file(file);
 		INIT_WORK(&place->work, examine);
 		hash_add_rcu(places, &place->in_table, (u32)offset);

@@ -92,10 +92,8 @@ static void end_call(struct sp_call *call, struct pt_regs *registers, bool has_r
 }
 
 /* An exception or a longjmp may have left the record, and another call have taken its place. */
-static bool is_return_of(const struct sp_call *call, struct pt_regs *registers)
+static bool keeps_registers(const struct sp_call *call, struct pt_regs *registers)
 {
-	if (!sp_may_be_same_return(call->return_address, instruction_pointer(registers)))
-		return false;
 	if (call->kept_registers == sp_kept_registers(registers))
 		return true;
 	/* Or else the code has a calling convention of its own. */
@@ -113,7 +111,9 @@ void sp_on_recorded_return(const struct sp_user_site *site, struct pt_regs *regi
 	sp_step_return(&step, registers, site->popped);
 	call = sp_take_call(site->site, user_stack_pointer(registers));
 	if (call)
-		end_call(call, registers, site->role == SP_RETURN || is_return_of(call, registers));
+		end_call(call, registers, site->role == SP_RETURN ||
+			 (sp_may_be_same_return(call->return_address, instruction_pointer(registers)) &&
+			  keeps_registers(call, registers)));
 	else if (site->role == SP_RETURN && !site->entry.handler)
 		sp_fire_return(site->site, registers, load_bias, NULL);
 	sp_undo_return(&step, registers);
@@ -135,8 +135,12 @@ void sp_at_return_address(struct pt_regs *registers)
 	struct sp_call *call;
 
 	while ((call = sp_take_call(NULL, user_stack_pointer(registers)))) {
-		end_call(call, registers, sp_has_just_returned(registers, call->unwinds != *sp_unwinds()) &&
-					  is_return_of(call, registers));
+		bool has_unwound = call->unwinds != *sp_unwinds();
+
+		end_call(call, registers,
+			 sp_is_at_return_address(instruction_pointer(registers), call->return_address) &&
+			 sp_has_just_returned(registers, call->return_address, has_unwound) &&
+			 keeps_registers(call, registers));
 		cond_resched();
 	}
 }

@@ -38,6 +38,8 @@ _NEVER_RETURNS = re.compile(
     r"|_Unwind_Resume|__libc_start_main"
 )
 
+# They go to a landing pad by the same instruction by which they return.
+_RETURNS_TO_A_CATCH = re.compile(r"_Unwind_(?:RaiseException|Resume\w*|ForcedUnwind)")
 _NOT_CALLED = re.compile(
     r"_start|_dl_start_user|_dl_runtime_(?:resolve|profile)\w*|__start_?context|thread_start"
     r"|__restore_rt|__default_(?:rt_)?sa_restorer"
@@ -98,7 +100,11 @@ class ReturnPlanner:
         # The entry then stands for all the ways out, which saves a trap.
         if function is None or exits is None or self._only_jumps_out(function):
             return [self._companion(Role.JUMP_OUT, entry)]
-        is_shared = self._finder.has_side_entrance(function) or bool(self._program.thunks_to(entry))
+        is_shared = bool(
+            self._finder.has_side_entrance(function)
+            or self._program.thunks_to(entry)
+            or _RETURNS_TO_A_CATCH.fullmatch(function.source_name)
+        )
         return [self._exit(each, is_shared) for each in exits]
 
     def _is_followed(self, callee: FunctionSymbol) -> bool:

@@ -134,6 +134,8 @@ class Architecture(NamedTuple):
     """Whether programs mix in a second instruction set, which uprobes cannot take."""
     returns_pop: bool = False
     """Whether a return instruction can also restore registers from the stack."""
+    other_link_register: str | None = None
+    """One that the C library's assembly also returns through."""
     longjmp_register: str | None = None
     """Where glibc's longjmp leaves the address that it went to, if not in the link register."""
     compiler_flags: tuple[str, ...] = ()

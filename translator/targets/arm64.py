@@ -70,4 +70,5 @@ ARM64 = Architecture(
     ),
     board=lambda settings: NEOVERSE_N1 if settings("CONFIG_ARM64_16K_PAGES") else CORTEX_A72,
     narrow=ARM,
+    other_link_register="x15",
 )

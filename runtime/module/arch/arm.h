@@ -19,7 +19,7 @@
 #define sp_kept_registers(registers) sp_digest(&(registers)->ARM_r4, 8)
 
 /* A return that pops pc leaves it below the stack, where a signal may overwrite it. */
-static inline bool sp_has_just_returned(const struct pt_regs *r, bool has_unwound)
+static inline bool sp_has_just_returned(const struct pt_regs *r, unsigned long address, bool has_unwound)
 {
-	return !has_unwound || r->ARM_lr == r->ARM_pc || sp_user_word(r->ARM_sp - 4) == r->ARM_pc;
+	return !has_unwound || r->ARM_lr == address || sp_user_word(r->ARM_sp - 4) == address;
 }

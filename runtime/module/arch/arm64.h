@@ -43,5 +43,9 @@ static inline void sp_take_user_frame(struct sp_unwinder *frame, const struct sp
 #define sp_user_stack_pointer(registers) ((registers)->sp)
 #define sp_user_return_address sp_entry_return_address
 #define sp_kept_registers(registers) sp_digest((const unsigned long *)&(registers)->regs[19], 11)
-#define sp_has_just_returned(registers, has_unwound) \
-	sp_may_be_same_return((registers)->regs[30], (registers)->pc)
+
+/* The C library's assembly also returns through x15. */
+static inline bool sp_has_just_returned(const struct pt_regs *r, unsigned long address, bool has_unwound)
+{
+	return sp_may_be_same_return(r->regs[30], address) || (!has_unwound && r->regs[15] == address);
+}

@@ -33,10 +33,11 @@ static inline void sp_take_user_frame(struct sp_unwinder *frame, const struct sp
 #define sp_kept_registers(registers) sp_digest((const unsigned long *)(registers), 6)
 
 /* glibc's longjmp leaves the stack as it was, and in rdx the address after the call of setjmp. */
-static inline bool sp_has_just_returned(const struct pt_regs *r, sp_unused bool has_unwound)
+static inline bool sp_has_just_returned(const struct pt_regs *r, unsigned long address,
+					sp_unused bool has_unwound)
 {
-	u64 call = abs((long)(r->dx - r->ip)) < SZ_64K && r->dx != r->ip ? sp_user_word(r->dx - 6) : 0;
+	u64 call = abs((long)(r->dx - address)) < SZ_64K && r->dx != address ? sp_user_word(r->dx - 6) : 0;
 
-	return sp_may_be_same_return(sp_user_word(r->sp - sizeof(long)), r->ip) &&
+	return sp_may_be_same_return(sp_user_word(r->sp - sizeof(long)), address) &&
 	       (u8)(call >> 8) != 0xe8 && (u16)call != 0x15ff;
 }

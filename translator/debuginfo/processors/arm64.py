@@ -32,6 +32,7 @@ _RETURN, _BTI_C = 0xD65F03C0, 0xD503245F
 _B, _BL, _BLR = (0xFC000000, 0x14000000), (0xFC000000, 0x94000000), (0xFEFF0000, 0xD63F0000)
 # br, ret and their authenticating kin, but not blr.
 _COMPUTED = (0xFE200000, 0xD6000000)
+_RETURN_THROUGH_ANY = (0xFFFFFC1F, 0xD65F0000)
 _BRANCHES, _LITERAL = (0x1C000000, 0x14000000), (0x3B000000, 0x18000000)
 # With an extended register, and with a shifted one.
 _ADD_TIMES_FOUR = ((0xFFE01C00, 0x8B200800), (0xFFE0FC00, 0x8B000800))
@@ -123,6 +124,9 @@ class _Instructions(WordInstructions):
             yield from self.jumps_of(at, word)
             if word == _RETURN:
                 yield Transfer(at, "return")
+            elif fits(word, _RETURN_THROUGH_ANY):
+                # The link register does not say where this goes.
+                raise UndecodableError
             elif fits(word, _COMPUTED) and not (index and _adds_offset(words[index - 1][1], word)):
                 yield Transfer(at, "computed")
         yield from self.onward(body, words)

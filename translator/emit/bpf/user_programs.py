@@ -187,6 +187,7 @@ def _register_constants(machine: Architecture) -> dict[str, int | str]:
         "PC_AT": at[machine.dwarf_registers[-1]],
         "SP_AT": at[machine.stack_pointer],
         "LINK_AT": at.get(machine.link_register or "", 0),
+        "OTHER_LINK_AT": at.get(machine.other_link_register or machine.link_register or "", 0),
         **({"LONGJMP_AT": at[machine.longjmp_register]} if machine.longjmp_register else {}),
         "REGISTERS_SIZE": machine.kernel.registers_size,
         "PUSHED_BY_CALL": machine.entry_frame_offset,
