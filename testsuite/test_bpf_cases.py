@@ -13,7 +13,7 @@ PROBE_CASES = ("kernel-function", "user-function", "user-marks", "syscalls")
 # Their handlers are native code, which the user runtime and the modules test far more of.
 LANGUAGE_CASES = (
     *("aggregates", "arrays", "control", "endless-loop", "formats", "full-array", "integers"),
-    *("preprocessor", "regex", "strings", "timers", "settings"),
+    *("preprocessor", "regex", "strings", "timers", "settings", "partial-report", "long-reports"),
 )
 QUICK = {
     ("aggregates", ARMV7),

@@ -173,13 +173,18 @@ struct sp_bpf_contents {
 	u32 size;
 };
 
+struct sp_bpf_reason {
+	const char *format;
+	bool is_limit;
+};
+
 /* These are in the generated bpf_tables.c. */
 extern const struct sp_bpf_global sp_bpf_globals[];
 extern const u32 sp_bpf_global_count;
 extern const u32 sp_bpf_shelf_count;
 extern const struct sp_bpf_contents sp_bpf_contents[];
 extern const u32 sp_bpf_contents_count;
-extern const char *const sp_bpf_reasons[];
+extern const struct sp_bpf_reason sp_bpf_reasons[];
 extern const u32 sp_bpf_reason_count;
 
 #endif

@@ -40,6 +40,8 @@ struct sp_context {
 	u32 nesting;
 	unsigned long stack_floor;	/* recursion stops here */
 
+	bool is_extended;		/* a report has had its further actions */
+	bool is_at_limit;		/* the failure is no fault of the script's */
 	u32 location;			/* of the failure, as numbered in the manifest */
 	struct sp_buffer *message;
 	unsigned long absent_address;	/* where the last failed read met a page that is not resident */

@@ -1,8 +1,12 @@
 /* How handlers fail, and what becomes of the run when they do. */
 #include "core/arithmetic.h"
 #include "core/handler.h"
+#include "core/map.h"
 #include "core/platform.h"
 #include "core/text_sink.h"
+
+#define USUAL_MAXACTION 1000
+#define ACTIONS_PER_ELEMENT 200
 
 static int count(int *counter)
 {
@@ -27,12 +31,14 @@ void sp_raise_values(struct sp_context *c, enum sp_failure failure, const char *
 {
 	set_message(c, format, values);
 	c->failure = failure;
+	c->is_at_limit = false;
 }
 
 void sp_error(struct sp_context *c, struct sp_str message)
 {
 	sp_assign(c->message, message);
 	c->failure = SP_CATCHABLE;
+	c->is_at_limit = false;
 }
 
 void sp_warn(struct sp_context *c, struct sp_str message)
@@ -40,10 +46,29 @@ void sp_warn(struct sp_context *c, struct sp_str message)
 	sp_record(c, SP_RECORD_WARNING, "s", SP_VALUES(SP_STRING(message)));
 }
 
-void sp_out_of_actions(struct sp_context *c, u32 location)
+/* A report's work grows with the arrays, so its limit does too, unless that was lowered. */
+static bool extend_for_report(struct sp_context *c)
 {
+	if (!c->site->is_report || c->is_extended || sp_limits.maxaction < USUAL_MAXACTION)
+		return false;
+	c->is_extended = true;
+	for (u32 i = 0; i < sp_script.global_count; i++) {
+		const struct sp_map *map = sp_script.globals[i].map;
+
+		if (map && *map->key_types)
+			c->actions_left += (s64)ACTIONS_PER_ELEMENT * map->highest_used;
+	}
+	return c->actions_left >= 0;
+}
+
+bool sp_out_of_actions(struct sp_context *c, u32 location)
+{
+	if (extend_for_report(c))
+		return false;
 	sp_raise(c, SP_FATAL, "MAXACTION exceeded; raise the limit with -DMAXACTION=N");
+	c->is_at_limit = true;
 	c->location = location;
+	return true;
 }
 
 void sp_descend(struct sp_context *c)
@@ -53,6 +78,9 @@ void sp_descend(struct sp_context *c)
 	else if ((unsigned long)__builtin_frame_address(0) < c->stack_floor)
 		sp_fail(c, "the stack is used up after %d nested calls, whatever MAXNESTING allows; "
 			   "use a loop instead of recursion", SP_NUMBER(c->nesting));
+	else
+		return;
+	c->is_at_limit = true;
 }
 
 static void fail_session(void)
@@ -85,8 +113,11 @@ static void settle_error(struct sp_context *c)
 	if (sp_script.suppresses_errors)
 		return;
 	sp_record_error(c, c->location, sp_view(c->message));
-	if (errors > sp_limits.maxerrors)
-		fail_session();
+	if (errors <= sp_limits.maxerrors)
+		return;
+	if (!c->is_at_limit)
+		sp_session.has_erred = true;
+	fail_session();
 }
 
 static void settle_skip(struct sp_context *c)

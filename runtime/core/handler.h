@@ -26,13 +26,13 @@
 } while (0)
 
 #define SP_CHARGE(actions, where, label) do {			\
-	if (sp_unlikely((c->actions_left -= actions) < 0)) {	\
-		sp_out_of_actions(c, where);			\
+	if (sp_unlikely((c->actions_left -= actions) < 0) &&	\
+	    sp_out_of_actions(c, where))			\
 		goto label;					\
-	}							\
 } while (0)
 
-void sp_out_of_actions(struct sp_context *c, u32 location) __attribute__((__cold__));
+/* False if the handler may go on after all. */
+bool sp_out_of_actions(struct sp_context *c, u32 location) __attribute__((__cold__));
 
 /* Brackets a recursive function. */
 void sp_descend(struct sp_context *c);

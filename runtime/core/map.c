@@ -136,6 +136,7 @@ void sp_map_overflow(struct sp_context *c, const struct sp_map *map)
 	sp_fail(c, "Array overflow: '%s' is full at %d elements; raise that with "
 		   "-G %s.size=N, or for all unsized arrays with -DMAXMAPENTRIES=N",
 		SP_STRING(name), SP_NUMBER(map->capacity), SP_STRING(name));
+	c->is_at_limit = true;
 }
 
 /* The translator chose the room; whatever it thought, the next entry is safe. */

@@ -19,6 +19,7 @@ struct sp_site {
 	const char *name;	/* pn() */
 	const char *function;	/* ppfunc() */
 	u32 probe;		/* for struct sp_origin */
+	bool is_report;		/* it is no event, and its handler has a foreach */
 };
 
 enum sp_phase { SP_BEGIN, SP_END, SP_ERROR };

@@ -1,4 +1,5 @@
 #include "core/buffer.h"
+#include "core/handler.h"
 #include "core/lock.h"
 #include "core/order.h"
 #include "core/output.h"
@@ -159,15 +160,29 @@ static void report_timing(struct sp_context *c, u32 site)
 	}
 }
 
+/* What was gathered until a limit stopped the run is still worth having. */
+static bool reports_despite_failure(void)
+{
+	for (u32 i = 0; i < sp_script.phase_count; i++)
+		if (sp_script.phases[i].phase == SP_ERROR)
+			return false;
+	return sp_session.failed && !sp_session.has_erred;
+}
+
 static bool is_due(enum sp_phase phase)
 {
 	if (phase == SP_BEGIN)
 		return !sp_session.stopping;
-	return sp_session.failed == (phase == SP_ERROR);
+	if (phase == SP_END)
+		return !sp_session.failed || reports_despite_failure();
+	return sp_session.failed;
 }
 
-static void run_phase(struct sp_context *c, enum sp_phase phase)
+/* Tells whether it had any probe to run. */
+static bool run_phase(struct sp_context *c, enum sp_phase phase)
 {
+	bool has_run = false;
+
 	for (u32 i = 0; i < sp_script.phase_count && is_due(phase); i++) {
 		const struct sp_site *site = sp_script.phases[i].site;
 		u64 start;
@@ -175,10 +190,12 @@ static void run_phase(struct sp_context *c, enum sp_phase phase)
 		if (sp_script.phases[i].phase != phase)
 			continue;
 		start = sp_platform_now_ns();
-		sp_run(c, site, site->handler, sp_limits.maxaction_interruptible);
+		sp_run_non_event(c, site, sp_limits.maxaction_interruptible);
 		if (sp_script.is_timed)
 			sp_add_timing(c, sp_platform_now_ns() - start);
+		has_run = true;
 	}
+	return has_run;
 }
 
 sp_cold void sp_begin(struct sp_context *c)
@@ -196,7 +213,8 @@ sp_cold void sp_begin(struct sp_context *c)
 
 sp_cold void sp_end(struct sp_context *c)
 {
-	run_phase(c, SP_END);
+	if (run_phase(c, SP_END) && reports_despite_failure())
+		sp_warn(c, SP_LITERAL("a limit has stopped the run, so its report is partial"));
 	run_phase(c, SP_ERROR);
 	for (u32 site = 0; sp_script.is_timed && site < sp_script.site_count; site++)
 		report_timing(c, site);

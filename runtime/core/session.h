@@ -28,6 +28,7 @@ struct sp_session {
 	bool running;		/* event handlers may run */
 	bool stopping;		/* exit() was called, or too much went wrong */
 	bool failed;
+	bool has_erred;		/* it has failed for another reason than a limit */
 	bool has_run;		/* the begin probes did not end the run */
 	bool is_disarmed;
 	u32 lanes;
@@ -82,6 +83,12 @@ static inline void sp_run(struct sp_context *c, const struct sp_site *site, sp_h
 	c->site = site;
 	c->actions_left = actions;
 	handler(c);
+}
+
+static inline void sp_run_non_event(struct sp_context *c, const struct sp_site *site, s64 actions)
+{
+	c->is_extended = false;
+	sp_run(c, site, site->handler, actions);
 }
 
 #endif

@@ -47,10 +47,12 @@ void settle_event_failure(u32 location)
 
 static void raise_fault(const struct sp_bpf_fault *fault)
 {
-	if (fault->reason && fault->reason < sp_bpf_reason_count)
-		sp_fail(&event_context, sp_bpf_reasons[fault->reason], SP_NUMBER(fault->number));
-	else
+	if (fault->reason && fault->reason < sp_bpf_reason_count) {
+		sp_fail(&event_context, sp_bpf_reasons[fault->reason].format, SP_NUMBER(fault->number));
+		event_context.is_at_limit = sp_bpf_reasons[fault->reason].is_limit;
+	} else {
 		sp_error(&event_context, (struct sp_str){ fault->text, fault->length });
+	}
 	borrowed_origin = &fault->origin;
 	settle_event_failure(fault->location);
 	borrowed_origin = NULL;

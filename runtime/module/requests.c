@@ -16,7 +16,7 @@ static enum outcome try_serving(const struct sp_site *site, struct sp_request_te
 	c->value = value;
 	c->in_user_space = false;
 	c->is_return = false;
-	sp_run(c, site, site->handler, sp_limits.maxaction_interruptible);
+	sp_run_non_event(c, site, sp_limits.maxaction_interruptible);
 	ran = c->failure != SP_SKIPPED;
 	c->failure = SP_OK;
 	sp_leave(c, ran);

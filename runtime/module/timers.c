@@ -31,7 +31,7 @@ static bool try_tick(const struct sp_site *site)
 		return false;
 	last_event = c->site;
 	c->is_return = false;
-	sp_run(c, site, site->handler, sp_limits.maxaction);
+	sp_run_non_event(c, site, sp_limits.maxaction);
 	ran = c->failure != SP_SKIPPED;
 	c->failure = SP_OK;
 	sp_leave(c, ran);

@@ -12,7 +12,7 @@ bool sp_serve(const struct sp_site *site, struct sp_request_text *value)
 	if (sp_session.stopping)
 		return false;
 	user_context.value = value;
-	sp_run(&user_context, site, site->handler, sp_limits.maxaction_interruptible);
+	sp_run_non_event(&user_context, site, sp_limits.maxaction_interruptible);
 	if (sp_script.is_timed)
 		sp_add_timing(&user_context, sp_platform_now_ns() - start);
 	return sp_session.errors == errors;

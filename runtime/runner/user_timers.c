@@ -23,7 +23,7 @@ static u64 tick(void)
 
 	if (due_ns[first] > start)
 		return due_ns[first] - start;
-	sp_run(&user_context, timer->site, timer->site->handler, sp_limits.maxaction);
+	sp_run_non_event(&user_context, timer->site, sp_limits.maxaction);
 	end = sp_platform_now_ns();
 	if (sp_script.is_timed)
 		sp_add_timing(&user_context, end - start);

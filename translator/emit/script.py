@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import count
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stapy.debuginfo.loading import loaded_contents
@@ -23,6 +24,7 @@ from stapy.emit.tasks import Tasks, segments_of
 from stapy.emit.text import c_name
 from stapy.emit.user_sites import uprobes_of, with_jumps_at_entries_merged
 from stapy.ir.limits import Limits
+from stapy.ir.ops import Foreach
 from stapy.ir.primitives import PRIMITIVES
 from stapy.ir.program import Function, Handler, Placement, Probe, Program
 from stapy.ir.regex import MINIMUM_SPACE
@@ -110,6 +112,7 @@ class Script:
         self.rows: list[Row] = []
         for probe in program.probes:
             self._add_probe(probe)
+        self.reports = self._reports()
 
         self.phases = sorted(self._rows_of(PhaseSite), key=lambda row: row.site.sequence)
         self.phases = [row for row in self.phases if row.site.phase != "never"]
@@ -180,6 +183,16 @@ class Script:
         claims = [(self.tables.lock(each), access.name) for each, access in handler.claims.items()]
         self.handlers.append(_HandlerText(name, body, claims, handler is probe.entry_handler))
         return name
+
+    def _reports(self) -> set[int]:
+        """The sites that are no events, and whose handlers visit arrays."""
+        numbers, found = count(), set()
+        for probe in self.program.probes:
+            own = {next(numbers): each.site.traits.is_event for each in probe.placements}
+            steps = self.tables.graph.walk_through(probe.handler.body)
+            if not all(own.values()) and any(isinstance(op, Foreach) for op in steps):
+                found |= {number for number, is_event in own.items() if not is_event}
+        return found
 
     def _rows_of(self, kind: type) -> list[Row]:
         return [row for row in self.rows if isinstance(row.site, kind)]

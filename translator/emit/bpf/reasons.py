@@ -54,6 +54,7 @@ NAMED = {
     "LONG_MATCH": "this match takes more than the %d steps that BPF allows it; "
     "simplify the expression, or use --runtime=kernel",
 }
+_LIMITS = ("OUT_OF_ACTIONS", "OUT_OF_LAPS", "LONG_WALK")
 
 
 class Reasons(Numbering[str]):
@@ -61,16 +62,20 @@ class Reasons(Numbering[str]):
         super().__init__()
         for message in NAMED.values():
             self(message)
+        self.limits = {self(NAMED[name]) for name in _LIMITS}
+        """The numbers of those that are no fault of the script's."""
 
     def doubt_absent_pages(self) -> None:
         """For handlers that cannot tell a page that is not resident from a bad address."""
         self.items = {text.replace(_CERTAIN, _DOUBTFUL): n for text, n in self.items.items()}
 
     def overflow(self, array: str) -> int:
-        return self(
+        number = self(
             f"Array overflow: '{array}' is full at %d elements; raise that with "
             f"-G {array}.size=N, or for all unsized arrays with -DMAXMAPENTRIES=N"
         )
+        self.limits.add(number)
+        return number
 
     def explanations(self, space: Space, longest: int) -> bytes:
         """For `catch`: a struct sp_explanation for each."""
