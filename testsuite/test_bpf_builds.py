@@ -203,3 +203,36 @@ def test_a_script_that_bpf_refuses_says_why_no_module_was_built():
     with pytest.raises(StapyError) as caught:
         elaborate(*guest, "-g", "-e", script).emit()
     assert "the kernel loads no modules" in caught.value.diagnostic.notes[-1].message
+
+
+def described_like(name, directory, **more):
+    """A target file for a board that runs a built-in target's kernel."""
+    kernel = select_target(Recorder(), name=name).kernel
+    keys = {"release": kernel.release, "build_id": kernel.build_id.hex(), "btf": str(kernel.btf)}
+    lines = (f"{key} = {value!r}\n" for key, value in (keys | more).items())
+    (directory / "board.toml").write_text(f"format = 1\narchitecture = 'arm64'\n{''.join(lines)}")
+    return directory / "board.toml"
+
+
+def constant_in_a_backtrace(target, name):
+    script = "probe syscall.write { print_ubacktrace() }"
+    result = run_process([STAPY, "--bpf", "--target", target, "-p3", "-e", script])
+    assert result.status == 0, result.stderr
+    return int(re.search(rf"define SP_{name} (\d+)".encode(), result.stdout)[1])
+
+
+def test_a_board_without_a_configuration_gives_its_own_page_size(tmp_path):
+    assert (
+        constant_in_a_backtrace(described_like(ARM64, tmp_path, page_size=16384), "PAGE_SHIFT")
+        == 14
+    )
+
+
+def test_only_software_kasan_doubles_the_kernels_stack(tmp_path):
+    usual, places = select_target(Recorder(), name=ARM64).kernel.config, []
+    for options in ([], ["KASAN", "KASAN_HW_TAGS"], ["KASAN", "KASAN_GENERIC"]):
+        config = {**usual, **{f"CONFIG_{each}": "y" for each in options}}
+        (tmp_path / "config").write_text("".join(f"{x}={config[x]}\n" for x in config))
+        board = described_like(ARM64, tmp_path, config="config")
+        places.append(constant_in_a_backtrace(board, "USER_REGISTERS_AT"))
+    assert [each - places[0] for each in places] == [0, 0, 16384]

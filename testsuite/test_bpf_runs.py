@@ -259,3 +259,14 @@ def test_a_costly_handler_is_shut_down(target, guests):
     result = guests.run(target, "-e", script, *limits, "-c", command, runtime="bpf")
     assert (result.status, result.stdout) == (1, b"1\n")
     assert re.search(rb"overhead exceeded threshold: handlers took \d+ of \d+ ms", result.stderr)
+
+
+def test_a_one_line_handler_with_a_backtrace_is_shut_down_too(guests):
+    script = (
+        "global seen probe syscall.write { seen[sprint_backtrace()]++ } probe error { print(1) }"
+    )
+    limits = ("-DSTP_OVERLOAD_THRESHOLD=1000000", "-DSTP_OVERLOAD_INTERVAL=100000000")
+    command = "while kill -0 $PPID; do echo; done > /dev/null 2>&1"
+    result = guests.run(ARM64, "-w", "-e", script, *limits, "-c", command, runtime="bpf")
+    assert (result.status, result.stdout) == (1, b"1")
+    assert b"overhead exceeded threshold" in result.stderr

@@ -251,3 +251,8 @@ def test_the_word_to_stop_does_not_wait_for_the_reader(guests):
     """
     built = module(ARM64, "probe timer.s(1) { exit() }")
     assert guests.shell(ARM64, steps, built).stdout == b"told\n"
+
+
+def test_a_runner_whose_keeper_was_killed_unloads_the_module_itself(guests):
+    command = "kill -9 $(grep -l stapy-keeper /proc/[0-9]*/comm | cut -d/ -f3)"
+    assert guests.run(ARM64, "-e", "probe end { print(1) }", "-c", command) == (0, b"1", b"")

@@ -163,6 +163,9 @@ sp_inline void sp_settle_failure(struct sp_lane *c, void *context)
 	c->wants_wakeup = false;
 }
 
+/* A program's pointer, as the helpers want it. */
+#define sp_untagged(address) ((s64)((u64)(address) << SP_TAG_BITS) >> SP_TAG_BITS)
+
 /* An unsigned long of the kernel's. */
 sp_inline u64 sp_kernel_word(u64 value)
 {

@@ -14,7 +14,7 @@ sp_inline bool sp_is_address(s64 address)
 
 sp_inline bool sp_read(bool in_user_space, void *to, u64 size, s64 address)
 {
-	return !(in_user_space ? bpf_probe_read_user(to, size, address) :
+	return !(in_user_space ? bpf_probe_read_user(to, size, sp_untagged(address)) :
 				 bpf_probe_read_kernel(to, size, address));
 }
 
@@ -23,7 +23,7 @@ sp_inline s64 sp_read_number(struct sp_lane *c, bool in_user_space, s64 address,
 	c->word = 0;
 	if (!sp_is_address(address) ||
 	    !(sp_read(in_user_space, &c->word, sp_masked((size - 1) & 7, 7) + 1, address) ||
-	      (in_user_space && sp_read_idle_number(c, size, address))))
+	      (in_user_space && sp_read_idle_number(c, size, sp_untagged(address)))))
 		sp_fail(c, in_user_space ? SP_USER_READ_FAULT : SP_KERNEL_READ_FAULT, address);
 	return c->word;
 }
@@ -36,7 +36,7 @@ sp_inline s64 sp_copy_string(struct sp_lane *c, bool in_user_space, u64 to, s64 
 {
 	char *text = sp_text(c, to)->text;
 	u64 size = sp_length_in_range(limit) + 1;
-	int copied = in_user_space ? bpf_probe_read_user_str(text, size, address) :
+	int copied = in_user_space ? bpf_probe_read_user_str(text, size, sp_untagged(address)) :
 				     bpf_probe_read_kernel_str(text, size, address);
 
 	/* Many kernels leave the NUL of an empty user string out of the count. */
@@ -57,7 +57,7 @@ sp_inline void sp_read_string(struct sp_lane *c, bool in_user_space, u64 to, s64
 	limit ^= (limit ^ (SP_MAX_STRING - 1)) & sp_below_mask(SP_MAX_STRING - 1, limit);
 	length = sp_is_address(address) ? sp_copy_string(c, in_user_space, to, address, limit) : -1;
 	if (length < 0 && in_user_space && sp_is_address(address))
-		length = sp_read_idle_string(c, sp_text(c, to)->text, limit, address);
+		length = sp_read_idle_string(c, sp_text(c, to)->text, limit, sp_untagged(address));
 	if (length < 0)
 		sp_fail(c, in_user_space ? SP_USER_STRING_FAULT : SP_KERNEL_STRING_FAULT, address);
 	else
@@ -71,7 +71,7 @@ sp_inline void sp_read_bytes(struct sp_lane *c, bool in_user_space, u64 to, s64 
 {
 	if (!sp_is_address(address) ||
 	    !(sp_read(in_user_space, sp_text(c, to)->text, sp_length_in_range(count), address) ||
-	      (in_user_space && sp_read_idle_bytes(c, sp_text(c, to)->text, count, address) == count)))
+	      (in_user_space && sp_read_idle_bytes(c, sp_text(c, to)->text, count, sp_untagged(address)) == count)))
 		sp_fail(c, in_user_space ? SP_USER_READ_FAULT : SP_KERNEL_READ_FAULT, address);
 	else
 		sp_truncate(c, to, count);

@@ -50,7 +50,7 @@ SP_SUBPROGRAM(sp_vma_at, a)
 /* Tells whether the error stands, and is due to a page that is not resident. */
 sp_inline s64 sp_find_absent_page(struct sp_lane *c)
 {
-	u64 address = sp_fault(c)->number, vma = 0;
+	u64 address = sp_untagged(sp_fault(c)->number), vma = 0;
 
 	/* A read is shorter than a page, so if it starts well it has failed on the next. */
 	if (!bpf_probe_read_user(&c->word, 1, address))

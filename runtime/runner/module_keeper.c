@@ -172,6 +172,9 @@ void unload_module(void)
 	put(to_keeper[1], "", 1);
 	while (read(from_keeper[0], &answer, sizeof(answer)) < 0 && errno == EINTR)
 		;
+	/* Somebody has killed the keeper. */
+	if (answer.error == ESRCH && !syscall(SYS_delete_module, loaded.name, O_NONBLOCK))
+		return;
 	if (answer.error == EWOULDBLOCK)
 		report_warning("the probes are removed, but module %s stays until the probed calls "
 			       "that are in progress have returned; then it unloads itself", loaded.name);

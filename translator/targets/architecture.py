@@ -132,6 +132,8 @@ class Architecture(NamedTuple):
     """A 32-bit one whose programs its kernel can run, though not probe."""
     has_thumb: bool = False
     """Whether programs mix in a second instruction set, which uprobes cannot take."""
+    tag_bits: int = 0
+    """The high bits of a program's pointer that the processor ignores."""
     returns_pop: bool = False
     """Whether a return instruction can also restore registers from the stack."""
     other_link_register: str | None = None

@@ -17,7 +17,7 @@ NEOVERSE_N1 = CORTEX_A72._replace(processor="neoverse-n1")
 
 
 def _top_of_stack(settings: Settings) -> int:
-    size = 32768 if settings("CONFIG_KASAN") else 16384
+    size = 32768 if settings("CONFIG_KASAN") and not settings("CONFIG_KASAN_HW_TAGS") else 16384
     is_one_page = settings("CONFIG_VMAP_STACK") and settings("CONFIG_ARM64_64K_PAGES")
     return 65536 if is_one_page else size
 
@@ -70,5 +70,6 @@ ARM64 = Architecture(
     ),
     board=lambda settings: NEOVERSE_N1 if settings("CONFIG_ARM64_16K_PAGES") else CORTEX_A72,
     narrow=ARM,
+    tag_bits=8,
     other_link_register="x15",
 )

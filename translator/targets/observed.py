@@ -88,6 +88,13 @@ class ObservedKernel(TreeKernel):
     def btf(self) -> Path | None:
         return self._seen.btf or (super().btf if self._has_tree else None)
 
+    @property
+    def evident_config(self) -> dict[str, str]:
+        """The options that the board shows even if it keeps no copy of its configuration."""
+        sizes = self._seen.architecture.kernel.page_sizes
+        options = [option for option, size in sizes.items() if size == self._seen.page_size]
+        return dict.fromkeys([*options, *["CONFIG_DEBUG_INFO_BTF"] * bool(self._seen.btf)], "y")
+
     @cached_property
     def _config_text(self) -> str:
         if self._seen.config_text is not None:

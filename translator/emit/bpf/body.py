@@ -47,6 +47,8 @@ class Body(Writer):
         self.has_loops = any(isinstance(op, ops.Loop | ops.Foreach) for op in walk(steps))
         self.checks_room = self.has_loops
         self.counts_actions = any(isinstance(op, ops.Charge) for op in walk(steps))
+        self.is_long = self.counts_actions or any(map(_is_costly, walk(steps)))
+        """Whether it is worth timing, to stop a run that overloads the machine."""
         self.locks = any(isinstance(op, ops.Lock) for op in walk(steps))
         invoked = (op.primitive.name for op in walk(steps) if isinstance(op, ops.Invoke))
         self._keeps_execname = self.takes_shortcuts and countOf(invoked, "execname") > 1
@@ -245,3 +247,8 @@ class Body(Writer):
         if binding.needs_calls and not is_unrolled:
             require_calls(self.features, binding.needs_calls, op.span)
         return binding
+
+
+def _is_costly(op: Op) -> bool:
+    is_backtrace = isinstance(op, ops.Invoke) and op.primitive.header == "core/backtrace.h"
+    return is_backtrace or isinstance(op, ops.Match)

@@ -64,7 +64,9 @@ def setting_of(kernel: Kernel, name: str) -> str | None:
     try:
         return kernel.config.get(name)
     except StapyError:
-        return None
+        from stapy.targets.observed import ObservedKernel
+
+        return kernel.evident_config.get(name) if isinstance(kernel, ObservedKernel) else None
 
 
 def _interface_header(kernel: Kernel) -> str:

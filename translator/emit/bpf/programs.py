@@ -6,6 +6,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
 from stapy.emit.bpf.body import Body
+from stapy.emit.bpf.features import setting_of
 from stapy.emit.bpf.formats import MOST_STAGED
 from stapy.emit.bpf.inlining import Inliner
 from stapy.emit.bpf.interface import Attachment, BpfOptions
@@ -195,7 +196,7 @@ class Group:
             trigger = self.trigger._replace(is_return=False) if is_entry else self.trigger
             body = Body(unit, steps, self.probe.handler.span, trigger, saved)
             unit.primitives |= body.primitives
-            if body.counts_actions:
+            if body.is_long:
                 unit.headers.add("overload.h")
             unit.space.frame_end = max(unit.space.frame_end, body.frame.end)
             staged = MOST_STAGED if body.staged and body.has_loops else body.staged
@@ -267,7 +268,7 @@ class Group:
             }
             if len(names) == 1:
                 known[reader] = Constant(names.pop())
-        if rate := self._options.target.kernel.config.get("CONFIG_HZ"):
+        if rate := setting_of(self._options.target.kernel, "CONFIG_HZ"):
             known["hz"] = Constant(int(rate))
 
         steps = Inliner(graph, self._options, known).inline(handler)
