@@ -10,6 +10,7 @@
 #include "runner/command.h"
 #include "runner/command_words.h"
 #include "runner/report.h"
+#include "runner/run_inputs.h"
 #include "runner/signals.h"
 
 #define CANNOT_RUN 127
@@ -38,6 +39,7 @@ pid_t prepare_command(const char *command)
 	char **words = words_of(command);
 	int ends[2];
 
+	note_program(words[0]);
 	/* Adopt the command's orphans, so that they still count as its descendants. */
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	if (pipe2(ends, O_CLOEXEC) || (child = fork()) < 0)

@@ -12,6 +12,7 @@
 #include "runner/errands.h"
 #include "runner/files.h"
 #include "runner/report.h"
+#include "runner/run_inputs.h"
 
 #define SYNC_INTERVAL_SECONDS 1
 
@@ -91,15 +92,25 @@ static void sync_directory(void)
 	}
 }
 
+static void drop_oldest_file(time_t now)
+{
+	if (!kept_count)
+		return;
+	if (number >= kept_count && name_file(number - kept_count, births[number % kept_count]) &&
+	    !is_input(file_name))
+		unlink(file_name);
+	births[number % kept_count] = now;
+}
+
 static int open_file(void)
 {
 	time_t now = time(NULL);
 
-	if (kept_count && number >= kept_count &&
-	    name_file(number - kept_count, births[number % kept_count]))
-		unlink(file_name);
-	if (kept_count)
-		births[number % kept_count] = now;
+	drop_oldest_file(now);
+	while (name_file(number, now) && is_input(file_name)) {
+		number++;
+		drop_oldest_file(now);
+	}
 	descriptor = name_file(number, now) ? create_file() : -1;
 	if (descriptor >= 0 && is_durable)
 		sync_directory();
@@ -115,6 +126,14 @@ static void *keep_syncing(void *nothing)
 			fdatasync(descriptor);
 	}
 	return nothing;
+}
+
+void refuse_to_replace_input(const struct options *options)
+{
+	pattern = options->recording ?: options->output;
+	if (pattern && !options->file_megabytes && name_file(0, time(NULL)) && is_input(file_name))
+		die("writing %s would replace an input of this run; give %s another file", file_name,
+		    options->recording ? "--record" : "-o");
 }
 
 int open_first_file(const struct options *options)

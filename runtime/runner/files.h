@@ -9,6 +9,9 @@
 /* Of the file that was opened last, or that could not be. */
 extern char file_name[PATH_MAX + 16];
 
+/* Dies if the first file is one of the inputs so far. A later file's number is passed over. */
+void refuse_to_replace_input(const struct options *options);
+
 /* These return a descriptor, or -1 and set errno. Each closes the file before it. */
 int open_first_file(const struct options *options);
 int open_next_file(void);

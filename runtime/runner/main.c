@@ -10,11 +10,13 @@
 #include "runner/command.h"
 #include "runner/detach.h"
 #include "runner/errands.h"
+#include "runner/files.h"
 #include "runner/flight_commands.h"
 #include "runner/input.h"
 #include "runner/manifest.h"
 #include "runner/output.h"
 #include "runner/report.h"
+#include "runner/run_inputs.h"
 #include "runner/signals.h"
 
 void die_of_refusal(const char *refusal, int error)
@@ -30,6 +32,18 @@ static void refuse_borrowed_rights(void)
 	if (getuid() != geteuid() || getgid() != getegid())
 		die("this program does not run setuid or setgid, as it would give its owner's rights "
 		    "to anyone; undo that with 'chmod ug-s', and use sudo");
+}
+
+static void note_named_inputs(const struct options *options)
+{
+	char program[64];
+
+	snprintf(program, sizeof(program), "/proc/%ld/exe", options->target);
+	note_input(program);
+	note_input("/proc/self/exe");
+	note_input(options->module);
+	note_input(options->public_key);
+	note_open_input(STDIN_FILENO);
 }
 
 static void set_number(const char *name, long value)
@@ -94,12 +108,16 @@ int main(int argc, char **argv)
 	options = parse_options(argc, argv, backend_takes_module);
 	if (options.flight_command)
 		return run_flight_command(&options);
+	/* A pack's executable takes this process over, and knows nothing of the pack. */
+	note_named_inputs(&options);
+	refuse_to_replace_input(&options);
 	backend_check(&options);
 	if (options.detaches)
 		prepare_to_detach();
 	signals = catch_signals();
 	if (options.command)
 		options.target = prepare_command(options.command);
+	refuse_to_replace_input(&options);	/* now also a probed file, or the command's program */
 
 	prepare_output(&options);
 	backend_load();

@@ -10,6 +10,7 @@
 #include "runner/file_identity.h"
 #include "runner/probed_file.h"
 #include "runner/report.h"
+#include "runner/run_inputs.h"
 
 #define OPEN_FLAGS (O_RDONLY | O_CLOEXEC | O_NONBLOCK)
 
@@ -163,6 +164,8 @@ void open_probed_files(long process)
 	if (process && manifest.files.count)
 		process_root = open(root, O_PATH | O_CLOEXEC);
 	probed_files = grow(NULL, manifest.files.count * sizeof(*probed_files));
-	for (u32 i = 0; i < manifest.files.count; i++)
+	for (u32 i = 0; i < manifest.files.count; i++) {
 		probed_files[i] = open_probed_file(&manifest.files.items[i], process);
+		note_open_input(probed_files[i]);
+	}
 }

@@ -6,13 +6,20 @@ from stapy.diagnostics import StapyError
 from stapy.drafts import replace_file
 
 
+def product_names(runtime: str, name: str | None) -> list[str]:
+    """The files that -m leaves. The last is the one to run."""
+    suffixes = {"kernel": [".ko"], "bpf": [".bpf.o", ""], "user": [""]}[runtime]
+    return [name + suffix for suffix in suffixes] if name else []
+
+
 def leave_product(built: Path, runtime: str, name: str | None) -> Path:
     """Where the user finds it: in this directory if -m gave it a `name`."""
     if not name:
         return built
-    if runtime == "bpf":
-        leave_copy(Path(f"{built}.bpf.o"), Path(f"{name}.bpf.o"))
-    return leave_copy(built, Path(f"{name}.ko" if runtime == "kernel" else name))
+    *objects, product = product_names(runtime, name)
+    for each in objects:
+        leave_copy(Path(f"{built}{each.removeprefix(name)}"), Path(each))
+    return leave_copy(built, Path(product))
 
 
 def leave_copy(built: Path, destination: Path) -> Path:

@@ -12,6 +12,7 @@ from stapy.cli.command_program import command_file, on_host
 from stapy.cli.options import Options
 from stapy.cli.render import Console
 from stapy.diagnostics import Reporter, StapyError
+from stapy.inputs import note_inputs
 from stapy.targets.target import Target
 
 if TYPE_CHECKING:
@@ -150,6 +151,16 @@ def _with_values(values: Mapping[str, object]) -> list[str]:
 def guest_files(translation: Translation) -> list[Path]:
     files = [*translation.options.vm_files, *_probed_files(translation)]
     return list(dict.fromkeys([*files, *filter(None, [_command_file(translation)])]))
+
+
+def note_programs(translation: Translation) -> None:
+    """Those that are probed or run are inputs, whether or not the translation has read them."""
+    import shutil
+
+    program = translation.traced_program
+    note_inputs(*_probed_files(translation), shutil.which(program) if program else None)
+    if translation.options.uses_vm:
+        note_inputs(_command_file(translation))
 
 
 def guest_command(translation: Translation, command: list[str]) -> list[str]:

@@ -13,6 +13,7 @@ from stapy import __version__
 from stapy.cli.options import USAGE, Options
 from stapy.cli.render import Console
 from stapy.diagnostics import Diagnostic, StapyError, internal_fault
+from stapy.inputs import start_noting_inputs
 
 # Stages recurse over trees whose depth the parser limits.
 _RECURSION_LIMIT = 100_000
@@ -80,6 +81,7 @@ def _guarded(command: Command) -> int:
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     sys.setrecursionlimit(_RECURSION_LIMIT)
     gc.disable()  # Translation makes few cycles, and searching for them takes a tenth of its time.
+    start_noting_inputs()
     console = Console()
     try:
         status = command(sys.argv[1:], console)

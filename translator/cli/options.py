@@ -150,6 +150,8 @@ class Options:
         self.detaches = self._has("-F")
         self.recording = self._last("--record")
         self.output_format = self._last("--output-format") or "text"
+        self.report_files: list[str] = []
+        """What `stapy calls` or `stapy profile` will write after the run."""
         self.settings = self._all("-G")
         self.buffer_megabytes = self._number("-s", 1, 1024)
 
@@ -164,6 +166,10 @@ class Options:
         self.vm_kernel_arguments = self._all("--vm-kernel-arg")
         self._check()
         self._check_output()
+
+    @property
+    def names_outputs(self) -> bool:
+        return bool(self.module_name or self.output or self.recording or self.report_files)
 
     def _check(self) -> None:
         modes = ("-e", "-l", "-L", *(f"--dump-{each}" for each in _DUMPS))

@@ -20,6 +20,7 @@ from stapy.cli.pack_cells import (
 )
 from stapy.cli.render import Console, render
 from stapy.diagnostics import Diagnostic, StapyError
+from stapy.inputs import note_inputs, noted_inputs
 from stapy.pack import archive
 from stapy.pack.description import Description, Script
 from stapy.pack.lock import Lock
@@ -48,6 +49,7 @@ class _Attempt(NamedTuple, Generic[Made]):
     seconds: float = 0
     code: str = ""
     messages: str = ""
+    inputs: Sequence[str] = ()
 
 
 class PackBuild:
@@ -93,7 +95,7 @@ class PackBuild:
         }
         possible = [cell for cell in cells if cell.target in self._targets]
         for done, (cell, attempt) in enumerate(self._attempt(work, possible), 1):
-            outcomes[cell] = Outcome(cell, OK if attempt.made else FAILED, *attempt[1:])
+            outcomes[cell] = Outcome(cell, OK if attempt.made else FAILED, *attempt[1:4])
             self._console.detail(f"{cell}: {outcomes[cell].status} in {attempt.seconds:.1f} s")
             self._console.progress("building the pack", done, len(possible))
             if attempt.made:
@@ -169,7 +171,9 @@ class PackBuild:
             except StapyError as error:
                 code, said = error.diagnostic.code, render(error.diagnostic, "error")
             seconds = time.monotonic() - start
-            return _Attempt(made, seconds, code, said + "".join(transcript.warnings))
+            return _Attempt(
+                made, seconds, code, said + "".join(transcript.warnings), noted_inputs()
+            )
 
         for item, result in in_processes(attempt, items, self._jobs):
             if isinstance(result, Crash):
@@ -177,4 +181,5 @@ class PackBuild:
                 crash = Diagnostic("internal", f"the build broke off: {result.cause}", hint=hint)
                 yield item, _Attempt(None, 0, crash.code, render(crash, "error"))
             else:
+                note_inputs(*result.inputs)
                 yield item, result

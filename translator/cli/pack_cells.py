@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
-from stapy.cli.launch import guest_files
+from stapy.cli.launch import guest_files, note_programs
 from stapy.cli.options import Options, cross_prefix
 from stapy.cli.render import Console, render
 from stapy.cli.translation import Translation
@@ -149,6 +149,7 @@ def build_cell(
         raise StapyError("warnings", "there are warnings, and -W makes them errors", hint=hint)
     translation.emit()
     content = translation.compile().read_bytes()
+    note_programs(translation)
     if options.mutes_warnings:
         transcript.warnings.clear()
     parameters, programs = tuple(_parameters(translation, transcript)), _programs(translation)

@@ -15,6 +15,7 @@ from stapy.cli.options import usage_error
 from stapy.cli.pack_arguments import pack_parser
 from stapy.cli.render import Console
 from stapy.diagnostics import Diagnostic, StapyError
+from stapy.inputs import note_inputs, refuse_to_replace_inputs
 from stapy.pack import minisign, results, shards
 from stapy.pack.description import Description
 from stapy.pack.manifest import Manifest, Shard
@@ -59,6 +60,8 @@ def _build(options: argparse.Namespace, console: Console) -> int:
             message = f"{lock.path} does not hold just the Debian targets of {options.file}"
             raise StapyError("lock-mismatch", message, hint="build without --locked, and commit it")
         outcomes = build.build_cells(module_options)
+        note_inputs(options.sign_key, options.sign_cert)
+        refuse_to_replace_inputs(filter(None, [options.o, options.junit]))
         status = _report(description.settings.name, outcomes, options, console)
         # An empty shard is still wanted, for the merge.
         is_of_use = shard or any(each.status == results.OK for each in outcomes)
@@ -98,7 +101,7 @@ def _module_signing(key: str | None, certificate: str | None) -> list[str]:
     ]
 
 
-def _check_outputs(*outputs: Path | None, inputs: Sequence[Path | None]) -> None:
+def _check_outputs(*outputs: Path | None, inputs: Sequence[Path | str | None]) -> None:
     taken = {os.path.realpath(path) for path in filter(None, inputs)}
     for path in filter(None, outputs):
         if os.path.realpath(path) in taken:
@@ -177,10 +180,11 @@ def _verify(options: argparse.Namespace, console: Console) -> None:
 def _test(options: argparse.Namespace, console: Console) -> int:
     from stapy.cli.pack_test import PackTest
 
-    _check_outputs(options.junit, inputs=[options.file])
+    _check_outputs(options.junit, inputs=[options.file, options.key, *options.vm_file])
     with open_pack(options.file, _public_key(options.key)) as pack:
         testing = PackTest(pack, options.sysroot, options.vm_file, console)
         outcomes = testing.run(options.target, options.jobs or 1)
+        refuse_to_replace_inputs(filter(None, [options.junit]))
         status = _report(pack.manifest.name, outcomes, options, console)
     if not status and not any(each.status == results.OK for each in outcomes):
         hint = "give a script a test, and the pack a target that QEMU can boot"
@@ -214,7 +218,7 @@ def _runner(options: argparse.Namespace, _console: Console) -> None:
     from stapy.targets.architectures import architecture_named, host_architecture
 
     architecture = architecture_named(options.a) if options.a else host_architecture()
-    _check_outputs(options.o, inputs=[options.file])
+    _check_outputs(options.o, inputs=[options.file, options.key])
     with open_pack(options.file, _public_key(options.key)) as pack:
         runner = pack.runner(architecture.name)
     with replacing(options.o, 0o777) as file:

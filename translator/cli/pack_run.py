@@ -11,8 +11,10 @@ from stapy.build.cache import Cache, digest, explained_file_errors
 from stapy.cli.command_program import command_file, on_host
 from stapy.cli.launch import runner_arguments
 from stapy.cli.options import Options, parse_arguments, usage_error
+from stapy.cli.outputs import check_outputs
 from stapy.cli.render import Console
 from stapy.diagnostics import Reporter, StapyError, did_you_mean
+from stapy.inputs import note_inputs
 from stapy.pack.manifest import RUNTIMES
 from stapy.pack.minisign import PublicKey, read_public_key
 from stapy.pack.reading import Pack, open_pack
@@ -106,6 +108,8 @@ def _run_here_or_in_guest(pack: Pack, choice: list[str], options: Options, conso
     own = (each for each in pack.manifest.artifacts if each.script == choice[0])
     programs = [path for each in own for path in each.programs if on_host(path, target.sysroot)]
     files = [runner, pack.path, *options.vm_files, *files_for(target, programs, options.command)]
+    note_inputs(*files)
+    check_outputs(options)
     command = [str(runner), str(pack.path.absolute()), *choice, *runner_arguments(options)]
     return run_command(target, command, files, options, console)
 
@@ -129,6 +133,7 @@ def _run_on_boards(pack: Pack, choice: list[str], options: Options, console: Con
             runner = runner_from(pack, target.user_architecture.name, console)
             command = [runner, pack.path, *choice, *board_arguments(options)]
             jobs.append(Job(shell, target, command, reads_input=not options.detaches))
+        check_outputs(options)
         console.clear()
         return run_jobs(jobs, options, console)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from stapy.cli.files import leave_product
 from stapy.cli.options import Options
+from stapy.cli.outputs import check_outputs
 from stapy.cli.render import Console
 from stapy.cli.translation import Translation
 from stapy.diagnostics import StapyError
@@ -79,7 +80,13 @@ def _compile(translation: Translation, console: Console) -> Path:
 
         kept = Path(tempfile.mkdtemp(prefix="stapy"))
         console.say(f'Keeping temporary directory "{kept}"')
-    return leave_product(translation.compile(kept), translation.runtime, options.module_name)
+    built = translation.compile(kept)
+    if options.names_outputs:
+        from stapy.cli.launch import note_programs
+
+        note_programs(translation)
+        check_outputs(options, translation.runtime)
+    return leave_product(built, translation.runtime, options.module_name)
 
 
 def _check_that_it_can_run(translation: Translation) -> None:

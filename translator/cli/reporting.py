@@ -109,7 +109,9 @@ class ReportCommand:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         if not (child := os.fork()):
             self._become_child(mask)
-            return run_passes(Options([*arguments, "-o", pattern_for(trace)]), console)
+            options = Options([*arguments, "-o", pattern_for(trace)])
+            options.report_files = [self._output] if self._output else []
+            return run_passes(options, console)
         try:
             status = _wait_for(child)
             lines = trace.open("rb")

@@ -10,6 +10,7 @@ from stapy.cli.files import leave_copy
 from stapy.cli.options import cross_prefix, parse_arguments, usage_error
 from stapy.cli.render import Console
 from stapy.diagnostics import StapyError
+from stapy.inputs import refuse_to_replace_inputs
 from stapy.run.local import become
 from stapy.targets.select import select_target
 from stapy.targets.target import Target
@@ -36,7 +37,9 @@ def build(arguments: list[str], console: Console) -> int:
         architecture=options.get("-a"),
         cross_compile=cross_prefix([value for option, value in given if option == "-B"]),
     )
-    print(leave_copy(_best_runner(target, console), Path(options.get("-o", "stapyrun"))))
+    runner, output = _best_runner(target, console), Path(options.get("-o", "stapyrun"))
+    refuse_to_replace_inputs([output])
+    print(leave_copy(runner, output))
     return 0
 
 

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from stapy.build.cache import claim_entry, digest
 from stapy.cli.options import Options
 from stapy.cli.render import Console, Warnings
+from stapy.inputs import note_inputs, noted_inputs
 from stapy.observation import Question, observing, still_hold
 from stapy.paths import trusted_cache
 from stapy.stash import read_value, write_value
@@ -34,6 +35,7 @@ class _Record(NamedTuple):
     """The fields of a `Run`, unless the command stops at pass 4."""
     needed: list[str]
     """The files in the cache that it relies on."""
+    inputs: list[str]
 
 
 def is_repeatable(options: Options) -> bool:
@@ -66,6 +68,7 @@ def repeat_or_translate(arguments: list[str], options: Options, console: Console
             translation.runtime,
             tuple(run) if run else None,
             [file for file in files if file.startswith(f"{cache}/")],
+            noted_inputs(),
         )
         write_value(path, tuple(record))
     return start(run, translation.target, options, console) if run else 0
@@ -99,8 +102,12 @@ def _recall(path: Path) -> _Record | None:
 
 def _repeat(record: _Record, options: Options, console: Console) -> int:
     from stapy.cli.files import leave_product
+    from stapy.cli.outputs import check_outputs
 
     console.repeat(record.warnings)
+    if options.names_outputs:
+        note_inputs(*record.inputs)
+        check_outputs(options, record.runtime)
     product = leave_product(Path(record.built), record.runtime, options.module_name)
     if not record.run:
         sys.stdout.buffer.write(os.fsencode(f"{product}\n"))

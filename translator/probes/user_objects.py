@@ -13,6 +13,7 @@ from typing import NamedTuple
 from stapy.debuginfo.functions import is_glob
 from stapy.debuginfo.program import Program
 from stapy.diagnostics import AbsentError, StapyError, did_you_mean
+from stapy.inputs import passing_over
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.patterns import quoted
 from stapy.probes.prober import Obstacle, Prober
@@ -73,8 +74,9 @@ def open_user_objects(name: str | None, surroundings: Surroundings) -> list[_Ope
         if name is None or not is_glob(name):
             raise
     sysroot = surroundings.target.sysroot
-    if opened := _open_all(matching_paths(name, sysroot), surroundings):
-        return opened
+    with passing_over(paths := matching_paths(name, sysroot)):
+        if opened := _open_all(paths, surroundings):
+            return opened
     raise AbsentError(
         "no-such-program",
         f"no program or library matches '{name}'" + (f" under {sysroot}" if sysroot else ""),

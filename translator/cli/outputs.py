@@ -1,0 +1,37 @@
+"""The files that a run will write on this machine, none of which may be one of its inputs."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from stapy.cli.file_patterns import file_for
+from stapy.cli.files import product_names
+from stapy.cli.options import Options
+from stapy.inputs import note_inputs, refuse_to_replace_inputs
+
+
+def check_outputs(options: Options, runtime: str | None = None) -> None:
+    """Once all is read, and before anything is written. `runtime` is that of what -m leaves."""
+    note_inputs(*options.prototypes, *options.vm_files, "/dev/stdin")
+    note_inputs(options.signing_key, options.signing_certificate)
+    products = product_names(runtime, options.module_name) if runtime else []
+    refuse_to_replace_inputs([*products, *options.report_files])
+    # A detached run's files are on its board.
+    if options.last_pass == 5 and not (options.remotes and options.detaches):
+        note_inputs(*products)
+        if pattern := options.output or options.recording:
+            refuse_to_replace_inputs(_with_numbered_files(file_for(pattern)))
+
+
+def _with_numbered_files(file: str) -> Iterator[str]:
+    """A run may switch to FILE.N, and each of several boards records to STEM.N.SUFFIX."""
+    yield file
+    directory, name = os.path.split(file)
+    stem, suffix = map(re.escape, os.path.splitext(name))
+    numbered = re.compile(rf"{stem}({suffix}\.\d+|\.\d+{suffix})")
+    with suppress(OSError):
+        for other in filter(numbered.fullmatch, os.listdir(directory or ".")):
+            yield os.path.join(directory, other)
