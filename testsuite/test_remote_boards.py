@@ -1,6 +1,7 @@
 """--remote against Debian's dropbear, in guests that have nothing else but BusyBox."""
 
 import os
+import shlex
 import signal
 import subprocess
 import time
@@ -127,6 +128,19 @@ def test_ctrl_c_runs_the_end_probes_and_ends_the_command(board):
         os.killpg(process.pid, signal.SIGINT)
         assert (process.stdout.read(), process.wait()) == (b"bye\n", 0)
     assert b"999" not in board.shell("ps").stdout
+
+
+def test_ctrl_c_runs_the_end_probes_through_a_shared_connection(board, monkeypatch, tmp_path):
+    ssh = ["ssh", *board.ssh_options, f"-oControlPath={tmp_path}/s", f"-p{board.port}"]
+    login = f"root@{board.host}"
+    monkeypatch.setitem(board.environment, "STAPY_SSH", shlex.join(ssh))
+    subprocess.run([*ssh, "-MNf", login], check=True)
+    try:
+        with tracing(board) as process:
+            os.killpg(process.pid, signal.SIGINT)
+            assert (process.stdout.read(), process.wait()) == (b"bye\n", 0)
+    finally:
+        subprocess.run([*ssh, "-Oexit", login], check=True)
 
 
 @full

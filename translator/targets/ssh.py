@@ -14,7 +14,7 @@ import signal
 import socket
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
@@ -32,7 +32,9 @@ _DESTINATION = re.compile(
 _OPTIONS = ("-T", "-x", "-oRemoteCommand=none", "-oClearAllForwardings=yes")
 _KEEP_ALIVE = "-oServerAliveInterval=30"
 # ssh stays in our process group, to ask for passwords. It must survive a signal to that group,
-# or the output of the end probes would be lost.
+# or the output of the end probes would be lost. An ssh that shares a connection (ControlMaster)
+# sets handlers even for ignored signals, so these are blocked too.
+_GROUP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _DEAF = ("/bin/sh", "-c", 'trap "" INT TERM HUP; exec "$@"', "ssh")
 _USUAL_PATIENCE = 30
 _CLOSING_SECONDS = 5
@@ -96,6 +98,16 @@ def ssh_command(destination: Destination) -> list[str]:
     return [*program, *_OPTIONS, _KEEP_ALIVE, *user, *port, "--", destination.host, "sh"]
 
 
+@contextmanager
+def _blocking(signals: Iterable[int]) -> Iterator[None]:
+    """A program that is started meanwhile keeps them blocked."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, signals)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 class Shell:
     """Logs in on entering a `with`. ssh dies with the thread that entered."""
 
@@ -112,7 +124,7 @@ class Shell:
         command = dying_with_us([*_DEAF, *ssh_command(self.destination)])
         self._complaints = tempfile.TemporaryFile()
         self.connection, theirs = socket.socketpair()
-        with theirs:
+        with theirs, _blocking(_GROUP_SIGNALS):
             self._ssh = subprocess.Popen(
                 command, stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=self._complaints
             )
