@@ -78,10 +78,11 @@ def test_files_share_globals_with_events(runtime, guests):
 
 
 METRICS = """
-global total = 7, calls, by_name
+global total = 7, calls, by_name, cut
 function doubled(n) { return sprint(2 * n) }
 probe begin {
   calls[1, "a\\"b\\\\\\n"] = 5; calls[2, "c"] = 6; by_name["\\"x\\""] = 8
+  by_name["\\"" . substr("ää", 0, 3) . "\\""] = 1; cut[substr("ää", 0, 3)] = 2; cut["ä\\377"] = 3
   json_set_prefix("shop")
   json_add_string_metric("motto", "What it says")
   json_add_array("tills", "All of them")
@@ -94,10 +95,11 @@ probe prometheus {
   @prometheus_dump_array0(total, "total")
   @prometheus_dump_array2(calls, "calls", "pid", "name")
   @prometheus_dump_array1_map_unquoted(by_name, "twice", "path", doubled, sprint)
+  @prometheus_dump_array1(cut, "cut", "name")
 }
 probe json_data {
   @json_output_data_start
-  @json_output_string_value("motto", "a \\"b\\"\\t")
+  @json_output_string_value("motto", "a \\"b\\"\\t" . substr("ää", 0, 3))
   @json_output_numeric_value("open", -9)
   foreach ([till, name] in calls)
     @json_output_array_numeric_value("tills", sprint(till), "sales", calls[till, name])
@@ -122,9 +124,12 @@ def test_prometheus_and_json(target, runtime, guests):
         r'calls{pid="1",name="a\"b\\\n"} 5',
         'calls{pid="2",name="c"} 6',
         'twice{path="x"} 16',
+        r'twice{path="ä\\xc3"} 2',
+        r'cut{name="ä\\xc3"} 2',
+        r'cut{name="ä\\xff"} 3',
     ]
     tills = [{"__id": "1", "sales": 5}, {"__id": "2", "sales": 6, "last": "c"}]
-    assert json.loads(data) == {"motto": 'a "b"\t', "open": -9, "tills": tills}
+    assert json.loads(data) == {"motto": 'a "b"\tä\ufffd', "open": -9, "tills": tills}
     described = json.loads(metadata)
     motto, array, hours = described["metrics"]
     assert (described["prefix"], motto["pointer"], motto["type"]) == ("shop", "/motto", "string")

@@ -23,7 +23,9 @@ bool sp_serve_file(const struct sp_file *file, bool on_write, struct sp_request_
 void sp_value(struct sp_context *c, struct sp_buffer *result);
 void sp_set_value(struct sp_context *c, struct sp_str text);
 void sp_append_value(struct sp_context *c, struct sp_str text);
-/* In quotes, with the escapes of JSON or else those of Prometheus. */
+/* A byte that is not UTF-8 is spelt out, as Prometheus can take it. */
+void sp_append_utf8_value(struct sp_context *c, struct sp_str text);
+/* As UTF-8 in quotes, with the escapes of JSON or else those of Prometheus. */
 void sp_append_quoted_value(struct sp_context *c, struct sp_str text, s64 is_json);
 
 #endif

@@ -123,6 +123,7 @@ _TABLE = {
         value() string
         set_value(string) effect
         append_value(string) effect
+        append_utf8_value(string) effect
         append_quoted_value(string, long) effect
     """,
     "module/counters.h": """
