@@ -100,6 +100,8 @@ def _walk(body: ast.Node) -> Iterator[ast.Node]:
 
 
 def _may_act(node: ast.Node) -> bool:
+    if isinstance(node, symbols.PrimitiveCall):
+        return node.primitive.has_effect
     return not node.to_string if isinstance(node, symbols.Print) else isinstance(node, _MAY_ACT)
 
 
