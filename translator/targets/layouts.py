@@ -199,7 +199,7 @@ def _only(candidates: list[Path], what: str, where: Path) -> Path:
 
 def _text(path: Path) -> str:
     try:
-        return os.fsdecode(path.read_bytes())
+        return path.read_text("utf-8-sig", "surrogateescape")
     except OSError:
         return ""
 

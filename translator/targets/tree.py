@@ -49,7 +49,7 @@ class TreeKernel:
         text = "\n" + self._config_text
         byte_order.check_config(text, f"the kernel in {self._directory}")
         for architecture in ARCHITECTURES:
-            if f"\n{architecture.config_symbol}=y\n" in text:
+            if f"\n{architecture.config_symbol}=y" in text:
                 return architecture
         raise StapyError(
             "unknown-architecture",
@@ -274,11 +274,13 @@ class RunningKernel(TreeKernel):
 
 
 def parse_config(text: str) -> dict[str, str]:
+    found = re.findall(r"^(CONFIG_\w+)=(.*\S|)", text, re.MULTILINE)
     return {
         name: re.sub(r"\\(.)", r"\1", value[1:-1]) if value.startswith('"') else value
-        for name, value in re.findall(r"^(CONFIG_\w+)=(.*)", text, re.MULTILINE)
+        for name, value in found
     }
 
 
 def _read(path: Path) -> str:
-    return os.fsdecode(path.read_bytes())
+    """An editor or a checkout may have given it a byte-order mark, or other line ends."""
+    return path.read_text("utf-8-sig", "surrogateescape")
