@@ -237,7 +237,7 @@ class TestModules:
         module(script("sp_double(1)"))
         programs = []
         run = tools.run
-        monkeypatch.setattr(tools, "run", lambda c, d: programs.append(c[0]) or run(c, d))
+        monkeypatch.setattr(tools, "run", lambda c, *more: programs.append(c[0]) or run(c, *more))
         first = module(script("sp_double(2)"))
         assert [program.split("-")[3] for program in programs] == ["gcc", "ld", "ld"]
         assert module(script("sp_double(2)")) == first

@@ -21,7 +21,7 @@ Question = tuple[Any, ...]
 """A key of `_ASKERS`, and then its arguments."""
 
 # A file can change again without a new date, for as long as a tick of its file system's clock.
-_LONGEST_TICK_NS = 2_000_000_000
+LONGEST_TICK_NS = 2_000_000_000
 _MOST_BYTES_COMPARED = 16 << 20
 _STARTS_A_PROGRAM = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork"}
 _CANNOT_BE_FOLLOWED = {"socket.__new__", "os.chdir"}
@@ -40,7 +40,7 @@ class Observer:
         self.is_complete = True
         """Whether the answers are all that was learnt."""
         self._ignored = ignored
-        self._settled_before = time.time_ns() - _LONGEST_TICK_NS
+        self._settled_before = time.time_ns() - LONGEST_TICK_NS
 
     def note(self, *question: object) -> None:
         """The first answer stands, so a change in the middle of the work shows later too."""

@@ -8,9 +8,9 @@ from pathlib import Path
 from stapy.observation import aside
 from stapy.trust import claim
 
-_PACKAGE = Path(__file__).resolve().parent
+PACKAGE = Path(__file__).resolve().parent
 # A wheel holds the data directories inside the package; a checkout holds them beside it.
-_DATA = _PACKAGE if (_PACKAGE / "runtime").is_dir() else _PACKAGE.parent
+_DATA = PACKAGE if (PACKAGE / "runtime").is_dir() else PACKAGE.parent
 
 RUNTIME = _DATA / "runtime"
 TAPSETS = _DATA / "tapsets"

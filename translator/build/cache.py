@@ -18,6 +18,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from stapy.build.includes import includes_are_unchanged
+from stapy.code_version import code_version
 from stapy.diagnostics import Diagnostic, Reporter, StapyError
 from stapy.observation import accounted_for
 from stapy.paths import cache_directory, trusted_cache
@@ -25,8 +27,6 @@ from stapy.stash import read_value, write_value
 
 SIZE_LIMIT = 256 << 20
 
-_FORMAT = 1
-"""Raise this when the same inputs should give a different entry."""
 _CHECKSUMS = ".checksums"
 _PRUNE_INTERVAL = 600
 _GRACE = 600
@@ -35,7 +35,7 @@ _GRACE = 600
 
 def digest(*inputs: object) -> str:
     """A cache key. Each input is bytes, or has a `repr` that is the same in every process."""
-    hashed = hashlib.blake2b(bytes([_FORMAT]), digest_size=12)
+    hashed = hashlib.blake2b(code_version("build").to_bytes(4), digest_size=12)
     for item in inputs:
         data = item if isinstance(item, bytes) else repr(item).encode()
         hashed.update(b"%d:" % len(data))
@@ -93,7 +93,7 @@ class Cache:
             staging = self.root / f"{name}.{os.urandom(4).hex()}.partial"
             staging.mkdir()
             try:
-                with accounted_for():  # The name covers all that the tools read.
+                with accounted_for():  # The name and the includes cover all that the tools read.
                     fill(staging)
                 _seal(staging)
                 _discard(self.root / name)
@@ -145,11 +145,12 @@ class Cache:
 
 
 def claim_entry(entry: Path) -> bool:
-    """Whether it is there and undamaged. If so, it is not pruned for a while."""
+    """Whether it is there, undamaged and current. If so, it is not pruned for a while."""
     try:
         os.utime(entry)
         sums = read_value(entry / _CHECKSUMS)
-        return sums is not None and all(_checksum(entry / name) == sums[name] for name in sums)
+        is_whole = sums is not None and all(_checksum(entry / name) == sums[name] for name in sums)
+        return is_whole and includes_are_unchanged(entry)
     except OSError:
         return False
 

@@ -14,6 +14,7 @@ from stapy.build.errors import excerpt
 from stapy.build.kbuild import Kbuild
 from stapy.build.recipe import Recipe
 from stapy.diagnostics import Reporter, StapyError
+from stapy.inputs import note_inputs
 from stapy.targets.target import Target
 
 OBJECT, PREPROCESSED = "types.o", "types.i"
@@ -33,6 +34,7 @@ def compile_user_headers(target: Target, headers: Sequence[str], reporter: Repor
     else:
         command += [flag for flag in target.user_flags if flag.startswith("--sysroot")]
     abi = [flag for flag in target.user_flags if not flag.startswith("--sysroot")]
+    note_inputs(*filter(os.path.isfile, headers))
     includes = [word for header in headers for word in ("-include", _local(header))]
 
     def preprocess() -> bytes:
@@ -70,16 +72,16 @@ class KernelHeaders:
 
         def fill(directory: Path) -> None:
             self._reporter.progress(f"compiling {', '.join(headers[:3])} for its types")
+            # The kernel's own headers change only with its build.
+            recipe, has_users = self._recipe, any(map(os.path.isabs, names))
+            compile = recipe.compile_users_c if has_users else recipe.compile
             (directory / "types.c").write_bytes(os.fsencode(text))
             try:
-                self._recipe.compile(directory / "types.c", directory / OBJECT, flags, "stapy")
+                compile(directory / "types.c", directory / OBJECT, flags, "stapy")
             except tools.ToolFailure as failure:
                 raise _refused(headers, failure) from None
 
-        # The kernel's own headers change only with its build; a user's may include any neighbour.
-        own = [Path(name) for name in names if os.path.isabs(name)]
-        stamps = [stamp(file) for path in own for file in (path, *sorted(path.parent.glob("*.h")))]
-        return self._entry(digest(text, flags, stamps), fill) / OBJECT
+        return self._entry(digest(text, flags), fill) / OBJECT
 
     def defining(self, keyword: str, name: str) -> list[str]:
         """The headers that seem to define a struct, a union or an enum."""

@@ -9,12 +9,13 @@ from stapy.build import features, tools
 from stapy.build.cache import Cache, digest, explained_file_errors
 from stapy.build.errors import check_stack_frames, compile_error, internal_error
 from stapy.build.exports import VERSION_SIZE
+from stapy.build.includes import INCLUDES
 from stapy.build.kbuild import Kbuild, kbuild_file, scratch_directory, warnings_for
 from stapy.build.linkage import MAIN, RuntimeArchive, Unit
 from stapy.build.options import BuildOptions
 from stapy.build.recipe import Recipe
 from stapy.build.signing import signer_for
-from stapy.build.sources import Runtime, c_files, object_name, script_files, write_files
+from stapy.build.sources import EMBEDDED, Runtime, c_files, object_name, script_files, write_files
 from stapy.diagnostics import Diagnostic, Reporter, StapyError
 from stapy.paths import RUNTIME
 from stapy.targets.target import Target
@@ -123,15 +124,16 @@ class _ModuleBuild:
                 raise internal_error(failure, module.name) from None
 
         for path in directory.iterdir():
-            if path != module:
+            if path.name not in (module.name, INCLUDES):
                 path.unlink()
         (directory / _PARTS_LIST).write_text("\n".join(part_names))
 
     def _compile(self, recipe: Recipe, source: Path) -> Unit:
         output = source.with_name(object_name(source.name))
         flags = ["-I", str(self._runtime.root), *warnings_for(source.name)]
+        compile = recipe.compile_users_c if source.name == EMBEDDED else recipe.compile
         try:
-            warnings = recipe.compile(source, output, flags, self._name)
+            warnings = compile(source, output, flags, self._name)
         except tools.ToolFailure as failure:
             raise compile_error(failure, source.name, self._files[source.name]) from None
         check_stack_frames(warnings, source.name)

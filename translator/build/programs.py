@@ -10,6 +10,7 @@ from pathlib import Path
 from stapy.build import tools
 from stapy.build.cache import Cache, digest, explained_file_errors, stamp
 from stapy.build.errors import compile_error, internal_error
+from stapy.build.includes import keep_includes, listing_flags
 from stapy.build.options import BuildOptions
 from stapy.build.sources import (
     EMBEDDED,
@@ -164,11 +165,14 @@ class Compiler:
         return tools.in_parallel(compile_one, list(enumerate(sources)))
 
     def compile_script(self, source: str, files: Files, directory: Path) -> str:
-        warnings = tools.EMBEDDED_C_FLAGS if source == EMBEDDED else self.warnings
+        is_users = source == EMBEDDED
+        flags = (*tools.EMBEDDED_C_FLAGS, *listing_flags(directory)) if is_users else self.warnings
         try:
-            self._run([*warnings, "-c", source], directory)
+            self._run([*flags, "-c", source], directory)
         except tools.ToolFailure as failure:
             raise compile_error(failure, source, files[source]) from None
+        if is_users:
+            keep_includes(directory / source, directory)
         return object_name(source)
 
     def link(

@@ -15,6 +15,7 @@ from pathlib import Path
 from stapy.build import features, tools
 from stapy.build.cache import Cache, digest
 from stapy.build.exports import VERSION_SIZE
+from stapy.build.includes import keep_includes, listing_flags
 from stapy.build.kbuild import Kbuild, kbuild_file, scratch_directory
 from stapy.build.objects import ObjectFile
 from stapy.build.options import LONGEST_MODULE_NAME
@@ -25,6 +26,8 @@ Command = list[str]
 
 _NAME = "stapy_stub_".ljust(LONGEST_MODULE_NAME, "x")
 """Any real name fits in the place of this one."""
+_EXPORTED = (b"ARCH", b"SRCARCH")
+"""What make exports to the commands. Debian's objtool is a launcher that chooses by SRCARCH."""
 _STUB = {
     "stapy_entry.c": b"""#include <linux/module.h>
 static int __init enter(void) { return 0; }
@@ -39,7 +42,8 @@ void stapy_unit(void *first, void *second);
 void stapy_unit(void *first, void *second) { kfree(first); kfree(second); }
 """,
     "Kbuild": kbuild_file(_NAME, ["stapy_entry.c", "stapy_unit.c"], with_warnings=False)
-    + b"$(info stapy-directory $(CURDIR))\n",
+    + b"$(info stapy-directory $(CURDIR))\n"
+    + b"".join(b"$(info stapy-exported %s=$(%s))\n" % (name, name) for name in _EXPORTED),
 }
 _INFORMATION = f"{_NAME}.mod.o"
 """What modpost adds: the module's name, its vermagic and the versions of its imports."""
@@ -56,6 +60,7 @@ class Recipe:
         self._home = home
         recorded = json.loads((home / "recipe.json").read_bytes())
         self._directory: str = recorded["directory"]
+        self._exported: dict[str, str] = recorded["exported"]
         self._compile: list[Command] = recorded["compile"]
         self._link: list[Command] = recorded["link"]
         self.doubt: str = recorded["doubt"]
@@ -99,6 +104,15 @@ class Recipe:
             warnings += self._run(named, places, output.parent)
         return warnings
 
+    def compile_users_c(
+        self, source: Path, output: Path, flags: Sequence[str], module_name: str
+    ) -> str:
+        """The cache entry that holds `source` then depends on the headers that it includes."""
+        entry = source.parent
+        warnings = self.compile(source, output, [*flags, *listing_flags(entry)], module_name)
+        keep_includes(source, self._directory_for(entry))
+        return warnings
+
     def link(self, objects: Sequence[Path], imports: Collection[str], output: Path) -> None:
         """Make the module `output`, which takes its name from that file's."""
         work = output.parent
@@ -120,7 +134,10 @@ class Recipe:
             for word in command
             for filled in places.get(word, [word.replace(_WORK, str(work))])
         ]
-        return tools.run(words, Path(self._directory.replace(_WORK, str(work)))).stderr
+        return tools.run(words, self._directory_for(work), self._exported).stderr
+
+    def _directory_for(self, work: Path) -> Path:
+        return Path(self._directory.replace(_WORK, str(work)))
 
 
 def _record(kbuild: Kbuild, scratch: Path, home: Path) -> None:
@@ -147,6 +164,7 @@ def _record(kbuild: Kbuild, scratch: Path, home: Path) -> None:
     def save(doubt: str) -> None:
         recorded = {
             "directory": directory[1],
+            "exported": dict(re.findall(r"^stapy-exported (\w+)=(.*)$", log, re.MULTILINE)),
             # With these flags an object is not ELF, and its symbols could not be read.
             "compile": [
                 [word for word in command if not _WHOLE_PROGRAM_FLAG.fullmatch(word)]

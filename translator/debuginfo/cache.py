@@ -7,10 +7,9 @@ import json
 import os
 import zlib
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any
 
+from stapy.code_version import code_version
 from stapy.debuginfo.elf import ElfFile, encode
 from stapy.paths import cache_directory
 
@@ -25,7 +24,7 @@ def remembered(file: ElfFile, question: str, find: Callable[[], Any]) -> Any:
         return find()
     # A stripped file and its debug file have one build-id, but not one size.
     directory = cache_directory() / "debuginfo" / f"{file.build_id[:32].hex()}-{file.size}"
-    version = code_version("debuginfo")
+    version = code_version()
     path = directory / f"{zlib.crc32(encode(question), version):08x}.json"
     key = [question, version]
     with contextlib.suppress(OSError, ValueError, TypeError):
@@ -42,12 +41,3 @@ def remembered(file: ElfFile, question: str, find: Callable[[], Any]) -> Any:
         draft.write_text(json.dumps([key, answer], separators=(",", ":")))
         draft.replace(path)
     return answer
-
-
-@cache
-def code_version(*packages: str) -> int:
-    """Changes with the source of some of stapy's packages, but not with where that is installed."""
-    root, version = Path(__file__).parent.parent, 0
-    for source in sorted(each for name in packages for each in (root / name).glob("*.py")):
-        version = zlib.crc32(source.read_bytes(), version)
-    return version

@@ -11,6 +11,7 @@ import struct
 from contextlib import suppress
 from typing import NamedTuple
 
+from stapy.code_version import code_version
 from stapy.debuginfo.damage import DamageError, UnsupportedError, reading
 from stapy.debuginfo.elf import ElfFile
 from stapy.debuginfo.skim import Encoding, encoding_for, uleb128, unit_length
@@ -24,7 +25,6 @@ _PLAIN_FORMS = {0x1F20: _REF_ADDR, 0x1F21: _STRP, 0x1C: _REF_ADDR, 0x1D: _STRP}
 _SECTIONS_BY_FORM = {_REF_ADDR: ".debug_info", _STRP: ".debug_str", _LINE_STRP: ".debug_line_str"}
 _SMALLEST_WORTH_KEEPING = 1 << 18
 _SHF_MERGE = 0x10
-_FORMAT = 1
 
 
 class _Step(NamedTuple):
@@ -39,8 +39,8 @@ class _Step(NamedTuple):
 
 def merge(debug_file: ElfFile, shared: ElfFile) -> None:
     bases = {name: len(debug_file.contents(name)) for name in (".debug_info", *_APPENDED)}
-    name = f"{(debug_file.build_id or b'')[:32].hex()}-{debug_file.size}-{shared.size}.{_FORMAT}"
-    kept = cache_directory() / "dwz" / name
+    name = f"{(debug_file.build_id or b'')[:32].hex()}-{debug_file.size}-{shared.size}"
+    kept = cache_directory() / "dwz" / f"{name}.{code_version('debuginfo'):08x}"
     is_worth_keeping = debug_file.build_id and bases[".debug_info"] >= _SMALLEST_WORTH_KEEPING
     size = bases[".debug_info"] + len(shared.contents(".debug_info"))
     joined = b""

@@ -41,7 +41,7 @@ def _is_kernel_code(points: list[ast.ProbePoint], library: Library) -> bool:
 def _remembered_for_kernel(
     question: str, find: Callable[[Surroundings], list[str]], surroundings: Surroundings
 ) -> list[str]:
-    from stapy.debuginfo.cache import code_version, remembered
+    from stapy.debuginfo.cache import remembered
     from stapy.probes.programs import has_kernel_dwarf, open_kernel
 
     if not has_kernel_dwarf(surroundings) or surroundings.target.debug_sources.prototypes:
@@ -52,7 +52,7 @@ def _remembered_for_kernel(
         return "\n".join(find(surroundings._replace(reporter=reporter))), reporter.held
 
     file = open_kernel(surroundings).debug_file
-    question += f" {surroundings.guru_mode} {code_version('probes', 'elaborate')}"
+    question += f" {surroundings.guru_mode}"
     text, warnings = remembered(file, question, find_with_warnings)
     for code, message, hint in warnings:
         surroundings.reporter.warn(Diagnostic(code, message, hint=hint))

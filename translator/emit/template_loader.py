@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from stapy.debuginfo.cache import code_version
+from stapy.code_version import code_version
 from stapy.stash import stashed
 
 

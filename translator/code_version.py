@@ -1,0 +1,23 @@
+"""A number that changes with stapy's own code, for the keys of what that code has made."""
+
+import os
+import zlib
+from functools import cache
+
+from stapy.paths import PACKAGE, RUNTIME
+
+_SOURCES = (".py", ".txt", ".c", ".h")
+
+
+@cache
+def code_version(package: str = "") -> int:
+    """Of one package, or else of all that translates. Where stapy is installed has no effect."""
+    roots = [PACKAGE / package] if package else [PACKAGE, RUNTIME / "scanner"]
+    version = 0
+    for root in roots:
+        for directory, folders, names in os.walk(root):
+            folders[:] = sorted(set(folders) - {"__pycache__", "runtime", "tapsets", "templates"})
+            for name in sorted(each for each in names if each.endswith(_SOURCES)):
+                with open(f"{directory}/{name}", "rb", buffering=0) as file:
+                    version = zlib.crc32(file.read(), version)
+    return version
