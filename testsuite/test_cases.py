@@ -5,6 +5,7 @@ import pytest
 from harness.cases import cases_in, snippets_in
 from harness.running import (
     ARM64_16K,
+    DEBIAN_13,
     MAIN_TARGETS,
     NEWEST,
     Recorder,
@@ -20,6 +21,7 @@ PROBES = cases_in("probes")
 REFUSALS = snippets_in("refusals.txt")
 WARNINGS = snippets_in("warnings.txt")
 OTHER_TARGETS = (ARM64_16K, NEWEST, "debian11-arm64-armhf", "debian11-amd64")
+WITHOUT_DWARF = ("user-function", "tail-calls", "syscalls")
 
 
 def on_targets(cases, quick, full=()):
@@ -60,6 +62,17 @@ def test_probes(case, target, guests, programs):
 )
 def test_probes_on_a_fixed_address_program(case, target, guests, programs):
     case.check(guests.run(target, *programs.arguments_for(case, target, "-no-pie", "-fno-pie")))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "case", [case for case in PROBES if case.name in WITHOUT_DWARF], ids=lambda case: case.name
+)
+@pytest.mark.parametrize("runtime", ["kernel", "bpf"])
+@pytest.mark.parametrize("target", DEBIAN_13)
+def test_probes_on_debian_13(target, runtime, case, guests, programs):
+    arguments = programs.arguments_for(case, target)
+    case.check(guests.run(target, "--without=dwarf", *arguments, runtime=runtime))
 
 
 @pytest.mark.parametrize("snippet", REFUSALS, ids=lambda snippet: snippet.code)

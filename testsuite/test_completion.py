@@ -59,7 +59,7 @@ def completed(line):
         ("stapy --remote ", ""),
         ("stapy -o ", ":files"),
         ("stapy -c pack ", ":files"),
-        ("stapy target show debian13", "debian13-arm64-16k debian13-backports-arm64"),
+        ("stapy target show debian13-arm", "debian13-arm64-16k debian13-armhf"),
         ("stapy target fetch --de", "--debuginfo"),
         ("stapy target check --js", "--json"),
         ("stapy target check --runtime b", "bpf"),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.running import AMD64, STAPY, Recorder, build, run_process
+from harness.running import AMD64, DEBIAN_13_AMD64, STAPY, Recorder, build, run_process
 from stapy.build.headers import KernelHeaders
 from stapy.observation import LONGEST_TICK_NS
 from stapy.paths import PACKAGE, RUNTIME
@@ -79,6 +79,15 @@ def test_keys_follow_stapys_code_and_not_its_place(tmp_path):
             source.write("\n")
         before, (whole, new_key) = whole, versions(tmp_path)
         assert whole != before and (new_key != key) == (file == "build/recipe.py")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("target", DEBIAN_13_AMD64)
+def test_the_replay_serves_debian_13(target):
+    script = f"probe oneshot {{ println({time.time_ns()}) }}"
+    command = [STAPY, "-v", "--runtime=kernel", "--target", target, "-p4", "-e", script]
+    result = run_process(command, timeout=600)
+    assert result.status == 0 and b"building with kbuild" not in result.stderr, result
 
 
 @pytest.mark.parametrize(("start", "end"), [("", "\r\n"), ("\ufeff", "\n"), ("", " \t\n")])

@@ -7,7 +7,17 @@ from pathlib import Path
 import pytest
 from debuginfo_support import build, refused
 
-from harness.running import AMD64, ARM64, ARM64_16K, ARMV7, Recorder, elaborate, in_full_run
+from harness.running import (
+    AMD64,
+    ARM64,
+    ARM64_16K,
+    ARMV7,
+    ARMV7_6_12,
+    DEBIAN_13_AMD64,
+    Recorder,
+    elaborate,
+    in_full_run,
+)
 from stapy.debuginfo.btf import Btf
 from stapy.debuginfo.type_names import parse_type_name
 from stapy.debuginfo.types import Integer, concrete, size_of, spelling
@@ -21,8 +31,15 @@ SOURCES = Path(__file__).parent / "cases/sources"
 WRITE = ("-c", "echo hello > /tmp/note")
 
 
-@pytest.mark.parametrize("target", [ARM64, *map(in_full_run, (AMD64, ARM64_16K, "debian11-amd64"))])
-def test_btf_gives_arguments_and_results(target, guests):
+@pytest.mark.parametrize(
+    ("target", "runtime"),
+    [
+        (ARM64, "kernel"),
+        *(in_full_run(each, "kernel") for each in (AMD64, ARM64_16K, "debian11-amd64")),
+        *(in_full_run(each, runtime) for each in DEBIAN_13_AMD64 for runtime in ("kernel", "bpf")),
+    ],
+)
+def test_btf_gives_arguments_and_results(target, runtime, guests):
     script = """
         probe kernel.function("vfs_write").call {
           if (pid() != target()) next
@@ -33,7 +50,7 @@ def test_btf_gives_arguments_and_results(target, guests):
           if (pid() == target()) printf("%d %d %d\\n", $return, returnval(), @entry(int_arg(3)))
         }
     """
-    result = guests.run(target, "--without", "dwarf", *WRITE, "-e", script)
+    result = guests.run(target, "--without", "dwarf", *WRITE, "-e", script, runtime=runtime)
     assert result == (0, b"note 6 6 1\n6 6 6\n", b"")
 
 
@@ -44,8 +61,15 @@ def test_btf_serves_wildcards(guests):
     assert guests.run(ARM64, "--without", "dwarf", *WRITE, "-e", script) == (0, b"vfs_write\n", b"")
 
 
-@pytest.mark.parametrize("target", [ARMV7, *map(in_full_run, (AMD64, ARM64))])
-def test_a_kernel_with_only_headers(target, guests):
+@pytest.mark.parametrize(
+    ("target", "runtime"),
+    [
+        (ARMV7, "kernel"),
+        *(in_full_run(each, "kernel") for each in (AMD64, ARM64, ARMV7_6_12)),
+        in_full_run(ARMV7_6_12, "bpf"),
+    ],
+)
+def test_a_kernel_with_only_headers(target, runtime, guests):
     script = """
         probe kernel.function("vfs_write").call {
           if (pid() != target()) next
@@ -54,7 +78,7 @@ def test_a_kernel_with_only_headers(target, guests):
           printdln(" ", kernel_string(name), @cast(task_current(), "task_struct")->pid == tid())
         }
     """
-    result = guests.run(target, "--without", "dwarf,btf", *WRITE, "-e", script)
+    result = guests.run(target, "--without", "dwarf,btf", *WRITE, "-e", script, runtime=runtime)
     assert result == (0, b"note 1\n", b"")
 
 

@@ -13,7 +13,7 @@ from stapy.targets.names import added_names
 from stapy.targets.x86_64 import PC, X86_64
 
 BACKPORTS = "trixie-backports"
-"""It has only kernels and the like. Their kbuild programs need the C library of Debian 13."""
+"""It has only kernels and the like."""
 _SERIES = {"bullseye": "5.10", "bookworm": "6.1", "trixie": "6.12", BACKPORTS: "7"}
 
 
@@ -27,7 +27,7 @@ class BuiltinTarget(NamedTuple):
     user_architecture: Architecture
     board: Board
     kbuild_suite: str = ""
-    """Where kbuild's programs come from, if the suite's own need a newer C library than ours."""
+    """Where kbuild's programs come from, if not from `suite`."""
     version: str = ""
     """That of the kernel's packages, if it is locked to one."""
 
@@ -38,6 +38,11 @@ class BuiltinTarget(NamedTuple):
     @property
     def user_suite(self) -> str:
         return self.suite.removesuffix("-backports")
+
+    @property
+    def kbuild_needs_own_libc(self) -> bool:
+        """Debian 13's programs need a newer C library than a host with Debian 12 has."""
+        return self.user_suite == "trixie" and not self.kbuild_suite
 
     @property
     def series(self) -> str:
@@ -97,6 +102,27 @@ BUILTIN_TARGETS = (
         ARM64,
         ARM64,
         CORTEX_A72,
+    ),
+    BuiltinTarget(
+        "debian13-amd64", "Linux 6.12: current servers", "trixie", "amd64", X86_64, X86_64, PC
+    ),
+    BuiltinTarget(
+        "debian13-backports-amd64",
+        "Linux 7 with indirect branch tracking: new servers",
+        BACKPORTS,
+        "amd64",
+        X86_64,
+        X86_64,
+        PC,
+    ),
+    BuiltinTarget(
+        "debian13-armhf",
+        "Linux 6.12 with the ARM unwinder: current 32-bit boards",
+        "trixie",
+        "armmp",
+        ARM,
+        ARM,
+        CORTEX_A15,
     ),
 )
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from stapy.diagnostics import Reporter, StapyError
 from stapy.targets import apt
 from stapy.targets.architectures import host_architecture
-from stapy.targets.builtin import BACKPORTS, BuiltinTarget
+from stapy.targets.builtin import BuiltinTarget
 
 _Indexes = Callable[[str, str], apt.Index]
 
@@ -43,13 +43,14 @@ def resolve(target: BuiltinTarget, scratch: Path, reporter: Reporter) -> Package
 
     host = host_architecture().debian_name
     tools = index(target.kbuild_suite or target.suite, host)
+    libc = index(target.user_suite, host)["libc6"] if target.kbuild_needs_own_libc else None
     return Packages(
         image=image,
         image_parts=tuple(kernels.companion(name, image) for name in parts),
         headers=headers,
         common_headers=kernels.companion(dependency(headers, "linux-headers-.*-common"), image),
         kbuild=kbuild_for(release, tools, image.version),
-        kbuild_libc=index(target.user_suite, host)["libc6"] if target.suite == BACKPORTS else None,
+        kbuild_libc=libc,
         busybox=index(target.user_suite, target.user_architecture.debian_name)["busybox-static"],
         debug=kernels.companion(f"{image.name}-dbg", image),
     )
