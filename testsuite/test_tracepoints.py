@@ -17,6 +17,9 @@ from harness.running import (
 from stapy.cli.options import Options
 from stapy.cli.translation import Translation
 from stapy.diagnostics import StapyError
+from stapy.probes import tracepoint_catalogue
+from stapy.probes.family import Surroundings
+from stapy.probes.tracepoint_image import systems_in_image
 from stapy.targets.select import select_target
 
 
@@ -140,3 +143,46 @@ def test_every_tracepoint_at_once(target, guests, schedstats):
     limits = ("-DSTP_OVERLOAD_THRESHOLD=0", "-DMAXSKIPPED=100000")
     result = guests.run(target, *limits, "-e", script, "-c", "ls -R /proc/sys > /dev/null")
     assert (result.status, result.stdout) == (0, b"11\n"), result
+
+
+def _in_tracefs(guests, target):
+    """System calls are events, but not tracepoints."""
+    events = "/sys/kernel/tracing/available_events"
+    command = f"[ -e {events} ] || mount -t tracefs none /sys/kernel/tracing; cat {events}"
+    lines = guests.execute(target, ["sh", "-c", command]).stdout.decode().split()
+    return {line for line in lines if not line.startswith("syscalls:")}
+
+
+def _names(target, *arguments):
+    return {line.split('"')[1] for line in listed(target, *arguments, "-l", 'kernel.trace("*")')}
+
+
+@pytest.mark.parametrize("without", ["dwarf,btf", in_full_run("dwarf"), in_full_run("btf")])
+@pytest.mark.parametrize("target", [ARMV7, AMD64, ARM64, in_full_run(ARM64_16K)])
+def test_every_event_of_tracefs_is_listed_under_its_system(target, without, guests):
+    events = _in_tracefs(guests, target)
+    assert {"module:module_load", "regmap:regmap_reg_write"} < events
+    assert events - _names(target, f"--without={without}") == set()
+
+
+def test_a_vmlinux_tells_the_systems_too(monkeypatch):
+    surroundings = Surroundings(select_target(Recorder(), name=ARM64), Recorder())
+    from_boot_image = systems_in_image(surroundings)
+    monkeypatch.setattr(type(surroundings.target.kernel), "boot_image", None)
+    assert systems_in_image(surroundings) == from_boot_image != {}
+
+
+def test_with_headers_alone_every_event_can_be_named(guests, monkeypatch):
+    monkeypatch.setattr(tracepoint_catalogue, "systems_in_image", lambda _: {})
+    events = _in_tracefs(guests, ARMV7)
+    points = ", ".join(f'kernel.trace("{each}")' for each in events)
+    options = ("--target", ARMV7, "--without=dwarf,btf", "-e")
+    probes = elaborate(*options, f"probe {points} {{ print(1) }}").program.probes
+    assert {each.point.split('"')[1] for probe in probes for each in probe.placements} == events
+    with pytest.raises(StapyError, match="declare nothing like"):
+        elaborate(*options, 'probe kernel.trace("sched:sched_swich") {}')
+
+
+@pytest.mark.parametrize("event", ["nfs4:nfs4_open_file", "kvmmmu:fast_page_fault"])
+def test_a_module_whose_system_has_another_name(event):
+    assert listed(AMD64, "-l", f'kernel.trace("{event}")') == [f'kernel.trace("{event}")']

@@ -27,6 +27,7 @@ _DECLARING = r"\b(?:TRACE_EVENT|DECLARE_TRACE|DEFINE_EVENT)(?!_FLAGS|_PERF|_NOP|
 _PRELUDE = """
 #include <linux/kconfig.h>
 #include <asm/bitsperlong.h>
+#define CREATE_TRACE_POINTS
 #define PARAMS(...) __VA_ARGS__
 #define TP_PROTO(...) __VA_ARGS__
 #define TP_ARGS(...) __VA_ARGS__

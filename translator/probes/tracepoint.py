@@ -41,15 +41,25 @@ def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
     catalogue = catalogue_of(surroundings)
     named = catalogue.matching(system, event)
     found = [each for each in named if _is_in(each, system, event)]
+    if not named and _may_be_private(system, event, catalogue):
+        surroundings.reporter.detail(f"{text} will be looked up when the script starts")
+        found = [Tracepoint(event, system, is_built_in=False)]
     if not found:
         raise _missing(text, event, named, catalogue)
     return [_match(each, not is_glob(event), catalogue, surroundings) for each in found]
 
 
+def _may_be_private(system: str, event: str, catalogue: Catalogue) -> bool:
+    """Whether only the running kernel can tell. Most systems are declared in one place."""
+    if is_glob(system) or is_glob(event) or not catalogue.has_only_headers:
+        return False
+    return all(each.system != system for each in catalogue.declared.values())
+
+
 def _is_in(tracepoint: Tracepoint, system: str, event: str) -> bool:
     if any(fnmatchcase(each, system) for each in (tracepoint.system, tracepoint.module) if each):
         return True
-    # Only headers tell of the system. Nearly every event's name starts with it.
+    # BTF does not tell of the system. Nearly every event's name starts with it.
     is_likely = system == "*" or not is_glob(event) or fnmatchcase(tracepoint.name, f"{system}_*")
     return not tracepoint.system and is_likely
 
@@ -70,6 +80,12 @@ def _missing(text: str, event: str, named: list[Tracepoint], catalogue: Catalogu
     elif options := catalogue.options_behind(event):
         message += f": it depends on {' and '.join(options)}"
         hint = "use a kernel that is configured for it, or write ? after the probe point"
+    elif catalogue.has_only_headers:
+        message = f"the headers of kernel {catalogue.release} declare nothing like '{text}'"
+        hint = (
+            f"{did_you_mean(event, catalogue.known)} name one that they lack in full, as "
+            "SYSTEM:EVENT, or supply the kernel's boot image, BTF or DWARF"
+        ).strip()
     else:
         hint = did_you_mean(event, catalogue.known) if not is_glob(event) else ""
         hint = f"{hint} one that only a module declares is found as MODULE:EVENT".strip()

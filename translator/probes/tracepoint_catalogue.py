@@ -1,7 +1,7 @@
 """Which tracepoints a kernel has. Nothing is downloaded to find out.
 
-BTF or a vmlinux lists those of the image. The headers add each one's system, and those that
-modules share. A module's private ones are read from its file, when a pattern points to it.
+The headers declare the common ones, and those that modules share. The others are read from the
+kernel's image when the headers do not settle a pattern, or from a module that it points to.
 """
 
 from __future__ import annotations
@@ -15,9 +15,12 @@ from typing import NamedTuple
 from stapy.build.trace_headers import Declared, TraceHeaders
 from stapy.debuginfo.cache import remembered
 from stapy.debuginfo.elf import ElfFile
+from stapy.debuginfo.functions import is_glob
+from stapy.debuginfo.trace_events import systems_in_module
 from stapy.diagnostics import StapyError
 from stapy.probes.family import Surroundings
 from stapy.probes.programs import has_dwarf_at_hand, kernel_without_dwarf, open_kernel
+from stapy.probes.tracepoint_image import systems_in_image
 
 _SYMBOL = "__tracepoint_"
 
@@ -45,13 +48,24 @@ class Catalogue:
     def known(self) -> dict[str, Tracepoint]:
         systems = dict.fromkeys(self._built_in, "")
         systems.update((name, each.system) for name, each in self.declared.items())
-        return {name: Tracepoint(name, systems[name], name in self._built_in) for name in systems}
+        systems.update(self._in_image)
+        built_in = {*self._built_in, *self._in_image}
+        return {name: Tracepoint(name, systems[name], name in built_in) for name in systems}
+
+    @property
+    def has_only_headers(self) -> bool:
+        """If so, nothing tells of the tracepoints that are declared beside their own code."""
+        return not self._built_in and not self._in_image
 
     def matching(self, system: str, event: str) -> list[Tracepoint]:
         """By the event alone. The system only suggests where to look."""
-        found = {name: each for name, each in self.known.items() if fnmatchcase(name, event)}
+        if event in self.declared:
+            found = {event: Tracepoint(event, self.declared[event].system, event in self._built_in)}
+        else:
+            found = {name: each for name, each in self.known.items() if fnmatchcase(name, event)}
         if event not in self._built_in:
-            for module in self._modules_suggested_by(system, event):
+            modules = (*self._modules_suggested_by(system, event), *self._modules_like(system))
+            for module in dict.fromkeys(modules):
                 found.update((t.name, t) for t in self._in(module) if fnmatchcase(t.name, event))
         return sorted(found.values())
 
@@ -94,6 +108,20 @@ class Catalogue:
         tails = (each.removeprefix(_SYMBOL) for each in symbols)
         return {name for name in tails if not name.startswith("ptr_")}
 
+    @cached_property
+    def _in_image(self) -> dict[str, str]:
+        return systems_in_image(self._surroundings)
+
+    def _modules_like(self, system: str) -> list[str]:
+        """A system need not have its module's name: nfs4 is in nfsv4, and hda in snd_hda_core."""
+        if is_glob(system) or any(each.system == system for each in self.declared.values()):
+            return []
+        if system in self._in_image.values():
+            return []
+        with suppress(StapyError):
+            return [each for each in self._kernel.module_names if f"_{system[:3]}" in f"_{each}"]
+        return []
+
     def _modules_suggested_by(self, system: str, event: str) -> list[str]:
         """There are too many to read them all, so only those that are named like it."""
         words = re.split(r"[*?\[]", event)[0].split("_")
@@ -107,8 +135,10 @@ class Catalogue:
         file = ElfFile(self._kernel.module_file(module))
         with file.decoding():
             text = bytes(file.contents("__tracepoints_strings")).decode("latin-1")
+            systems = {name: each.system for name, each in self.declared.items()}
+            systems.update(systems_in_module(file))
         return [
-            self.known.get(name, Tracepoint(name, module, False))._replace(module=module)
+            Tracepoint(name, systems.get(name, module), False, module)
             for name in re.findall(r"\w+", text)
             if name not in self._built_in
         ]

@@ -174,5 +174,5 @@ class _UnnamedKernel:
         )
 
     release = config = tree = make_arguments = build_id = vmlinux = _unknown
-    module_names = module_file = module_debug_paths = btf = _unknown
+    module_names = module_file = module_debug_paths = btf = boot_image = _unknown
     needs_download_for_vmlinux = False

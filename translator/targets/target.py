@@ -38,6 +38,10 @@ class Kernel(Protocol):
         """None if there is neither a vmlinux nor a boot image to take it from."""
 
     @property
+    def boot_image(self) -> Path | None:
+        """The kernel as it is booted, if that is here."""
+
+    @property
     def vmlinux(self) -> Path:
         """The kernel's ELF file, with DWARF."""
 
