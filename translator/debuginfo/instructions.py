@@ -49,6 +49,16 @@ class CallInstruction(NamedTuple):
     """None for a call through a pointer."""
 
 
+class StandIn(NamedTuple):
+    """One of the probes that together fire once for each pass over an instruction."""
+
+    address: int
+    guard: str = ""
+    """An expression of the script language, which must be true for a hit to count."""
+    stale_registers: frozenset[str] = frozenset()
+    """Those that change on the way from here to that instruction, or whose memory does."""
+
+
 class UndecodableError(Exception):
     """A function's instructions cannot all be found, or told from its data."""
 
@@ -121,6 +131,16 @@ class InstructionSet(ABC):
     @abstractmethod
     def is_taken_if_probed(self, jump: bytes) -> bool:
         """Whether a hit on the jump that these four bytes start shows that it is taken."""
+
+    def is_skippable(self, code: bytes) -> bool:
+        """Whether control can pass over the first instruction without firing a probe on it."""
+        return False
+
+    def stand_ins(
+        self, body: Body, address: int, can_probe: Callable[[int], bool], patched: list[Transfer]
+    ) -> list[StandIn]:
+        """For such an instruction; empty if there are none. The kernel may add `patched` jumps."""
+        return []
 
     def is_jump_through_slot(self, code: bytes) -> bool:
         """Whether a computed jump surely goes to another file, as a stub's does."""

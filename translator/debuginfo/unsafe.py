@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from stapy.debuginfo.cache import remembered
+from stapy.debuginfo.instructions import Transfer
 from stapy.debuginfo.program import Program
 
 NEEDED_BY_PROBES = "in code that probes themselves run"
@@ -89,6 +90,14 @@ class UnsafeCode:
         if index >= 0 and address < self._ranges[index][1]:
             return self._ranges[index][2]
         return self._reserved.get(address)
+
+    def static_branches(self) -> list[Transfer]:
+        """The jumps that the kernel writes as it runs. Only 32-bit kernels' rows are read."""
+        file, table = self._kernel.file, self._table("__jump_table")
+        data = (
+            file.code(table.start, len(table) // 12 * 12) if table and file.word_size == 4 else b""
+        )
+        return [Transfer(at, "jump", target) for at, target in struct.iter_unpack("<II4x", data)]
 
     def _survey(self) -> tuple[int | None, list[tuple[int, int, str]], list[tuple[str, list[int]]]]:
         tables = (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -124,11 +125,25 @@ class PointExpander:
             parameters["*"] = "*" if "**" in first else others[0]
         matches = how.family.resolve(parameters, self._surroundings)
         if how.guard is None:
-            return [Expansion(matches)]
+            return self._by_guard(matches)
         guard: ast.Expression = ast.ContextVariable(point.span, how.guard)
         if "return" in parameters:
             guard = ast.Entry(point.span, guard)
-        return [Expansion(matches, conditions=(guard,))]
+        return [each._replace(conditions=(guard,)) for each in self._by_guard(matches)]
+
+    def _by_guard(self, matches: list[Match]) -> list[Expansion]:
+        """A guarded site stands for an earlier instruction than its own, so it runs first."""
+        groups: dict[str, list[Match]] = defaultdict(list)
+        for match in matches:
+            groups[match.guard].append(match)
+        plain = groups.pop("", [])
+        guarded = [
+            Expansion(
+                some, prologues=(self._library.block_of(some[0].point, f"if (!({guard})) next"),)
+            )
+            for guard, some in groups.items()
+        ]
+        return [*guarded, Expansion(plain)] if plain or not guarded else guarded
 
     def _expand_alias(self, point: ast.ProbePoint, use: _AliasUse) -> list[Expansion]:
         name, alias, suffix = use

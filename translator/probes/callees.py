@@ -17,6 +17,7 @@ from stapy.debuginfo.statements import with_fragments
 from stapy.debuginfo.types import Integer
 from stapy.debuginfo.values import Arithmetic, Constant, Value
 from stapy.diagnostics import AbsentError, Diagnostic, Reporter, StapyError, did_you_mean
+from stapy.probes.conditional import on_every_pass
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.functions import find_functions, suffixes, warn_of_merging
 from stapy.probes.patterns import parse_pattern
@@ -70,7 +71,7 @@ def resolve_callees(parameters: Parameters, prober: Prober, around: Surroundings
         address = route.jump or (callee.address if on_return else callee.body_address)
         by_place[callee._replace(body_address=address)].append(route)
 
-    matches, opener, stack = [], module_opener(around), Callers(program)
+    jumps, entries, opener, stack = [], [], module_opener(around), Callers(program)
     for place in probeable(list(by_place), prober, around.reporter, f"callees of '{text}'"):
         guards = [stack.return_through(place.body_address, r.chain) for r in by_place[place]]
         if None in guards:
@@ -81,11 +82,18 @@ def resolve_callees(parameters: Parameters, prober: Prober, around: Surroundings
         # At a tail call, everything is as it will be at the callee's first instruction.
         seen = callee._replace(body_address=callee.address) if jump else place
         scope = _CalleeScope(program, opener, seen, _any_of(list(filter(None, guards))))
-        scopes = (ReturnScope(program, opener, callee, callee.address), scope)
         suffix = f".callee({source_of(callee)}){suffixes(parameters)}"
         point = point_of(f"{prober.prefix}.function", caller, suffix)
         site = prober.site_at(place.body_address)
-        matches.append(Match(site, point, callee.full_name, *scopes[0 if on_return else 1 :]))
+        match = Match(site, point, callee.full_name, scope)
+        if on_return:
+            after = ReturnScope(program, opener, callee, callee.address)
+            match = match._replace(scope=after, entry_scope=scope)
+        if jump:
+            jumps.append(match)  # It counts only if it is taken.
+        else:
+            entries.append((place.body_address, match))
+    matches = on_every_pass(entries, prober) + jumps
     if walk.untraceable:
         problem = Diagnostic(
             "callees-left-out",

@@ -104,6 +104,8 @@ class Match(NamedTuple):
     scope: Scope | None = None
     entry_scope: Scope | None = None
     """For a return probe, the scope at the function's first instruction, for `@entry`."""
+    guard: str = ""
+    """An expression of the script language, which must be true for a hit to count."""
 
 
 class Surroundings(NamedTuple):

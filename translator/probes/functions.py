@@ -6,6 +6,7 @@ from stapy.debuginfo.functions import Copy, FunctionPattern, is_glob
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.scope import FunctionScope, ProgramOpener, ReturnScope
 from stapy.diagnostics import AbsentError, Diagnostic, Reporter, StapyError, did_you_mean
+from stapy.probes.conditional import on_every_pass
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.patterns import parse_pattern
 from stapy.probes.prober import Prober, listed, point_of, probeable
@@ -62,10 +63,11 @@ def match_functions(
         suffixes(parameters),
         module_opener(around),
     )
-    return [
+    matches = [
         _match(copy, point_of(prefix, copy, suffix), "return" in parameters, prober, opener)
         for copy in copies
     ]
+    return on_every_pass(matches, prober)
 
 
 def suffixes(parameters: Parameters) -> str:
@@ -92,8 +94,9 @@ def _resolve_functions(parameters: Parameters, prober: Prober, around: Surroundi
     if isinstance(wanted, int):
         text = f"{wanted % (1 << 64):#x}"
         copies = [function_holding(program, link_address(program, wanted), text)]
-        (match,) = match_functions(copies, text, parameters, prober, around)
-        return [match._replace(point=f"{prober.prefix}.function({text}){suffixes(parameters)}")]
+        point = f"{prober.prefix}.function({text}){suffixes(parameters)}"
+        matches = match_functions(copies, text, parameters, prober, around)
+        return [match._replace(point=point) for match in matches]
     pattern = parse_pattern(text := str(wanted))
     if is_glob(pattern.name) and {"call", "exported", "return"} & parameters.keys():
         pattern = pattern._replace(wants_all_inlined=False)
@@ -115,13 +118,16 @@ def function_holding(program: Program, address: int, text: str) -> Copy:
     raise AbsentError("bad-address", message, hint="name the function, or use .statement")
 
 
-def _match(copy: Copy, point: str, on_return: bool, prober: Prober, opener: ProgramOpener) -> Match:
+def _match(
+    copy: Copy, point: str, on_return: bool, prober: Prober, opener: ProgramOpener
+) -> tuple[int, Match]:
     view = (prober.program, opener, copy)
     if not on_return:
         address = copy.body_address
-        return Match(prober.site_at(address), point, copy.full_name, FunctionScope(*view, address))
+        scope = FunctionScope(*view, address)
+        return address, Match(prober.site_at(address), point, copy.full_name, scope)
     scopes = ReturnScope(*view, copy.address), FunctionScope(*view, copy.address)
-    return Match(prober.site_at(copy.address), point, copy.full_name, *scopes)
+    return copy.address, Match(prober.site_at(copy.address), point, copy.full_name, *scopes)
 
 
 def _of_wanted_kind(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
+from functools import partial
 
 from stapy.debuginfo.instructions import UndecodableError
 from stapy.debuginfo.plt import stubs_in
@@ -11,8 +12,10 @@ from stapy.debuginfo.program import Program
 from stapy.debuginfo.scope import ProgramScope
 from stapy.debuginfo.transfers import instruction_starts
 from stapy.diagnostics import StapyError
+from stapy.probes.conditional import on_every_pass
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.functions import link_address
+from stapy.probes.prober import Prober
 from stapy.probes.programs import module_opener
 from stapy.probes.user_objects import Owner, resolve_in_each
 from stapy.probes.user_obstacles import obstacle_at
@@ -26,12 +29,16 @@ def _resolve_in(owner: Owner, parameters: Parameters, surroundings: Surroundings
     program, matches = owner.program, []
     stubs = stubs_in(program.file, program.architecture)
     scope = ProgramScope(program, module_opener(surroundings))
+    suffix = ".executed" if "executed" in parameters else ""
     for number in _numbers(parameters["instruction"]):
         address = link_address(program, number)
         name = stubs.get(address) or _function_with_instruction_at(program, address)
-        point = f"{owner.prefix}.instruction({address:#x})"
-        matches.append(Match(owner.site_at(address), point, name, scope))
-    return matches
+        point = f"{owner.prefix}.instruction({address:#x}){suffix}"
+        matches.append((address, Match(owner.site_at(address), point, name, scope)))
+    if suffix:
+        return [match for _, match in matches]
+    prober = Prober(program, owner.prefix, partial(obstacle_at, program), owner.site_at)
+    return on_every_pass(matches, prober)
 
 
 def _numbers(given: int | str | None) -> list[int]:

@@ -58,8 +58,9 @@ def _resolve_in(owner: Owner, parameters: Parameters, surroundings: Surroundings
     matches = []
     for stub in probeable(stubs, prober, surroundings.reporter, f"stubs for '{pattern}'"):
         point = f"{owner.prefix}.plt({quoted(stub.name)}){'.return' * on_return}"
-        kinds = (StubReturnScope, StubScope) if on_return else (StubScope,)
-        scopes = (kind(program, opener, stub, stub.address) for kind in kinds)
+        view = (program, opener, stub, stub.address)
+        before = StubScope(*view)
+        scopes = (StubReturnScope(*view), before) if on_return else (before, None)
         matches.append(Match(prober.site_at(stub.address), point, stub.name, *scopes))
     return planner.for_stubs(matches) if on_return else matches
 

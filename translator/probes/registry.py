@@ -81,7 +81,12 @@ _FAMILIES: dict[str, list[tuple[tuple[str, ...], ...]]] = {
         (_USER_OWNERS, _LIBRARY, _CODE),
     ],
     "process_instruction": [
-        (_USER_OWNERS, _LIBRARY, (".instruction(number)", ".instruction(string)")),
+        (
+            _USER_OWNERS,
+            _LIBRARY,
+            (".instruction(number)", ".instruction(string)"),
+            ("", ".executed"),
+        ),
     ],
     "process_mark": [
         (_USER_OWNERS, _LIBRARY, ("", ".provider(string)"), (".mark(string)",)),

@@ -10,6 +10,7 @@ from stapy.debuginfo.program import Program
 from stapy.debuginfo.scope import FunctionScope
 from stapy.debuginfo.statements import frame_holding, labels, with_fragments
 from stapy.diagnostics import AbsentError, Diagnostic, Reporter, StapyError, did_you_mean
+from stapy.probes.conditional import on_every_pass
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.functions import find_functions, link_address, warn_of_merging
 from stapy.probes.patterns import parse_pattern, quoted
@@ -40,15 +41,12 @@ def resolve_statements(parameters: Parameters, prober: Prober, around: Surroundi
         places = {each: point_of(f"{prober.prefix}.statement", each, suffix) for each in found}
 
     opener = module_opener(around)
-    return [
-        Match(
-            prober.site_at(place.body_address),
-            places[place],
-            place.full_name,
-            FunctionScope(program, opener, place, place.body_address),
-        )
-        for place in probeable(list(places), prober, around.reporter, f"sites of '{text}'")
-    ]
+    matches = []
+    for place in probeable(list(places), prober, around.reporter, f"sites of '{text}'"):
+        at = place.body_address
+        scope = FunctionScope(program, opener, place, at)
+        matches.append((at, Match(prober.site_at(at), places[place], place.full_name, scope)))
+    return on_every_pass(matches, prober)
 
 
 def _statements(program: Program, text: str, nearest: bool, reporter: Reporter) -> list[Copy]:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from stapy.debuginfo.instructions import (
     Body,
     Branch,
     CallInstruction,
+    StandIn,
     Stubs,
     Transfer,
     UndecodableError,
 )
 from stapy.debuginfo.operand_syntax import unknown_form
 from stapy.debuginfo.places import InRegister, Piece, Pieces, Place, bits
+from stapy.debuginfo.processors.arm_conditions import Flow
 from stapy.debuginfo.processors.load_store import (
     LoadStoreSyntax,
     Obstacles,
@@ -33,6 +35,8 @@ _POP = (0x0FFFC003, 0x08BD8000)
 _POP_ONE = (0x0FFFFFFF, 0x049DF004)
 # ldr pc, [Rn, Rm, lsl #2]; add pc, Rn, Rm with any shift.
 _SWITCHES = ((0x0FF0FFF0, 0x0790F100), (0x0FF0F010, 0x0080F000))
+# add pc, pc, Rm, lsl #2, which a row of jumps follows.
+_INTO_JUMPS = (0x0FFFFFF0, 0x008FF100)
 # bx; ldm with pc; ldr pc; and mov, add or sub into pc.
 _COMPUTED = (
     (0x0FFFFFF0, 0x012FFF10),
@@ -158,6 +162,10 @@ class _Instructions(WordInstructions):
 
     def transfers(self, body: Body) -> Iterator[Transfer]:
         words = self.words(body)
+        yield from self._transfers(words)
+        yield from self.onward(body, words)
+
+    def _transfers(self, words: Iterable[tuple[int, int]]) -> Iterator[Transfer]:
         for at, word in words:
             if word >> 28 == _UNCONDITIONAL:
                 continue
@@ -170,7 +178,6 @@ class _Instructions(WordInstructions):
                 yield Transfer(at, "return", 1 << _PC)
             elif fits(word, *_COMPUTED) and not fits(word, *_SWITCHES):
                 yield Transfer(at, "computed")
-        yield from self.onward(body, words)
 
     def calls(self, body: Body) -> Iterator[CallInstruction]:
         for at, word in self.words(body):
@@ -182,6 +189,30 @@ class _Instructions(WordInstructions):
     def is_taken_if_probed(self, jump: bytes) -> bool:
         # The kernel runs no handler if the condition fails.
         return True
+
+    def is_skippable(self, code: bytes) -> bool:
+        return len(code) >= 4 and self.is_conditional(words_of(code)[0])
+
+    def stand_ins(
+        self, body: Body, address: int, can_probe: Callable[[int], bool], patched: list[Transfer]
+    ) -> list[StandIn]:
+        # Without mapping symbols, a constant is taken for code. But none is ever run into.
+        words = dict(super().words(body))
+        if address not in words:
+            return []
+        switches = [at for at, word in words.items() if fits(word, *_SWITCHES)]
+        transfers = [
+            *self._transfers(words.items()),
+            *(Transfer(at, "computed") for at in switches),
+        ]
+        # A table of addresses lies among the code. One of distances could lead anywhere.
+        entrances = {body.address, *words_of(body.code)}
+        if any(
+            fits(words[at], _SWITCHES[1]) and not fits(words[at], _INTO_JUMPS) for at in switches
+        ):
+            entrances.update(at for at, word in words.items() if not self.is_conditional(word))
+        entrances.update(at for each in patched for at in (each.address + 4, each.number))
+        return Flow(words, transfers, entrances, can_probe).stand_ins(address)
 
 
 def _immediate(word: int) -> int:
