@@ -142,6 +142,13 @@ static inline long sp_get_remote_page(struct mm_struct *mm, unsigned long addres
 #define SP_EXIT_GROUP_DEAD
 #endif
 
+/* 5.18 gave sched_switch one. */
+#if SP_HAVE_SWITCH_STATE
+#define SP_SWITCH_STATE , __always_unused unsigned int state
+#else
+#define SP_SWITCH_STATE
+#endif
+
 /* 6.13 gave uprobe handlers a last parameter. */
 #if SP_HAVE_UPROBE_COOKIE
 #define SP_UPROBE_COOKIE , __always_unused __u64 *cookie

@@ -4,6 +4,7 @@
  */
 #include <linux/hash.h>
 
+#include "module/compat.h"
 #include "module/perf_events.h"
 #include "module/counters.h"
 #include "module/event.h"
@@ -82,7 +83,8 @@ static u64 since_switch(struct counter *counter, struct mark now)
 }
 
 static void on_switch(__always_unused void *data, __always_unused bool is_preempted,
-		      struct task_struct *leaving)
+		      struct task_struct *leaving,
+		      __always_unused struct task_struct *next SP_SWITCH_STATE)
 {
 	int slot = find_slot(leaving);
 
@@ -100,7 +102,7 @@ static void on_switch(__always_unused void *data, __always_unused bool is_preemp
 		free_slot(slot);
 }
 
-static struct sp_hook switches = { .name = "sched_switch", .callback = on_switch };
+static struct sp_hook switches = SP_HOOK(sched_switch, on_switch);
 
 s64 sp_read_counter(struct sp_context *c, s64 number)
 {

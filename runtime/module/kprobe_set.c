@@ -5,9 +5,13 @@
 #include "module/event.h"
 #include "module/kernel_calls.h"
 #include "module/kprobe_set.h"
+#include "module/memory_limit.h"
 #include "core/platform.h"
 
 #define FEW_SITES 64
+/* Generously: a pool's header for one CPU, and the kernel's own records of a vmalloc(). */
+#define POOL_HEADER 64
+#define VMALLOC_RECORDS 512
 
 /* A plain probe uses only kretprobe.kp. */
 struct sp_kprobe {
@@ -107,6 +111,37 @@ static int calls_to_follow(const struct sp_kprobe_set *set, const struct sp_kern
 	return site->max_active ?: sp_limits.kretactive ?: usual;
 }
 
+static size_t data_size_of(const struct sp_kernel_site *site)
+{
+	if (!site->entry.handler && !sp_call_watcher)
+		return 0;
+	return sizeof(struct sp_kernel_call) + site->entry.size + sizeof(s64);
+}
+
+/* Since 6.7 each possible CPU has a pool of instances, with a ring for all of them, in whole pages. */
+static u64 memory_for_calls(const struct sp_kprobe_set *set, const struct sp_kernel_site *site)
+{
+	size_t instance = sizeof(struct kretprobe_instance) + data_size_of(site), pool;
+	u32 calls = calls_to_follow(set, site), cpus = num_possible_cpus();
+
+	if (!SP_HAVE_OBJECT_POOLS)
+		return (u64)calls * roundup_pow_of_two(instance);
+	pool = POOL_HEADER + roundup_pow_of_two(calls) * sizeof(void *) + DIV_ROUND_UP(calls, cpus) * instance;
+	return (u64)cpus * (PAGE_ALIGN(pool) + VMALLOC_RECORDS);
+}
+
+static bool reserve_for_calls(struct sp_kprobe_set *set)
+{
+	u64 size = 0;
+
+	for (u32 i = 0; i < set->site_count; i++)
+		size += set->sites[i].on_return ? memory_for_calls(set, &set->sites[i]) : 0;
+	if (!sp_reserve_memory(size))
+		return false;
+	set->reserved = size;
+	return true;
+}
+
 sp_cold bool sp_create_kprobes(struct sp_kprobe_set *set, const struct sp_kernel_site *sites, u32 count)
 {
 	*set = (struct sp_kprobe_set){
@@ -116,7 +151,7 @@ sp_cold bool sp_create_kprobes(struct sp_kprobe_set *set, const struct sp_kernel
 		.entries = sp_platform_allocate(count * sizeof(*set->entries)),
 		.returns = sp_platform_allocate(count * sizeof(*set->returns)),
 	};
-	if (set->probes && set->entries && set->returns)
+	if (set->probes && set->entries && set->returns && reserve_for_calls(set))
 		return true;
 	sp_destroy_kprobes(set);
 	return false;
@@ -170,10 +205,8 @@ sp_cold int sp_place_kprobe(struct sp_kprobe_set *set, const struct sp_kernel_si
 
 	kretprobe->handler = on_return;
 	kretprobe->maxactive = calls_to_follow(set, site);
-	if (site->entry.handler || sp_call_watcher) {
-		kretprobe->entry_handler = on_call;
-		kretprobe->data_size = sizeof(struct sp_kernel_call) + site->entry.size + sizeof(s64);
-	}
+	kretprobe->data_size = data_size_of(site);
+	kretprobe->entry_handler = kretprobe->data_size ? on_call : NULL;
 	error = register_kretprobe(kretprobe);
 	if (error)
 		return error;
@@ -192,6 +225,7 @@ sp_cold void sp_destroy_kprobes(struct sp_kprobe_set *set)
 		unregister_kretprobes(set->returns, set->return_count);
 	for (u32 i = 0; set->probes && i < set->site_count; i++)
 		sp_count_missed(misses_of(&set->probes[i]));
+	sp_release_memory(set->reserved);
 	sp_platform_free(set->probes);
 	sp_platform_free(set->entries);
 	sp_platform_free(set->returns);

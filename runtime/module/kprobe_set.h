@@ -23,6 +23,7 @@ struct sp_kprobe_set {
 	struct kretprobe **returns;
 	u32 site_count, entry_count, return_count;
 	u32 turn;
+	u64 reserved;	/* bytes, for the kernel's records of calls in progress */
 };
 
 bool sp_create_kprobes(struct sp_kprobe_set *set, const struct sp_kernel_site *sites, u32 count);

@@ -6,6 +6,7 @@
 #include <linux/timekeeping.h>
 #include <linux/vmalloc.h>
 
+#include "module/memory_limit.h"
 #include "core/platform.h"
 
 static u64 allocated;
@@ -17,19 +18,33 @@ static bool would_waste_pages(u64 size)
 	       roundup_pow_of_two(size) - size >= size / 4;
 }
 
-sp_cold void *sp_platform_allocate(u64 size)
+/* A script that wants most of the machine is refused before the OOM killer has to act. */
+sp_cold bool sp_reserve_memory(u64 size)
 {
 	struct sysinfo memory;
+
+	si_meminfo(&memory);
+	if ((allocated + size) >> PAGE_SHIFT > memory.totalram / 2)
+		return false;
+	allocated += size;
+	return true;
+}
+
+void sp_release_memory(u64 size)
+{
+	allocated -= size;
+}
+
+sp_cold void *sp_platform_allocate(u64 size)
+{
 	void *block;
 
-	/* A script that wants most of the machine is refused before the OOM killer has to act. */
-	si_meminfo(&memory);
-	if (size > INT_MAX || (allocated + size) >> PAGE_SHIFT > memory.totalram / 2)
+	if (size > INT_MAX || !sp_reserve_memory(size))
 		return NULL;
 	block = would_waste_pages(size) ? vzalloc(size) :
 					  kvzalloc(size ?: 1, GFP_KERNEL | __GFP_NOWARN);
-	if (block)
-		allocated += size;
+	if (!block)
+		sp_release_memory(size);
 	return block;
 }
 

@@ -173,8 +173,8 @@ static void change_call(struct sp_context *c, s64 number, s64 value)
 	((u64 *)c->arguments)[number] = is_result ? value : word;
 }
 
-static struct sp_hook enter_hook = { .name = "sys_enter", .callback = on_enter };
-static struct sp_hook exit_hook = { .name = "sys_exit", .callback = on_exit };
+static struct sp_hook enter_hook = SP_HOOK(sys_enter, on_enter);
+static struct sp_hook exit_hook = SP_HOOK(sys_exit, on_exit);
 
 /* Tells whether any return is probed, and how much room the @entry values of one call can take. */
 static bool survey_returns(u32 *most_saved)

@@ -36,7 +36,7 @@ static void on_fork(sp_unused void *data, struct task_struct *parent, struct tas
 	assign_bit(child->pid, sp_target_set, is_heir && thread_group_leader(child));
 }
 
-static struct sp_hook fork_hook = { "sched_process_fork", .callback = on_fork };
+static struct sp_hook fork_hook = SP_HOOK(sched_process_fork, on_fork);
 
 bool sp_hold_process(int number, struct pid **process)
 {

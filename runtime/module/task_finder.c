@@ -117,9 +117,9 @@ static void on_exit(sp_unused void *data, struct task_struct *task SP_EXIT_GROUP
 }
 
 static struct sp_hook hooks[] = {
-	{ "sched_process_exit", .callback = on_exit },
-	{ "sched_process_exec", .callback = on_exec },
-	{ "sched_process_fork", .callback = on_fork },
+	SP_HOOK(sched_process_exit, on_exit),
+	SP_HOOK(sched_process_exec, on_exec),
+	SP_HOOK(sched_process_fork, on_fork),
 };
 
 /* The command of -c is a copy of the runner until it calls exec. */

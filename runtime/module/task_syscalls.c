@@ -33,8 +33,8 @@ static void on_exit(sp_unused void *data, struct pt_regs *registers, long result
 	announce(SP_TASK_SYSCALL_RETURN, registers, sp_returning_syscall(registers), result);
 }
 
-static struct sp_hook enter_hook = { "sys_enter", .callback = on_enter };
-static struct sp_hook exit_hook = { "sys_exit", .callback = on_exit };
+static struct sp_hook enter_hook = SP_HOOK(sys_enter, on_enter);
+static struct sp_hook exit_hook = SP_HOOK(sys_exit, on_exit);
 
 /* The task finder is disarmed after this, and waits for these hooks with its own. */
 static void disarm(void)

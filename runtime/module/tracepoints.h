@@ -3,6 +3,8 @@
 #define SP_TRACEPOINTS_H
 
 #include <linux/tracepoint.h>
+#include <trace/events/sched.h>
+#include <trace/events/syscalls.h>
 
 struct sp_hook {
 	const char *name;	/* without its subsystem: "sched_process_fork" */
@@ -10,6 +12,13 @@ struct sp_hook {
 	void *data;
 	struct tracepoint *attached;
 };
+
+/* A kernel with CFI stops at a callback of another type, so the compiler compares them. */
+#define SP_HOOK(event, function) {								\
+	.name = #event,										\
+	.callback = __builtin_choose_expr(sizeof(check_trace_callback_type_##event(function), 0),	\
+					  function, NULL),					\
+}
 
 /* NULL if the kernel image has no such tracepoint. */
 struct tracepoint *sp_find_tracepoint(const char *name);

@@ -26,6 +26,7 @@ FEATURES: dict[str, Declares | Exported] = {
     "SP_HAVE_PROC_OPS": Declares("linux/proc_fs.h", r"struct proc_ops \{"),
     "SP_HAVE_HRTIMER_SETUP": Declares("linux/hrtimer.h", r"\bhrtimer_setup\("),
     "SP_HAVE_GET_KRETPROBE": Declares("linux/kprobes.h", r"\bget_kretprobe\("),
+    "SP_HAVE_OBJECT_POOLS": Declares("linux/kprobes.h", r"<linux/objpool\.h>"),
     "SP_HAVE_KPROBE_FAULT_HANDLER": Declares("linux/kprobes.h", r"\bkprobe_fault_handler_t\b"),
     "SP_HAVE_UPROBE_HANDLE": Declares("linux/uprobes.h", r"struct uprobe \* ?uprobe_register\("),
     "SP_HAVE_UPROBE_FILTER_CONTEXT": Declares(
@@ -36,6 +37,7 @@ FEATURES: dict[str, Declares | Exported] = {
     "SP_HAVE_REMOTE_PAGES_TASK": Declares("linux/mm.h", r"\bget_user_pages_remote\(struct task_"),
     "SP_HAVE_REMOTE_PAGES_AREAS": Declares("linux/mm.h", r"\bget_user_pages_remote\([^)]*\bvmas"),
     "SP_HAVE_EXIT_GROUP_DEAD": Declares("trace/events/sched.h", r"\bbool group_dead\b"),
+    "SP_HAVE_SWITCH_STATE": Declares("trace/events/sched.h", r"\bunsigned int prev_state\b"),
     "SP_HAVE_MAPLE_TREE": Declares("linux/mm_types.h", r"struct maple_tree mm_mt;"),
     "SP_HAVE_FILE_USER_PATH": Declares("linux/fs.h", r"\bfile_user_path\("),
     "SP_HAVE_INODE_GET_CTIME": Declares("linux/fs.h", r"\binode_get_ctime\("),
