@@ -1,6 +1,7 @@
 /* Probes on the instructions of the kernel and of its modules, and on their functions' returns. */
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "core/session.h"
 #include "loader/attach.h"
@@ -29,8 +30,6 @@ static struct kernel_point point_of(const struct sp_kprobe_site *site)
 	case SP_IN_MODULE:
 		return (struct kernel_point){ NULL, address_in_module(site) };
 	case SP_BY_SYMBOL:
-		if (address_by_name(site))
-			return (struct kernel_point){ NULL, address_by_name(site) + site->address };
 		return (struct kernel_point){ site->symbol, site->address };
 	default:
 		return (struct kernel_point){ NULL, site->address };
@@ -61,6 +60,34 @@ static void warn_of_refusal(const struct sp_kprobe_site *site)
 			       sp_script.sites[site->attachment->site].point);
 }
 
+/* In KB, from /proc/meminfo; 0 if that cannot be read. */
+static u64 memory_figure(const char *wanted)
+{
+	FILE *file = fopen("/proc/meminfo", "re");
+	char name[32];
+	u64 size, found = 0;
+
+	while (file && !found && fscanf(file, "%31s %llu%*[^\n]", name, &size) == 2)
+		found = strcmp(name, wanted) ? 0 : size;
+	if (file)
+		fclose(file);
+	return found;
+}
+
+/* A return probe may take a page for each possible CPU. Kernels differ, so this watches the cost. */
+static bool has_memory_for_returns(void)
+{
+	static u64 floor;
+	u64 available = memory_figure("MemAvailable:");
+
+	if (!floor) {
+		u64 half = memory_figure("MemTotal:") / 2;
+
+		floor = available > half + available / 4 ? available - half : available / 4;
+	}
+	return available >= floor;
+}
+
 static void place(const struct sp_kprobe_site *site, const char *program, bool on_return)
 {
 	struct kernel_point point = point_of(site);
@@ -74,7 +101,7 @@ static void place(const struct sp_kprobe_site *site, const char *program, bool o
 		is_placed = attach(open_kprobe(point, false), program, site->attachment) >= 0;
 	if (is_placed)
 		placed += on_return == site->on_return;
-	else
+	else if (!site->is_guess || errno != EILSEQ)
 		warn_of_refusal(site);
 }
 
@@ -90,14 +117,19 @@ static void disarm(void)
  */
 static bool arm(void)
 {
-	const struct sp_kprobe_site *site = sp_kprobe_sites;
+	u32 count;
+	const struct sp_kprobe_site *sites = with_all_copies(&count), *site = sites;
 
 	find_modules();
-	find_named_sites();
-	for (; site < sp_kprobe_sites + sp_kprobe_site_count && !is_asked_to_stop(); site++)
-		if (site->on_return)
-			place(site, site->attachment->program, true);
-	while (site-- > sp_kprobe_sites && !is_asked_to_stop()) {
+	for (; site < sites + count && !is_asked_to_stop(); site++) {
+		if (!site->on_return)
+			continue;
+		if (!has_memory_for_returns())
+			return sp_refuse(ENOMEM, "the script's kernel probes need too much of this machine's "
+						 "memory; probe the returns of fewer functions");
+		place(site, site->attachment->program, true);
+	}
+	while (site-- > sites && !is_asked_to_stop()) {
 		const struct sp_attachment *programs = site->attachment;
 
 		if (!site->on_return || programs->entry_program)

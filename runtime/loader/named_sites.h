@@ -3,9 +3,7 @@
 
 #include "loader/sites.h"
 
-void find_named_sites(void);
-
-/* 0 if the kernel must look the name up itself. */
-u64 address_by_name(const struct sp_kprobe_site *site);
+/* The script's kernel sites, with one for each copy of a function that it knows only by name. */
+struct sp_kprobe_site *with_all_copies(u32 *count);
 
 #endif

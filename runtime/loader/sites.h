@@ -2,6 +2,7 @@
 #ifndef LOADER_SITES_H
 #define LOADER_SITES_H
 
+#include "core/copies.h"
 #include "loader/loader.h"
 
 enum sp_kernel_place { SP_AS_LINKED, SP_ABSOLUTE, SP_BY_SYMBOL, SP_IN_MODULE };
@@ -14,6 +15,8 @@ struct sp_kprobe_site {
 	u64 address;		/* in a module, from the start of the section */
 	const char *symbol;
 	u32 module, section;
+	enum sp_reach reach;
+	bool is_guess;		/* the kernel refuses it if no instruction starts there */
 };
 
 extern const struct sp_family sp_bpf_kprobe_family;

@@ -62,6 +62,9 @@ static bool take(struct kprobe *kprobe)
 	/* Only a kprobe is told when a module goes, and another takes its place. */
 	if (!kprobe_ftrace(kprobe) || (unsigned long)kprobe->addr >= MODULES_VADDR)
 		return false;
+	/* A function that is known by name may have turned out to have several copies. */
+	if (member_count == sp_kernel_site_count)
+		return false;
 	members[member_count++] = (struct member){ (unsigned long)kprobe->addr, kprobe };
 	return true;
 }

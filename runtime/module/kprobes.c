@@ -4,6 +4,8 @@
 #include "module/control.h"
 #include "module/event.h"
 #include "module/kprobe_set.h"
+#include "module/named_sites.h"
+#include "core/platform.h"
 
 /* ARM's kprobes cannot step the MRC that reads `current`. ftrace keeps that from coming first. */
 #if defined(CONFIG_CURRENT_POINTER_IN_TPIDRURO) && !defined(CONFIG_FUNCTION_TRACER)
@@ -14,11 +16,14 @@
 
 const struct sp_entry_batch *sp_entry_batch;
 
+static struct sp_kernel_site *sites;
 static struct sp_kprobe_set probes;
 
 static void disarm(void)
 {
 	sp_destroy_kprobes(&probes);
+	sp_platform_free(sites);
+	sites = NULL;
 }
 
 static void warn_of_refusal(const struct sp_kernel_site *site, unsigned long address, int error)
@@ -51,9 +56,14 @@ static sp_cold bool arm(void)
 	unsigned long slide = sp_kernel_anchor ? (unsigned long)&init_task - sp_kernel_anchor : 0;
 	const struct sp_kernel_site *site;
 	int error = 0;
+	u32 count;
 
-	if (!sp_create_kprobes(&probes, sp_kernel_sites, sp_kernel_site_count))
-		return sp_refuse(ENOMEM, "cannot allocate the script's kernel probes");
+	sites = sp_with_all_copies(&count);
+	if (!sites || !sp_create_kprobes(&probes, sites, count)) {
+		disarm();
+		return sp_refuse(ENOMEM, "the script's kernel probes need too much of this machine's memory; "
+					 "probe the returns of fewer functions");
+	}
 	probes.batch = sp_entry_batch;
 	while (!sp_arming_is_cut_short() && (site = sp_next_kprobe(&probes))) {
 		unsigned long address = site->address + (site->is_absolute ? 0 : slide);
@@ -63,7 +73,7 @@ static sp_cold bool arm(void)
 			disarm();
 			return sp_refuse(ENOMEM, "cannot place the script's kernel probes");
 		}
-		if (error)
+		if (error && !(site->is_guess && error == -EILSEQ))
 			warn_of_refusal(site, address, error);
 	}
 	if (probes.entry_count || probes.return_count || sp_arming_is_cut_short())

@@ -2,6 +2,7 @@
 #ifndef SP_SITES_H
 #define SP_SITES_H
 
+#include "core/copies.h"
 #include "core/script.h"
 #include "core/user_roles.h"
 
@@ -14,6 +15,8 @@ struct sp_kernel_site {
 	unsigned long address;	/* as linked; in a module, from the start of the section */
 	bool is_absolute;	/* as in the running kernel instead */
 	const char *symbol;	/* instead of an address */
+	enum sp_reach reach;
+	bool is_guess;		/* the kernel refuses it if no instruction starts there */
 };
 
 extern const struct sp_family sp_entry_batch_family;

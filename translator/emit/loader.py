@@ -88,6 +88,7 @@ def _inquires(program: Program, tables: Tables) -> bool:
     return (
         any(_invoked(step) in _INQUIRIES for step in steps)
         or any(_relocates(probe, ModuleSite, tables) for probe in program.probes)
+        or any(isinstance(each.site, SymbolSite) for p in program.probes for each in p.placements)
         or needs_images({*filter(None, map(_invoked, everywhere))})
     )
 

@@ -3,6 +3,7 @@
 from stapy.diagnostics import Diagnostic, Reporter, Span
 from stapy.ir.budgets import settle_budgets
 from stapy.ir.checks import check_availability, check_iteration
+from stapy.ir.copies import limit_copies
 from stapy.ir.dead_code import Effects, remove_dead_code, remove_unused_functions
 from stapy.ir.facility_checks import check_files, number_counters
 from stapy.ir.function_names import settle_function_names
@@ -19,6 +20,7 @@ def run_passes(program: Program, limits: Limits, reporter: Reporter, *, optimize
         _warn_of_idle_probes(program, reporter)
     else:
         remove_unused_functions(program)
+    limit_copies(program, reporter)
     settle_function_names(program)
     check_availability(program)
     check_iteration(program)

@@ -16,9 +16,11 @@ from stapy.probes.programs import (
     open_kernel,
     why_no_kernel_dwarf,
 )
-from stapy.probes.sites import SymbolSite
+from stapy.probes.sites import Reach, SymbolSite
 
 _POSSIBLE = {"kernel", "function", "call", "return", "maxactive"}
+# Most kernels have only a clone of each, which BTF leaves out. It has the same arguments.
+_FAITHFUL_CLONES = {"finish_task_switch"}
 
 
 def resolve(parameters: Parameters, max_active: int, surroundings: Surroundings) -> list[Match]:
@@ -27,7 +29,8 @@ def resolve(parameters: Parameters, max_active: int, surroundings: Surroundings)
     if not is_possible or (is_glob(pattern) and not kernel.btf):
         open_kernel(surroundings)  # It says what is missing, and how to get it.
     names = [pattern]
-    if kernel.btf and (is_glob(pattern) or not kernel.btf.prototype(pattern)):
+    is_known = pattern in _FAITHFUL_CLONES
+    if kernel.btf and not is_known and (is_glob(pattern) or not kernel.btf.prototype(pattern)):
         known = kernel.btf.function_names()
         names = sorted(name for name in known if fnmatchcase(name, pattern))
         if not names:
@@ -49,7 +52,8 @@ def resolve(parameters: Parameters, max_active: int, surroundings: Surroundings)
     def match(name: str) -> Match:
         point = f'kernel.function("{name}")'
         point += "".join(f".{each}" for each in ("call", "return") if each in parameters)
-        site = SymbolSite(name, "return" in parameters, max_active)
+        reach = Reach.CLONES_TOO if name in _FAITHFUL_CLONES else Reach.WHOLE_ONLY
+        site = SymbolSite(name, "return" in parameters, max_active, reach)
         view = (kernel, module_opener(surroundings), Copy(name, 0, 0, symbol=name), 0)
         if "return" not in parameters:
             return Match(site, point, name, FunctionScope(*view))

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 
-from stapy.debuginfo.functions import FunctionPattern, is_glob
+from stapy.debuginfo.functions import is_glob
 from stapy.debuginfo.module_layout import ModuleSection
+from stapy.debuginfo.scope import ProgramScope
 from stapy.diagnostics import StapyError
 from stapy.probes.family import Match, Parameters, Surroundings
-from stapy.probes.functions import match_functions, no_such_function, suffixes
+from stapy.probes.functions import suffixes
 from stapy.probes.kernel_function import kernel_prober, max_active
 from stapy.probes.module_function import in_modules
 from stapy.probes.patterns import parse_pattern, quoted
-from stapy.probes.prober import Prober
-from stapy.probes.programs import open_kernel, open_modules
-from stapy.probes.sites import KernelModule, ModuleSite, SymbolSite
+from stapy.probes.pieces import match_symbols
+from stapy.probes.programs import kernel_without_dwarf, module_opener, open_kernel, open_modules
+from stapy.probes.sites import KernelModule, ModuleSite, Reach, SymbolSite
 from stapy.probes.traits import Site
 
 _SYMBOL = r"[\w.$]{1,500}"
@@ -28,12 +30,7 @@ def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
         message = f"kprobe.function knows only symbols, so it cannot take '{text}'"
         raise StapyError("bad-function-pattern", message, hint="use kernel.function for a file")
 
-    def find(prober: Prober) -> list[Match]:
-        copies = prober.program.symbol_functions(FunctionPattern(text))
-        if not copies:
-            raise no_such_function(prober.program, FunctionPattern(text), text)
-        return match_functions(copies, text, parameters, prober, surroundings)
-
+    find = partial(match_symbols, text, parameters, around=surroundings)
     module = parameters.get("module")
     try:
         if module is None:
@@ -65,11 +62,15 @@ def _by_name(name: str, parameters: Parameters, around: Surroundings, lack: Stap
         safe_names([name.partition(".")[0]], name, around)
     around.reporter.detail(f"{name} will be looked up when the script starts")
     on_return, limit, prefix = "return" in parameters, max_active(parameters), "kprobe"
-    site: Site = SymbolSite(name, on_return, limit)
+    site: Site = SymbolSite(name, on_return, limit, Reach.CLONES_TOO)
     if module := str(parameters.get("module", "")).replace("-", "_"):
         unseen = KernelModule(module, None, None, (ModuleSection("", name, 0),))
         site, prefix = (
             ModuleSite(unseen, 0, 0, on_return, limit),
             f"kprobe.module({quoted(module)})",
         )
-    return Match(site, f"{prefix}.function({quoted(name)}){suffixes(parameters)}", name)
+    point = f"{prefix}.function({quoted(name)}){suffixes(parameters)}"
+    if not on_return:
+        return Match(site, point, name)
+    scope = ProgramScope(kernel_without_dwarf(around), module_opener(around))
+    return Match(site, point, name, entry_scope=scope)

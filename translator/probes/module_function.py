@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
-from functools import partial
 
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.unsafe import MODULE_INIT_CODE, UnsafeCode
@@ -12,15 +12,25 @@ from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.functions import resolve_code
 from stapy.probes.kernel_function import is_named, max_active, obstacles
 from stapy.probes.patterns import quoted
+from stapy.probes.pieces import match_symbols
 from stapy.probes.prober import Prober
 from stapy.probes.programs import open_modules
 from stapy.probes.sites import KernelModule, ModuleSite
 from stapy.probes.wildcards import from_each
 
+_BY_NAME = {"module", "function", "call", "return", "maxactive"}
+
 
 def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
     modules = open_modules(str(parameters["module"]), surroundings)
-    find = partial(resolve_code, parameters, surroundings=surroundings)
+    text = parameters.get("function")
+    is_by_name = parameters.keys() <= _BY_NAME and re.fullmatch(r"[\w*?\[\]!-]+", str(text))
+
+    def find(prober: Prober) -> list[Match]:
+        if is_by_name and isinstance(text, str) and not prober.program.has_dwarf:
+            return match_symbols(text, parameters, prober, surroundings)
+        return resolve_code(parameters, prober, surroundings)
+
     return in_modules(modules, "module", parameters, find, surroundings.reporter)
 
 

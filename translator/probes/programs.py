@@ -90,6 +90,7 @@ def open_modules(
             hint=f"{did_you_mean(glob, kernel.module_names)} code that is built in is probed "
             "with kernel.function; give a module that is not installed by its path".strip(),
         )
+    with_dwarf &= "dwarf" not in surroundings.target.debug_sources.ignored
     debug_paths = kernel.module_debug_paths(names) if with_dwarf else {}
     return {
         name: _open(kernel.module_file(name), surroundings, True, debug_paths.get(name, ()))

@@ -87,6 +87,8 @@ class KernelSite(NamedTuple):
     on_return: bool
     max_active: int = 0
     """How many calls a return probe follows at once; 0 leaves it to the runtime."""
+    is_piece: bool = False
+    """It stands for a call of a function's `.part`, whose arguments are not the function's."""
 
     @property
     def traits(self) -> Traits:
@@ -109,12 +111,23 @@ class AbsoluteSite(NamedTuple):
         return f"pc={self.address:#x}"
 
 
+class Reach(IntEnum):
+    """Which copies of a function are probed. These are the numbers of runtime/core/copies.h."""
+
+    WHOLE_ONLY = 0
+    CLONES_TOO = 1
+    PIECES_TOO = 2
+
+
 class SymbolSite(NamedTuple):
     """A function that the running kernel looks up by name. It serves where there is no vmlinux."""
 
     symbol: str
     on_return: bool
     max_active: int = 0
+    reach_with_registers: Reach = Reach.WHOLE_ONLY
+    """What `reach` becomes if a handler reads any."""
+    reach: Reach = Reach.PIECES_TOO
 
     @property
     def traits(self) -> Traits:
@@ -140,6 +153,7 @@ class ModuleSite(NamedTuple):
     offset: int
     on_return: bool
     max_active: int = 0
+    is_piece: bool = False
 
     @property
     def traits(self) -> Traits:
