@@ -21,7 +21,11 @@ PROBES = cases_in("probes")
 REFUSALS = snippets_in("refusals.txt")
 WARNINGS = snippets_in("warnings.txt")
 OTHER_TARGETS = (ARM64_16K, NEWEST, "debian11-arm64-armhf", "debian11-amd64")
-WITHOUT_DWARF = ("user-function", "tail-calls", "syscalls")
+ON_DEBIAN_13 = (
+    *("user-function", "tail-calls", "call-and-return", "plt-returns", "user-marks", "syscalls"),
+    *("syscall-decoding", "tracepoints", "process-life", "process-mappings", "target-set"),
+    *("user-backtraces", "kernel-backtraces", "task-context", "bad-pointers"),
+)
 
 
 def on_targets(cases, quick, full=()):
@@ -66,10 +70,15 @@ def test_probes_on_a_fixed_address_program(case, target, guests, programs):
 
 @pytest.mark.full
 @pytest.mark.parametrize(
-    "case", [case for case in PROBES if case.name in WITHOUT_DWARF], ids=lambda case: case.name
+    ("target", "runtime", "case"),
+    [
+        pytest.param(target, runtime, case, id=f"{target}-{runtime}-{case.name}")
+        for target in DEBIAN_13
+        for runtime in ("kernel", "bpf")
+        for case in PROBES
+        if case.name in ON_DEBIAN_13 and case.runs_on(runtime, target)
+    ],
 )
-@pytest.mark.parametrize("runtime", ["kernel", "bpf"])
-@pytest.mark.parametrize("target", DEBIAN_13)
 def test_probes_on_debian_13(target, runtime, case, guests, programs):
     arguments = programs.arguments_for(case, target)
     case.check(guests.run(target, "--without=dwarf", *arguments, runtime=runtime))
