@@ -175,8 +175,19 @@ class Process:
             for match in entries.get(here, []):
                 if match.site.on_return:
                     returns.setdefault(self._return_address(), []).append(match)
-                else:
+                elif self._fires(match, here):
                     yield match
+
+    def _fires(self, match, address):
+        """On ARMv7 the kernel gives a breakpoint the condition of its instruction."""
+        if self._architecture.name != "arm":
+            return True
+        status = int.from_bytes(bytes.fromhex(self._ask("g"))[-4:], "little")
+        n, z, c, v = (bool(status >> bit & 1) for bit in (31, 30, 29, 28))
+        condition = self.load(address, 4) >> 28
+        tests = (z, c, n, v, c and not z, n == v, n == v and not z)
+        holds = condition >= 14 or tests[condition // 2] != condition % 2
+        return holds and eval(match.guard or "1", {"__sp_checked_register": lambda _: status})
 
     def load(self, address, size):
         address %= 2 ** (8 * self._architecture.word_size)
