@@ -25,7 +25,7 @@ def labels(program):
 def test_each_pass_fires_once(runtime, guests, program, labels):
     everywhere = ("after_comparison", "among_conditions", "before_plain_code", "branch", "at_join")
     points = {name: f"instruction({labels[name]})" for name in (*everywhere, "leaving")}
-    points["before_join"] = f"statement({labels['before_join']})"
+    points |= {name: f"statement({labels[name]})" for name in ("before_join", "between_joins")}
     points["taken"] = f"instruction({labels['branch']}).executed"
     script = "".join(
         f'probe process(@1).{point} {{ printf("{name} %d\\n", @uregister(0)) }}\n'
@@ -37,7 +37,7 @@ def test_each_pass_fires_once(runtime, guests, program, labels):
     for name, number in map(str.split, result.stdout.decode().splitlines()):
         numbers[name].append(int(number))
     assert numbers == {
-        **{name: [0, 1, 2, 3, 4] for name in (*everywhere, "leaving")},
+        **{name: [0, 1, 2, 3, 4] for name in (*everywhere, "leaving", "between_joins")},
         "before_join": [0, 2, 4],
         "taken": [1, 3],
     }

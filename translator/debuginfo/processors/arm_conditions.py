@@ -74,7 +74,7 @@ class Flow:
         before = self._before(address)
         if len(before) == 1 and not before[0].stale_registers:
             return before
-        return self._from(address) or before
+        return self._from(address) or before or self._beside(address)
 
     def _from(self, address: int) -> list[StandIn]:
         found, unseen = [StandIn(address)], _ANY & ~self._runs_in(address)
@@ -84,7 +84,7 @@ class Flow:
             if seen := self._runs_in(at) & unseen:
                 if not self._can_probe(at):
                     break
-                found.append(StandIn(at, "" if seen == self._runs_in(at) else _test_of(unseen)))
+                found.append(StandIn(at, self._guard(at, unseen)))
             if not (unseen := unseen & ~seen):
                 return found
         return []
@@ -114,6 +114,28 @@ class Flow:
             if is_plain and self._can_probe(at - 4):
                 return [*found, StandIn(at - 4, "", stale)]
         return []
+
+    def _beside(self, address: int) -> list[StandIn]:
+        """Its own probe, and earlier ones for the other states, which must be settled by then."""
+        found, unseen = [StandIn(address)], _ANY & ~self._runs_in(address)
+        stale: frozenset[str] = frozenset()
+        for at in range(address - 4, address - 4 * _MOST_STEPS, -4):
+            if at not in self._words or self._states_from_elsewhere(at + 4) & unseen:
+                break
+            # If a jump there is taken, this instruction is not reached.
+            if (seen := self._runs_in(at) & unseen) and at not in self._leaving:
+                if (outdated := _outdated_by(self._words[at])) is None or not self._can_probe(at):
+                    break
+                stale |= outdated
+                found.append(StandIn(at, self._guard(at, unseen), stale))
+            if not (unseen := unseen & ~seen):
+                return found
+        return []
+
+    def _guard(self, at: int, states: int) -> str:
+        if not self._runs_in(at) & ~states:
+            return ""
+        return f"{states:#x} >> (__sp_checked_register({_CPSR_OFFSET}) >> 28 & 15) & 1"
 
     def _runs_in(self, at: int) -> int:
         return _HOLDS[self._words[at] >> 28]
@@ -147,7 +169,3 @@ def _registers_written(word: int) -> set[str] | None:
     if not fits(word, *_ARITHMETIC) or fits(word, _MISCELLANEOUS):
         return None
     return set() if fits(word, _COMPARISON) else {result}
-
-
-def _test_of(states: int) -> str:
-    return f"{states:#x} >> (__sp_checked_register({_CPSR_OFFSET}) >> 28 & 15) & 1"
