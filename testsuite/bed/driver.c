@@ -53,6 +53,9 @@ static pid_t start(const char *root, char **words)
 	CHECK(chdir("/bed"));
 	CHECK(personality(ADDR_NO_RANDOMIZE));
 	do_without_clone3();
+	/* A background job ignores some, and Python looks at each. */
+	for (int number = 1; number < NSIG; number++)
+		signal(number, SIG_DFL);
 	close(0);
 	CHECK(open("/dev/null", O_RDONLY));
 	dup2(1, 2);
