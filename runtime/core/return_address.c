@@ -48,6 +48,18 @@ static u32 x86_locked_length(const u8 *code)
 	return at + 1 + x86_operand_length(code + at + 1) + immediate;
 }
 
+/* The length of a `nopw %cs:...`, with which compilers align a loop and which the kernel refuses, or 0. */
+static u32 x86_padding_length(const u8 *code)
+{
+	u32 at = 0;
+
+	while (at < 6 && code[at] == 0x66)
+		at++;
+	if (code[at] != 0x2e || code[at + 1] != 0x0f || code[at + 2] != 0x1f)
+		return 0;
+	return at + 3 + x86_operand_length(code + at + 3);
+}
+
 /*
  * 0 if the kernel can take the instruction, its length if no handler can tell whether it has run,
  * and otherwise -1. The kernel takes a vector instruction for the plain one with the same opcode:
@@ -68,7 +80,7 @@ static int x86_obstacle(const u8 *code)
 		return prefix + 1 + x86_operand_length(code + prefix + 1);
 	if (prefix && (opcode >> 4 == 7 || is_among(opcode, "\x0f\x90\x9d\xc2\xc3\xca\xcb\xe8\xe9\xeb\xff")))
 		return -1;
-	return 0;
+	return x86_padding_length(code);
 }
 
 static int x86_detour(const u8 *code)
