@@ -209,8 +209,8 @@ def test_a_program_that_was_replaced_after_it_started(guests, programs, tmp_path
 X86_STARTS = {
     "taken": ["endbr64", "movq %fs:0, %rax", "movsd data(%rip), %xmm0", "jmp 1f; 1:", "fnop"],
     "refused": [
-        *("lock incl (%rdi)", "notrack jmp *%rax", "hlt", "int3", "vmovdqu (%rdi), %ymm0"),
-        *("vpxor %xmm0, %xmm0, %xmm0", "vpcmpeqb %ymm0, %ymm1, %ymm2", "vzeroupper"),
+        *("lock incl (%rdi)", "notrack jmp *%rax", "hlt", "int3", "vmovdqu %ymm0, (%rdi)"),
+        *("vmovd %xmm0, %eax", "vpcmpeqb %ymm0, %ymm1, %ymm2; 1: jne 1b", "vzeroupper; int3"),
     ],
 }
 ARM_STARTS = {

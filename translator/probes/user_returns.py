@@ -12,11 +12,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 
+from stapy.debuginfo.damage import DamageError, UnsupportedError
 from stapy.debuginfo.plt import stubs_in
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.returns import Exit, ExitFinder
 from stapy.debuginfo.symbols import FunctionSymbol, SymbolTable
-from stapy.diagnostics import StapyError
+from stapy.diagnostics import StapyError, internal_fault
 from stapy.probes.call_sites import CallSites
 from stapy.probes.family import Match, Surroundings
 from stapy.probes.programs import open_user_object
@@ -60,7 +61,7 @@ class ReturnPlanner:
     def for_functions(self, matches: list[Match]) -> list[Match]:
         functions = {at: self._finder.function_at(at) for at in map(_address_of, matches)}
         self._crowded = self._crowded_by(filter(None, functions.values()))
-        plans = {at: self._plan(at, each) for at, each in functions.items()}
+        plans = {at: self._plan_or_fall_back(at, each) for at, each in functions.items()}
         return self._completed(matches, plans)
 
     def for_stubs(self, matches: list[Match]) -> list[Match]:
@@ -91,6 +92,16 @@ class ReturnPlanner:
         for function in functions:
             self._finder.exits_of(function, count)
         return {callee for callee, number in sharers.items() if number > _MOST_SHARERS}
+
+    def _plan_or_fall_back(self, entry: int, function: FunctionSymbol | None) -> list[Companion]:
+        """The return address serves any function, even one on which our analysis fails."""
+        try:
+            return self._plan(entry, function)
+        except (StapyError, DamageError, UnsupportedError, OSError):
+            raise  # These concern the whole file or the target.
+        except Exception as error:
+            self._surroundings.reporter.warn(internal_fault(error))
+            return [self._companion(Role.JUMP_OUT, entry)]
 
     def _plan(self, entry: int, function: FunctionSymbol | None) -> list[Companion]:
         symbols = self._program.symbols.functions_at(entry)

@@ -59,7 +59,7 @@ _PADDING = re.compile(rb"(?:\x66*\x2e?(?:\x90|\x0f\x1f[\x00\x40\x44\x80\x84]\x00
 # These match instructions as capstone writes them.
 # A barrier, or what changes only vector registers: no handler can tell whether it has run.
 _UNSEEN = re.compile(
-    r"lock or \w+ ptr \[rsp[^,]*, 0$|v(?:zero|(?!u?comis|p?test|pcmp.str|maskmov)\w+ [xyz]mm)"
+    r"lock or \w+ ptr \[rsp[^,]*, 0$|v(?:zero|(?!u?comis|p?test|pcmp.str|maskmov)\w+ [xyz]mm\d)"
 )
 _ABSOLUTE_TABLE = re.compile(r"qword ptr \[\w+\*8 \+ (0x\w+)\]")
 _NEAR_ADDRESS = re.compile(r"\[rip \+ (\w+)\]")
