@@ -125,7 +125,7 @@ void leave_atime_alone(int descriptor)
 	fcntl(descriptor, F_SETFL, fcntl(descriptor, F_GETFL) | O_NOATIME);
 }
 
-/* Even with relatime, the first read after a change sets the atime. A new file's times are all alike. */
+/* Even with relatime, the first read after a change sets the atime. One in the same tick may hide. */
 bool may_have_been_read(int descriptor)
 {
 	struct statvfs system;
@@ -133,6 +133,5 @@ bool may_have_been_read(int descriptor)
 
 	if (fstatvfs(descriptor, &system) || system.f_flag & ST_NOATIME || fstat(descriptor, &status))
 		return true;
-	return compare_times(status.st_atim, status.st_ctim) >= 0 &&
-	       compare_times(status.st_atim, status.st_mtim);
+	return compare_times(status.st_atim, status.st_ctim) >= 0;
 }
