@@ -21,6 +21,7 @@ QUICK = {
     *(("kernel-function", target) for target in (AMD64, ARMV7)),
     *(("user-function", target) for target in (ARM64_16K, ARMV7)),
     ("kernel-globals", ARM64),
+    ("user-symbols", ARM64),
     ("syscall-decoding", ARM64),
     ("syscalls", ARMV7),
     ("probe-order", ARM64),

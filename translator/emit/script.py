@@ -204,7 +204,9 @@ class Script:
 
     @property
     def tracks_mappings(self) -> bool:
-        return any(PRIMITIVES[name].family == "mapping" for name in self.tables.primitives)
+        """With the VMA tracker, which only a module has."""
+        families = (PRIMITIVES[name].family for name in self.tables.primitives)
+        return not self.is_loader and "mapping" in families
 
     @property
     def families(self) -> list[str]:
