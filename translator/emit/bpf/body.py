@@ -47,7 +47,9 @@ class Body(Writer):
         self.has_loops = any(isinstance(op, ops.Loop | ops.Foreach) for op in walk(steps))
         self.checks_room = self.has_loops
         self.counts_actions = any(isinstance(op, ops.Charge) for op in walk(steps))
-        self.is_long = self.counts_actions or any(map(_is_costly, walk(steps)))
+        # The kernel itself lowers the rate of samples that take too long.
+        is_costly = not trigger.is_sample and any(map(_is_costly, walk(steps)))
+        self.is_long = self.counts_actions or is_costly
         """Whether it is worth timing, to stop a run that overloads the machine."""
         self.locks = any(isinstance(op, ops.Lock) for op in walk(steps))
         invoked = (op.primitive.name for op in walk(steps) if isinstance(op, ops.Invoke))
