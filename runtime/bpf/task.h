@@ -99,10 +99,19 @@ sp_inline void sp_pexecname(struct sp_lane *c, u64 to, u64 parent_offset, u64 na
 	sp_assign_c_string(c, to, (const void *)name, SP_TASK_NAME_SIZE);
 }
 
-/* On 64-bit kernels, a task_struct starts with its thread's flags. */
-sp_inline s64 sp_user_word_size(struct sp_lane *c)
+/* Of a task's program. emit/bpf/thread_flags.py chooses the way. */
+sp_traceable_inline s64 sp_word_size_of(sp_unused u64 task)
 {
-	return SP_WORD_SIZE == 4 ? 4 : 8 >> (sp_task_pointer(c, 0) >> SP_NARROW_TASK_FLAG & 1);
+#if defined(SP_NARROW_TASK_FLAG)
+	/* On 64-bit kernels, a task_struct starts with its thread's flags. */
+	return 8 >> (sp_fetch(task, SP_WORD_SIZE) >> SP_NARROW_TASK_FLAG & 1);
+#elif defined(SP_ADDRESS_SPACE_AT)
+	u64 space = sp_fetch(task + SP_ADDRESS_SPACE_AT, SP_WORD_SIZE);
+
+	return space && sp_fetch(space + SP_ADDRESS_SPACE_SIZE_AT, SP_WORD_SIZE) <= 1ULL << 32 ? 4 : 8;
+#else
+	return SP_WORD_SIZE;
+#endif
 }
 
 #endif

@@ -58,11 +58,6 @@ sp_traceable_inline u64 sp_subject(enum sp_task_event event)
 	return is_of_thread ? SP_NEWS(task) : SP_POINTER(SP_NEWS(task), TASK_STRUCT_GROUP_LEADER);
 }
 
-sp_inline s64 sp_word_size_of(u64 task)
-{
-	return SP_WORD_SIZE == 4 ? 4 : 8 >> (sp_fetch(task, SP_WORD_SIZE) >> SP_NARROW_TASK_FLAG & 1);
-}
-
 /* The rest keeps the news. */
 
 sp_traceable_inline struct sp_news *sp_clear_news(u64 task)

@@ -192,6 +192,16 @@ sp_inline bool sp_unwind(struct sp_lane *c)
 	return frame->pc && SP_CALL(sp_enter_code, frame->pc - frame->follows_call);
 }
 
+SP_HELPER(175, u64, task_pt_regs, void *task);
+
+/* Where the kernel has saved them. Its own answer, from Linux 5.15, holds whatever its options. */
+sp_inline u64 sp_saved_user_registers(struct sp_lane *c)
+{
+	if (SP_HAS_TASK_PT_REGS)
+		return bpf_task_pt_regs(bpf_get_current_task_btf());
+	return sp_member_word(c, bpf_get_current_task() + SP_TASK_STRUCT_STACK) + SP_USER_REGISTERS_AT;
+}
+
 /* False if the task has no user stack. Until exec has loaded the new program, it has none. */
 sp_inline s64 sp_take_user_registers(struct sp_lane *c, u64 follows_call)
 {
@@ -202,9 +212,7 @@ sp_inline s64 sp_take_user_registers(struct sp_lane *c, u64 follows_call)
 	if (!mm || !sp_member_word(c, mm + SP_MM_STRUCT_START_CODE))
 		return false;
 	bpf_probe_read_kernel((void *)sp_trace_of(c)->copied, SP_USER_REGISTERS_SIZE,
-			      follows_call ? *(volatile u64 *)&c->context :
-			      sp_member_word(c, bpf_get_current_task() + SP_TASK_STRUCT_STACK) +
-			      SP_USER_REGISTERS_AT);
+			      follows_call ? *(volatile u64 *)&c->context : sp_saved_user_registers(c));
 	if ((sp_copied_word(c, SP_USER_MODE_AT / SP_WORD_SIZE) & 0xf) != SP_USER_MODE)
 		return false;
 	sp_unrolled for (u32 i = 0; i < SP_CONVENTION.register_count; i++) {

@@ -31,6 +31,16 @@ class Abi(NamedTuple):
     """The kernel's option that brings it, unless it is the native one."""
 
 
+class ThreadFlag(NamedTuple):
+    """A macro of asm/thread_info.h. Types do not have these, so the rest serves without headers."""
+
+    name: str
+    first_bit: int
+    moved_in: tuple[int, int] | None = None
+    """The first release that has another bit for it."""
+    is_mask: bool = False
+
+
 class KernelFacts(NamedTuple):
     """How Linux differs on the processor."""
 
@@ -45,9 +55,9 @@ class KernelFacts(NamedTuple):
     """Of as much of `struct pt_regs` as a script can read."""
     breakpoint: bytes
     """What a uprobe puts in place of an instruction."""
-    narrow_task_flag: int = 0
+    narrow_task_flag: ThreadFlag | None = None
     """The bit of a thread's flags that marks a 32-bit process."""
-    narrow_call_flag: int = 0
+    narrow_call_flag: ThreadFlag | None = None
     """The bit that marks a 32-bit call, in those flags or else in `narrow_call_member`."""
     narrow_call_member: str = ""
     page_sizes: Mapping[str, int] = {}

@@ -1,8 +1,17 @@
-from stapy.targets.architecture import Abi, Architecture, Arrival, BpfFacts, KernelFacts, Settings
+from stapy.targets.architecture import (
+    Abi,
+    Architecture,
+    Arrival,
+    BpfFacts,
+    KernelFacts,
+    Settings,
+    ThreadFlag,
+)
 from stapy.targets.arm import ARM
 from stapy.targets.board import Board
 
 _REGISTERS = (*(f"x{number}" for number in range(31)), "sp", "pc")
+_IS_32_BIT = ThreadFlag("TIF_32BIT", 22)
 
 CORTEX_A72 = Board(
     emulator="qemu-system-aarch64",
@@ -55,8 +64,8 @@ ARM64 = Architecture(
         top_of_stack=_top_of_stack,
         registers_size=272,
         breakpoint=bytes.fromhex("a00020d4"),
-        narrow_task_flag=22,
-        narrow_call_flag=22,
+        narrow_task_flag=_IS_32_BIT,
+        narrow_call_flag=_IS_32_BIT,
         page_sizes={f"CONFIG_ARM64_{size}K_PAGES": size << 10 for size in (4, 16, 64)},
         marks_pages_idle=True,
         probes_faulting_instructions=False,

@@ -1,4 +1,11 @@
-from stapy.targets.architecture import Abi, Architecture, BpfFacts, KernelFacts, Settings
+from stapy.targets.architecture import (
+    Abi,
+    Architecture,
+    BpfFacts,
+    KernelFacts,
+    Settings,
+    ThreadFlag,
+)
 from stapy.targets.board import Board
 
 _PT_REGS = "r15 r14 r13 r12 rbp rbx r11 r10 r9 r8 rax rcx rdx rsi rdi orig_rax rip cs flags rsp ss"
@@ -60,8 +67,8 @@ X86_64 = Architecture(
         top_of_stack=_top_of_stack,
         registers_size=168,
         breakpoint=bytes.fromhex("cc"),
-        narrow_task_flag=29,
-        narrow_call_flag=1,
+        narrow_task_flag=ThreadFlag("TIF_ADDR32", 29, moved_in=(6, 18)),
+        narrow_call_flag=ThreadFlag("TS_COMPAT", 1, is_mask=True),
         narrow_call_member="thread_info.status",
     ),
     bpf=BpfFacts(atomics_are_barriers=True),

@@ -198,6 +198,11 @@ class Body(Writer):
             from stapy.emit.bpf.events import abi_flags_at
 
             arguments.append(abi_flags_at(self.unit, op.span))
+        if name == "user_word_size":
+            from stapy.emit.bpf.thread_flags import word_size_constants
+
+            has_exited = "END" in (event or "")
+            self.unit.constants |= word_size_constants(self.unit, op.span, has_exited=has_exited)
         if binding.members:
             from stapy.emit.bpf.members import member_offset
 

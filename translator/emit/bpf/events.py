@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from stapy.diagnostics import Span
 from stapy.emit.bpf.decoding import signature_at
+from stapy.emit.bpf.thread_flags import bit_of
 from stapy.emit.bpf.writer import Unit
 from stapy.ir import ops
 from stapy.ir.ops import Constant, Op, walk
@@ -110,7 +111,10 @@ def lay_out_events(unit: Unit) -> tuple[dict[str, int], dict[str, bytes]]:
     """Their constants, and the contents of their maps."""
     architecture = unit.options.target.architecture
     unit.space.reserve("ARGUMENTS", 8 * _MOST_ARGUMENTS)
-    constants, maps = {"ABI_FLAG": architecture.kernel.narrow_call_flag}, {}
+    flag = architecture.kernel.narrow_call_flag
+    bit = bit_of(flag, unit.options.target) if flag else 0
+    assert bit is not None, "the flag of a 32-bit call has never moved"
+    constants, maps = {"ABI_FLAG": bit}, {}
     if unit.dispatch:
         maps["sp_dispatch"] = bytes(unit.dispatch)
         constants["DISPATCH_COUNT"] = len(unit.dispatch) // 16

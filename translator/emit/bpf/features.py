@@ -37,7 +37,7 @@ _ARRIVALS = {
 def features_of(target: Target, most: Level | None = None) -> Features:
     """`most` leaves out what came after that release."""
     kernel, facts = target.kernel, target.architecture.bpf
-    header = _interface_header(kernel)
+    header = kernel_header(kernel, "include/uapi/linux/bpf.h")
     level = level_of(kernel.release)
 
     def has(arrival: Arrival | None) -> bool:
@@ -69,12 +69,15 @@ def setting_of(kernel: Kernel, name: str) -> str | None:
         return kernel.evident_config.get(name) if isinstance(kernel, ObservedKernel) else None
 
 
-def _interface_header(kernel: Kernel) -> str:
-    """A tree's sources are in it, behind its link `source`, or where its Makefile leads."""
+def kernel_header(kernel: Kernel, path: str) -> str:
+    """Its text, or "" if the kernel has no headers.
+
+    A tree's sources are in it, behind its link `source`, or where its Makefile leads.
+    """
     with suppress(StapyError, OSError):
         tree = kernel.tree
         led_to = re.findall(r"(?m)^include .*/([^/\s]+)/Makefile$", (tree / "Makefile").read_text())
         for sources in (tree, tree / "source", *(tree.parent / name for name in led_to)):
-            if (header := sources / "include/uapi/linux/bpf.h").exists():
+            if (header := sources / path).exists():
                 return header.read_text("latin-1")
     return ""

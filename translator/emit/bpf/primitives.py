@@ -77,7 +77,7 @@ BINDINGS = {
     "cpu": Binding(text="c->cpu"),
     "task_current": Binding("task.h"),
     "any_task": Binding("task.h", "sp_task_current(c)"),
-    "user_word_size": Binding("task.h"),
+    "user_word_size": Binding("task.h", "sp_word_size_of(bpf_get_current_task())"),
     "wall_clock_ns": Binding(text="bpf_ktime_get_ns() + *sp_word(c, SP_WORD_WALL_CLOCK)"),
     "monotonic_clock_ns": Binding(text="bpf_ktime_get_ns()"),
     "jiffies": Binding(text="sp_kernel_word(bpf_jiffies64())"),

@@ -185,7 +185,6 @@ class _Script:
             "WALK_LAPS": _laps_for(_STEPS_PER_ELEMENT * largest),
             "WORD_SIZE": architecture.word_size,
             "TAG_BITS": architecture.tag_bits,
-            "NARROW_TASK_FLAG": architecture.kernel.narrow_task_flag,
             "MAX_STRING": self.max_string,
             "SUPPRESSES_ERRORS": int(self.options.suppresses_errors),
             "SITE_COUNT": self.site_count,

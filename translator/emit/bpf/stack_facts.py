@@ -20,13 +20,16 @@ _MAPPINGS = (
     *("task_struct.mm", "file.f_inode", "file.f_path", "path.dentry", "dentry.d_name", "qstr.name"),
 )
 _RED_BLACK_TREE = ("mm_struct.mm_rb", "vm_area_struct.vm_rb")
-_MAPLE_TREE = ("mm_struct.mm_mt", "maple_tree.ma_root")
+_MAPLE_TREE = (
+    "mm_struct.mm_mt",
+    "maple_tree.ma_root",
+    "maple_range_64.slot",
+    "maple_arange_64.slot",
+)
 _RETURN_PROBES = (
     *("task_struct.utask", "uprobe_task.return_instances"),
     *(f"return_instance.{member}" for member in ("stack", "orig_ret_vaddr", "next")),
 )
-# Where a node of a maple tree has its slots, without and with gaps, by the size of a word.
-_MAPLE_SLOTS = {8: (128, 80), 4: (128, 84)}
 _TREE_WALK_SIZE = 160
 
 
@@ -53,8 +56,6 @@ def mapping_facts(unit: Unit, span: Span) -> Facts:
     facts = _offsets(_MAPPINGS, unit, span) | {"PAGE_SHIFT": page_size.bit_length() - 1}
     with suppress(StapyError):
         return facts | _offsets(_RED_BLACK_TREE, unit, span)
-    slots = _MAPLE_SLOTS[target.architecture.word_size]
-    facts |= zip(("MAPLE_RANGE_64_SLOT", "MAPLE_ARANGE_64_SLOT"), slots, strict=True)
     return facts | _offsets(_MAPLE_TREE, unit, span)
 
 
@@ -72,7 +73,9 @@ def user_stack_facts(unit: Unit, span: Span) -> Facts:
     counter = kernel.registers[kernel.dwarf_registers[-1]]
     mode_word, _ = linux.user_mode
     last = max(*kernel.registers.values(), mode_word * kernel.word_size)
+    features = unit.options.features
     facts: Facts = {
+        "HAS_TASK_PT_REGS": int(features.has_types and features.typed_task and features.cookies),
         **_offsets(("task_struct.stack", "mm_struct.start_code"), unit, span),
         "USER_MACHINE": f"SP_MACHINE_{user.name.upper()}",
         "USER_REGISTERS": ", ".join(str(kernel.registers[name]) for name in names),
