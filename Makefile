@@ -8,7 +8,7 @@ demo: packages $(VENV)/installed
 	@PATH="$(CURDIR)/$(BIN):$$PATH" examples/demo.sh
 
 test: lint test-packages test-targets
-	$(PYTEST) -m "not full" --reruns=1 -rfER
+	$(PYTEST) -m "not full"
 
 test-all: lint test-packages test-targets
 	$(PYTEST)

@@ -7,7 +7,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness.programs import Programs  # noqa: E402
-from harness.running import Guests  # noqa: E402
+from harness.running import Guests, ParallelGuests  # noqa: E402
 
 os.environ["STAPY_WERROR"] = "1"
 os.environ["STAPY_GUESTS_ONLY"] = "1"
@@ -30,12 +30,19 @@ def guests():
 
 
 @pytest.fixture(scope="session")
+def parallel_guests():
+    running = ParallelGuests()
+    yield running
+    running.stop()
+
+
+@pytest.fixture(scope="session")
 def programs(tmp_path_factory):
     return Programs(tmp_path_factory.mktemp("programs"))
 
 
 def pytest_runtest_makereport(item, call):
-    """What has gone wrong in a guest can last, so the next test, or a repeat, gets new ones."""
+    """What has gone wrong in a guest can last, so the next test gets new ones."""
     if call.when == "call" and call.excinfo:
         for fixture in getattr(item, "funcargs", {}).values():
             if isinstance(fixture, Guests):

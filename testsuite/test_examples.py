@@ -9,7 +9,6 @@ from typing import NamedTuple
 import pytest
 
 from harness.cases import CASES
-from harness.emulator import recent_qemu
 from harness.equipped import FAMILIES, PATIENCE, SCENES, equipped_guests
 from harness.running import AMD64, ARM64, build
 from stapy.diagnostics import StapyError
@@ -99,8 +98,7 @@ def test_examples(runtime, target, programs, record_property):
     report += (f"{name} is not run: it has too many sites" for name in sorted(left_out))
     runnable = {name: built[name] for name in built if name not in left_out}
     scenes = programs.build(target, SCENES)
-    # These place thousands of probes in a busy kernel, where an older QEMU often hangs.
-    with recent_qemu(), equipped_guests(target, programs) as guests:
+    with equipped_guests(target, programs) as guests:
         faults = faults_of(guests, target, scenes, runnable, AT_ONCE)
         # With others beside it, a script's few seconds may pass before the load gets to its event.
         doubtful = {name: built[name] for name in faults if name not in EXCUSES}

@@ -284,6 +284,25 @@ def test_damaged_snapshot_is_replaced(tmp_path, monkeypatch):
     assert snapshot.stat().st_size > 1_000_000
 
 
+@pytest.mark.parametrize(
+    ("name", "parallel", "threads"),
+    [
+        (ARM64, False, 1),
+        (ARM64, True, 2),
+        ("debian12-amd64", False, 1),
+        ("debian11-armhf", False, 2),
+    ],
+)
+def test_processors_share_a_thread_where_a_probe_could_be_missed(
+    name, parallel, threads, monkeypatch
+):
+    monkeypatch.setenv("STAPY_KVM", "0")
+    with boot(name, parallel=parallel) as guest:
+        assert guest.run(["nproc"]).stdout == b"2\n"
+        processors = guest._running.monitor._call("query-cpus-fast")
+    assert len({each["thread-id"] for each in processors}) == threads
+
+
 @pytest.mark.full
 def test_share_is_readable_and_read_only(tmp_path):
     shared = tmp_path / "a,b"

@@ -154,11 +154,11 @@ def test_a_long_report_is_never_dropped(guests):
     assert result.stdout == b"".join(b"%020d\n" % number for number in range(50000))
 
 
-def test_lines_from_all_cpus_are_whole_and_in_order(guests, programs):
+def test_lines_from_all_cpus_are_whole_and_in_order(parallel_guests, programs):
     program = programs.build(ARM64, "calls.c")
     script = 'global n probe process(@1).function("work") { print(++n); print(" "); println(n) }'
-    options = ("-DMAXTRYLOCK=1000000", "-DSTP_NO_OVERLOAD", "-c", f"{program} threads")
-    result = guests.run(ARM64, "-e", script, program, *options)
+    options = ("-DMAXTRYLOCK=1000000", "-DSTP_NO_OVERLOAD", "-c", f"taskset 3 {program} threads")
+    result = parallel_guests.run(ARM64, "-e", script, program, *options)
     assert result.stdout == b"".join(b"%d %d\n" % (n, n) for n in range(1, 8001))
 
 

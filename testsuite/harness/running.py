@@ -139,3 +139,23 @@ class Guests:
     def stop(self):
         for guest in self._running.values():
             guest.__exit__(None)
+
+
+class ParallelGuests(Guests):
+    """Their processors really run at once, for tests of races between handlers.
+
+    QEMU may then miss a probe that is placed in code which another processor is running. So all
+    starts on processor 0, and only a workload, once the probes are in place, may go elsewhere.
+    """
+
+    # Left on, the optimiser would patch each kprobe again while the workload runs.
+    _SET_UP = """set -e; taskset -p 1 1; taskset -p 1 2
+        echo 1 > /sys/devices/virtual/workqueue/cpumask
+        cd /proc/sys/debug; [ ! -e kprobes-optimization ] || echo 0 > kprobes-optimization"""
+
+    def __init__(self, **options):
+        super().__init__(parallel=True, **options)
+
+    def prepare(self, guest):
+        result = guest.run(["sh", "-c", self._SET_UP])
+        assert result.status == 0, result.stderr

@@ -62,7 +62,7 @@ def numbers(result):
 class Rig:
     def __init__(self, target, programs, *, cpus, **options):
         self.target, self.programs, self.cpus = target, programs, cpus
-        self.guests = Guests(cpus=cpus, memory_megabytes=1024, time_limit=TIME_LIMIT, **options)
+        self.guests = Guests(TIME_LIMIT, cpus=cpus, memory_megabytes=1024, parallel=True, **options)
         self.load = programs.build(target, HERE / "load.c", "-pthread", "-static")
         self._is_short_of_memory = False
 

@@ -58,7 +58,22 @@ def _emulate(target: Target, launch: Launch, reporter: Reporter) -> Emulator:
     if launch.options.qemu_arguments or not launch.options.use_snapshot:
         return _boot(Emulator(launch, reporter), limit)
 
-    snapshot = Snapshot(f"{target.name}-{_snapshot_key(launch)}")
+    # A kernel patches its code as it boots, so that is done in one thread.
+    serial = launch._replace(options=launch.options._replace(parallel=False))
+    snapshot = Snapshot(f"{target.name}-{_snapshot_key(serial)}")
+    if emulator := _resume(snapshot, launch, reporter):
+        return emulator
+
+    emulator = _boot(Emulator(serial, reporter), limit)
+    with _stopped_on_error(emulator):
+        snapshot.save(emulator.monitor)
+    if not launch.options.parallel:
+        return emulator
+    emulator.stop()
+    return _resume(snapshot, launch, reporter) or _boot(Emulator(launch, reporter), limit)
+
+
+def _resume(snapshot: Snapshot, launch: Launch, reporter: Reporter) -> Emulator | None:
     if state := snapshot.open():
         with suppress(MonitorError), state:
             emulator = Emulator(launch, reporter, saved_state=state.fileno())
@@ -66,11 +81,7 @@ def _emulate(target: Target, launch: Launch, reporter: Reporter) -> Emulator:
                 emulator.monitor.resume()
             return emulator
         snapshot.discard()
-
-    emulator = _boot(Emulator(launch, reporter), limit)
-    with _stopped_on_error(emulator):
-        snapshot.save(emulator.monitor)
-    return emulator
+    return None
 
 
 def _boot(emulator: Emulator, limit: float) -> Emulator:

@@ -46,9 +46,12 @@ class Launch(NamedTuple):
 
     def hardware(self, *, use_kvm: bool) -> list[str]:
         board, options = self.machine.board, self.options
+        # Left to itself, QEMU has a thread for each processor. Between threads it can miss a
+        # change to running code, such as a probe.
+        emulation = "tcg" if options.parallel or board.stops_to_patch else "tcg,thread=single"
         return [
             *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"),
-            *("-machine", board.machine, "-accel", "kvm" if use_kvm else "tcg"),
+            *("-machine", board.machine, "-accel", "kvm" if use_kvm else emulation),
             *("-cpu", "host" if use_kvm else board.processor),
             *("-smp", str(options.cpus), "-m", str(options.memory_megabytes)),
             *("-serial", "chardev:console"),

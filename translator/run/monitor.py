@@ -54,7 +54,7 @@ class Monitor:
 
     def _call(
         self, command: str, arguments: dict[str, Any] | None = None, *descriptors: int
-    ) -> dict[str, Any]:
+    ) -> Any:
         if not self._is_greeted:
             self._is_greeted = True
             self._call("qmp_capabilities")
@@ -63,7 +63,7 @@ class Monitor:
             socket.send_fds(self._connection, [request], descriptors, socket.MSG_NOSIGNAL)
             for reply in map(json.loads, self._replies):
                 if "return" in reply:
-                    return dict(reply["return"])
+                    return reply["return"]
                 if "error" in reply:
                     break
         except (OSError, ValueError):

@@ -25,3 +25,6 @@ class GuestOptions(NamedTuple):
     """Modules of the target's kernel to load at boot, with those that they need."""
     use_snapshot: bool = True
     """Resume the state that an earlier, identical boot reached. Its KASLR offset comes with it."""
+    parallel: bool = False
+    """Emulate each processor in a thread of its own. QEMU can then miss a change to code that
+    another processor is running, so a probe placed there may stay silent or hang the guest."""

@@ -11,6 +11,7 @@ CORTEX_A15 = Board(
     processor="cortex-a15",
     kernel_arguments=("console=ttyAMA0",),
     virtio_bus="device",
+    stops_to_patch=True,
 )
 
 

@@ -12,3 +12,5 @@ class Board(NamedTuple):
     """Those that name its console, and that spare it needless work at boot."""
     virtio_bus: str
     """How QEMU's names for virtio devices end: `pci`, or `device` for memory-mapped ones."""
+    stops_to_patch: bool = False
+    """Its kernel stops all the other processors whenever it changes its own code."""
