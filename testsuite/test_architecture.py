@@ -18,6 +18,7 @@ from stapy.targets.architectures import ARCHITECTURES
 PACKAGE = Path(stapy.__file__).parent
 # A stage may import only those before it.
 STAGES = [
+    "options",
     "targets",
     "syntax",
     "build",

@@ -11,9 +11,9 @@ import pytest
 from harness.cases import CASES
 from harness.running import ARM64, ARMV7, STAPY, Recorder, run_process
 from stapy.cli import launch
-from stapy.cli.options import Options
 from stapy.cli.translation import Translation
 from stapy.diagnostics import StapyError
+from stapy.options.table import invocation_of, parse
 from stapy.paths import TAPSETS
 from stapy.targets.select import select_target
 
@@ -113,6 +113,12 @@ def test_the_kept_directory_builds_with_plain_kbuild(guests, tmp_path):
         ([], "usage", ["no script"]),
         (["--targte", "x"], "usage", ["'--target'"]),
         (["-p9", "-e", HELLO], "usage", ["1 to 5"]),
+        (["pack", "biuld"], "usage", ["'build'"]),
+        (["pack", "build", "pack.toml"], "usage", ["-o FILE"]),
+        (["pack", "build", "pack.toml", "--locked", "--update"], "usage", ["exclude each other"]),
+        (["pack", "show"], "usage", ["lacks an operand"]),
+        (["pack", "matrix", "pack.toml", "--format=jenkins"], "usage", ["github, gitlab"]),
+        (["target", "show", "one", "two"], "usage", ["does not take 'two'"]),
         (["--target", "debian12-arm", "-e", HELLO], "unknown-target", ["debian12-arm64"]),
         (["--target", ARM64, "-e", HELLO], "not-this-machine", ["--vm"]),
         (["--vm", "-e", HELLO], "no-guest-machine", ["--target"]),
@@ -216,7 +222,7 @@ def test_errors_can_be_suppressed_and_a_run_can_be_timed_out():
 
 def test_a_run_on_this_kernel_can_be_ruled_out(monkeypatch):
     monkeypatch.setattr(launch, "programs_for", pytest.fail)
-    options = Options(["--runtime=kernel", "--target", ARM64, "-e", HELLO])
+    options = invocation_of(parse(["--runtime=kernel", "--target", ARM64, "-e", HELLO]))
     with pytest.raises(StapyError) as refusal:
         launch.plan_run(Translation(options, Recorder()), Path("script.ko"), None)
     assert refusal.value.diagnostic.code == "guests-only"

@@ -1,4 +1,4 @@
-"""Completion and the manual pages, both of which come from the commands' own help."""
+"""Completion and the manual pages, both of which come from the table of commands."""
 
 import os
 import pty
@@ -13,9 +13,17 @@ from pathlib import Path
 import pytest
 
 from harness.running import ARMV7, STAPY, TIME_LIMIT, in_full_run, run_process
-from stapy.cli import options
-from stapy.cli.completion_command import RUNNER_SYNOPSIS, candidates
-from stapy.cli.help_text import options_in
+from stapy.cli import commands, main
+from stapy.cli.completion_command import candidates
+from stapy.options.records import (
+    CompileOptions,
+    Invocation,
+    OutputOptions,
+    RunOptions,
+    TargetOptions,
+)
+from stapy.options.table import OPTIONS
+from stapy.report.formats import CALL_FORMATS, PROFILE_FORMATS
 
 ROOT = Path(__file__).parent.parent
 GENERATOR = runpy.run_path(ROOT / "tools/manual_pages.py")
@@ -79,17 +87,50 @@ def test_candidates(line, expected):
     assert [each for each in completed(line) if "@" not in each] == expected.split()
 
 
-def test_every_option_that_stapy_takes_is_offered():
-    short = {f"-{letter}" for letter in options.SHORT_OPTIONS.replace(":", "")}
-    long = {f"--{name.rstrip('=')}" for name in options.LONG_OPTIONS}
-    assert set(completed("stapy -")) == short | long - {"--version"}
+def test_every_option_that_stapy_takes_is_offered_and_described():
+    names = {name for option in OPTIONS for name in option.names}
+    assert set(completed("stapy -")) == names
+    assert names <= set(re.findall(r"[\w-]+", run_process([STAPY, "--help"]).stdout.decode()))
+
+
+def test_every_option_sets_a_field_of_a_record():
+    records = (TargetOptions, CompileOptions, RunOptions, OutputOptions, Invocation)
+    fields = [field for record in records for field in record._fields]
+    assert len(set(fields)) == len(fields)
+    assert {option.field for option in OPTIONS} - {""} <= set(fields)
+
+
+def test_the_table_has_every_command_and_format():
+    assert tuple(each.word for each in commands.SUBCOMMANDS) == main.COMMANDS
+    assert tuple(completed("stapy calls --format ")) == CALL_FORMATS
+    assert tuple(completed("stapy profile --format ")) == PROFILE_FORMATS
+
+
+@pytest.mark.parametrize(
+    "command",
+    [*commands.SUBCOMMANDS, *commands.PACK.actions, *commands.TARGET.actions],
+    ids=lambda command: command.name,
+)
+def test_each_command_has_its_own_help(command, capsys):
+    assert main.run_stapy([*command.name.split()[1:], "--help"], None) == 0
+    text = capsys.readouterr().out
+    assert text.startswith(f"Usage: {command.name}")
+    assert max(map(len, text.splitlines())) <= 100
 
 
 def test_every_option_of_stapyrun_is_offered():
-    described = options_in(GENERATOR["runner_help"]())
-    offered = options_in(RUNNER_SYNOPSIS)
-    assert set(offered) == {*described, "-D", "-G", "-h", "--help"}
-    assert all(offered[option] for option, value in described.items() if value)
+    text = run_process([STAPY.with_name("stapyrun"), "--help"]).stdout.decode()
+    described = set(re.findall(r"(?<![\w-])--?[a-zA-Z][\w-]*", text))
+    assert set(completed("stapyrun -")) == {*described, "-h", "--help"}
+    with_values = {
+        name for each in commands.STAPYRUN.all_options if each.value for name in each.names
+    }
+    assert set(re.findall(r"(?m)^  (-\S+) \S", text)) == with_values - {
+        "-G",
+        "-D",
+        "--key",
+        "--runtime",
+    }
 
 
 def test_the_scripts_of_a_pack(tmp_path):

@@ -14,9 +14,9 @@ from harness.running import (
     in_full_run,
     run_process,
 )
-from stapy.cli.options import Options
 from stapy.cli.translation import Translation
 from stapy.diagnostics import StapyError
+from stapy.options.table import invocation_of, parse
 from stapy.probes import tracepoint_catalogue
 from stapy.probes.family import Surroundings
 from stapy.probes.tracepoint_image import systems_in_image
@@ -57,7 +57,9 @@ def test_a_wildcard_shares_its_handler():
 
 @pytest.mark.parametrize("point", ['kernel.trace("sched_switch")', "syscall.read", "syscall_any"])
 def test_a_kernel_without_tracepoints(point, monkeypatch):
-    translation = Translation(Options(["--target", AMD64, "-e", f"probe {point} {{}}"]), Recorder())
+    translation = Translation(
+        invocation_of(parse(["--target", AMD64, "-e", f"probe {point} {{}}"])), Recorder()
+    )
     kernel = translation.target.kernel
     monkeypatch.setattr(
         kernel, "config", {k: v for k, v in kernel.config.items() if "TRACEP" not in k}

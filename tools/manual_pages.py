@@ -1,16 +1,12 @@
-"""Rewrites the parts of the manual pages that come from the commands' own help."""
+"""Rewrites the parts of the manual pages that come from the table of commands."""
 
 import re
-import subprocess
-import sys
 from pathlib import Path
 
-from stapy.cli.help_text import Row, help_of, parts_of, subcommands
+from stapy.cli.commands import STAPY, STAPYRUN, SUBCOMMANDS
 
 PAGES = Path(__file__).parent.parent / "man"
-_GENERATED = re.compile(r'(?ms)^(\.\\" From --help: (\w+)\n).*?^(?=\.\\" End)')
-_USAGE_LINE = re.compile(r"(?:[Uu]sage: | {7})(\S.*?)(?:  +(.*))?")
-_ARGPARSE_HEADINGS = ("positional arguments:", "options:")
+_GENERATED = re.compile(r'(?ms)^(\.\\" From the table: (\w+)\n).*?^(?=\.\\" End)')
 
 
 def roff(text):
@@ -29,71 +25,45 @@ def as_typed(text):
     return re.sub(r"[\w-]+(\.\w+)?", styled, text)
 
 
-def synopsis(text):
-    for line in text.splitlines():
-        if form := _USAGE_LINE.fullmatch(line):
-            meaning = [roff(form[2])] if form[2] else []
-            yield from (".TP" if meaning else ".HP", as_typed(form[1]), *meaning)
+def synopsis(command):
+    for form, meaning in command.forms.items():
+        yield from (".TP" if meaning else ".HP", as_typed(f"{command.name} {form}".strip()))
+        yield from filter(None, [roff(meaning)])
+
+
+def rows(options):
+    for option in options:
+        yield from (".TP", as_typed(option.term), roff(option.meaning))
+
+
+def details(command):
+    yield from map(roff, command.description.splitlines())
+    yield from rows(command.options)
+    for title, options in command.sections.items():
+        yield from (f".SS {title}", *rows(options))
+    if command.epilogue:
+        yield from (".PP", *map(roff, command.epilogue.splitlines()))
+
+
+def subsections(commands):
+    for command in commands:
+        if command.actions:
+            yield from subsections(command.actions)
         else:
-            return
-
-
-def details(text, heading):
-    for part in parts_of(text):
-        if isinstance(part, Row):
-            if part.term != "-h, --help" and (part.meaning or part.term.startswith("-")):
-                yield from (".TP", as_typed(part.term), roff(part.meaning) or r"\&")
-        elif _USAGE_LINE.fullmatch(part) or part in _ARGPARSE_HEADINGS:
-            continue
-        elif part.endswith(":"):
-            yield from heading(roff(part.removesuffix(":")))
-        else:
-            yield roff(part.strip()) or ".PP"
-
-
-def subsection(title):
-    return [f".SS {title}"]
-
-
-def paragraph(title):
-    return [".PP", f"{title}:"]
-
-
-def commands(*words):
-    for name in subcommands(*words):
-        if subcommands(*words, name):
-            yield from commands(*words, name)
-            continue
-        text = help_of(*words, name)
-        yield from (f".SS stapy {' '.join((*words, name))}", *synopsis(text), ".PP")
-        listed = re.search(rf"(?m)^    {name}  +(.*)", help_of(*words))
-        # Most of the commands that argparse describes say what they do only in their parent's list.
-        if listed and text.startswith("usage:") and listed[1] not in text:
-            yield roff(listed[1])
-        yield from details(text, paragraph)
-
-
-def tidy(lines):
-    """Leaves out each .PP that would start an empty paragraph, or a section."""
-    text = re.sub(r"(?m)(^\.PP\n)+(?=\.(PP|TP|SS)|\Z)", "", "".join(f"{line}\n" for line in lines))
-    return text.removeprefix(".PP\n")
-
-
-def runner_help():
-    runner = Path(sys.executable).with_name("stapyrun")
-    return subprocess.run([runner, "--help"], check=True, capture_output=True, text=True).stdout
+            yield from (f".SS {command.name}", *synopsis(command), ".PP", *details(command))
 
 
 def fresh_pages():
     pages = {}
-    for name, text in (("stapy.1", help_of()), ("stapyrun.8", runner_help())):
+    for name, command in (("stapy.1", STAPY), ("stapyrun.8", STAPYRUN)):
         parts = {
-            "synopsis": synopsis(text),
-            "options": details(text, subsection),
-            "commands": commands(),
+            "synopsis": synopsis(command),
+            "options": details(command),
+            "commands": subsections(SUBCOMMANDS),
         }
         pages[PAGES / name] = _GENERATED.sub(
-            lambda found, parts=parts: found[1] + tidy(parts[found[2]]), (PAGES / name).read_text()
+            lambda found, parts=parts: found[1] + "".join(f"{line}\n" for line in parts[found[2]]),
+            (PAGES / name).read_text(),
         )
     return pages
 

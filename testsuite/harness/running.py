@@ -9,10 +9,10 @@ from typing import NamedTuple
 import pytest
 
 from stapy.cli.launch import guest_files, programs_for, runner_arguments
-from stapy.cli.options import Options
 from stapy.cli.render import render
 from stapy.cli.translation import Translation
 from stapy.diagnostics import StapyError
+from stapy.options.table import invocation_of, parse
 from stapy.run.qemu import Guest, GuestOptions, Result
 from stapy.targets.select import select_target
 
@@ -57,7 +57,7 @@ class Built(NamedTuple):
 
 
 def elaborate(*arguments, reporter=None):
-    translation = Translation(Options([*map(str, arguments)]), reporter or Recorder())
+    translation = Translation(invocation_of(parse([*map(str, arguments)])), reporter or Recorder())
     translation.parse()
     translation.elaborate()
     return translation

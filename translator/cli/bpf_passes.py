@@ -7,7 +7,6 @@ from pathlib import Path
 
 from stapy.build.bpf import build_bpf_script
 from stapy.build.options import BuildOptions
-from stapy.cli.options import Options
 from stapy.debuginfo.cache import remembered
 from stapy.diagnostics import StapyError
 from stapy.emit.bpf.features import PORTABLE_LEVEL, features_of
@@ -16,13 +15,14 @@ from stapy.emit.bpf.limits import check_object, refusal_behind
 from stapy.emit.loader import Landmarks, emit_halves
 from stapy.emit.script import EmitOptions
 from stapy.ir.program import Program
+from stapy.options.records import Invocation
 from stapy.probes.family import Surroundings
 from stapy.targets.target import Target
 
 
 class BpfScript:
     def __init__(
-        self, program: Program, emitting: EmitOptions, options: Options, around: Surroundings
+        self, program: Program, emitting: EmitOptions, options: Invocation, around: Surroundings
     ) -> None:
         self._target, self._reporter = around.target, around.reporter
         self._features = features_for(around.target, options)
@@ -53,9 +53,9 @@ class BpfScript:
         )
 
 
-def features_for(target: Target, options: Options) -> Features:
+def features_for(target: Target, options: Invocation) -> Features:
     return features_of(
-        target, options.bpf_level or (PORTABLE_LEVEL if options.is_portable else None)
+        target, options.compile.bpf_level or (PORTABLE_LEVEL if options.compile.portable else None)
     )
 
 

@@ -3,66 +3,55 @@
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
-from stapy.cli.options import usage_error
+from stapy.cli.commands import CALLS
 from stapy.cli.render import Console
-from stapy.cli.reporting import SHARED_USAGE, ReportCommand
+from stapy.cli.reporting import ReportCommand
+from stapy.options.records import CompileOptions, Invocation, usage_error
 from stapy.report.formats import CALL_FORMATS
 
-USAGE = """\
-Usage: stapy calls -c CMD | -x PID [OPTION]...
-Shows the nested calls of a program, for each thread, with their durations.
-
-  --program PATH     follow this program, which the command starts, instead of the command
-  --function GLOB    follow only these functions; GLOB@FILE chooses by source file too
-  --exclude GLOB     and not these
-  --depth N          show only N levels
-  --min-time TIME    show only calls that took this long, such as 50us, 2ms or 1s
-  --libcalls         follow the program's calls of library functions too
-  --args             show arguments and results, from DWARF
-  --prototypes FILE.h  and from these declarations; implies --args
-  --kernel GLOB      nest these functions of the kernel in the tree
-  --syscall GLOB     and these system calls
-  --syscalls         the same as --syscall '*'
-  --format NAME      tree (default), summary, folded, svg or chrome"""
-
-_OWN = (
-    *("function=", "exclude=", "depth=", "min-time=", "libcalls", "args", "program="),
-    *("kernel=", "syscall=", "syscalls"),
-)
 _NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9}
 # The end probe visits every thread, and a hit that gave up on a lock would leave no mark.
-_LIMITS = ["-DMAXACTION_INTERRUPTIBLE=200000", "-DMAXTRYLOCK=10000"]
+_LIMITS = ("MAXACTION_INTERRUPTIBLE=200000", "MAXTRYLOCK=10000")
 
 
-def run(arguments: list[str], console: Console) -> int:
-    command = ReportCommand("calls", arguments, _OWN, CALL_FORMATS)
-    if command.options.wants_help:
-        print(USAGE + SHARED_USAGE, end="")
-        return 0
-    if not (command.options.command or command.options.process or command.all("--program")):
+class _Options(NamedTuple):
+    program: str | None = None
+    functions: tuple[str, ...] = ()
+    excluded: tuple[str, ...] = ()
+    depth: int = 0
+    least_time: str = "0ns"
+    library_calls: bool = False
+    shows_values: bool = False
+    kernel_functions: tuple[str, ...] = ()
+    system_calls: tuple[str, ...] = ()
+    all_system_calls: bool = False
+
+
+def run(words: list[str], console: Console) -> int:
+    command = ReportCommand(CALLS, words, CALL_FORMATS)
+    options, own = command.options, command.arguments.record(_Options)
+    if not (options.run.command or options.run.process or own.program):
         raise usage_error("stapy calls needs a program to follow", "add -c COMMAND or -x PID")
     # Probes on the program slow down only the program.
-    limits = _LIMITS + ["-DSTP_NO_OVERLOAD"] * (not command.all("--kernel"))
-    return command.run(lambda: _script(command, console), limits, console)
+    needs = CompileOptions(defines=_LIMITS + ("STP_NO_OVERLOAD",) * (not own.kernel_functions))
+    return command.run(lambda: _script(options, own, console), needs, console)
 
 
-def _script(command: ReportCommand, console: Console) -> str:
+def _script(options: Invocation, own: _Options, console: Console) -> str:
     from stapy.cli.translation import Translation
     from stapy.report.call_choice import Wishes
     from stapy.report.call_script import CallRequest, calls_script
 
-    options = command.options
     request = CallRequest(
-        Wishes(
-            command.all("--function"), command.all("--exclude"), bool(command.all("--libcalls"))
-        ),
-        program=command.last("--program"),
-        shows_values=bool(command.all("--args") or options.prototypes),
-        kernel_functions=command.all("--kernel"),
-        system_calls=["*"] if command.all("--syscalls") else _system_calls(command),
-        depth=command.number("--depth", 1_000_000) or 0,
-        least_ns=_nanoseconds(command.last("--min-time") or "0ns"),
+        Wishes(list(own.functions), list(own.excluded), own.library_calls),
+        program=own.program,
+        shows_values=own.shows_values or bool(options.compile.prototypes),
+        kernel_functions=list(own.kernel_functions),
+        system_calls=["*"] if own.all_system_calls else _system_calls(own.system_calls),
+        depth=own.depth,
+        least_ns=_nanoseconds(own.least_time),
     )
     if not options.remotes:
         return calls_script(request, Translation(options, console).surroundings)
@@ -72,13 +61,12 @@ def _script(command: ReportCommand, console: Console) -> str:
         return calls_script(request, Translation(options, console, board).surroundings)
 
 
-def _system_calls(command: ReportCommand) -> list[str]:
-    names = [name for each in command.all("--syscall") for name in each.split(",")]
+def _system_calls(names: tuple[str, ...]) -> list[str]:
     for name in names:
         if not re.fullmatch(r"(?!.*\*\*)[a-z_*][a-z0-9_*]*", name):
             hint = "give a name such as openat, in which * stands for any text"
             raise usage_error(f"--syscall cannot be '{name}'", hint)
-    return names
+    return list(names)
 
 
 def _nanoseconds(text: str) -> int:

@@ -9,26 +9,19 @@ from typing import NamedTuple
 
 from stapy.build.signing import can_sign
 from stapy.cli.chosen_target import chosen_target
-from stapy.cli.options import Options, usage_error
+from stapy.cli.commands import TARGET_CHECK
 from stapy.cli.render import Console, render
 from stapy.cli.runtimes import CHECKED_CALLBACKS, why_no_module
 from stapy.cli.translation import Board
 from stapy.cli.verdicts import Trial, Verdict, runtime_verdict
 from stapy.diagnostics import Diagnostic
 from stapy.ir.checks import has_embedded_code
+from stapy.options.records import Invocation, usage_error
+from stapy.options.table import invocation_of
 from stapy.probes.kinds import COMMON_KINDS, KINDS, TIMER, Kind
 from stapy.run import needs
 from stapy.targets.mirrors import mirror_at
 
-_USAGE = """\
-Usage: stapy target check [--target NAME] [--json] [OPTION]... [SCRIPT.stp | -e TEXT] [ARG]...
-Says, for each runtime, whether the script would run on the target, and all that is missing if not.
-Without a script: what each kind of probe needs, and whether the target has it.
-
-It takes stapy's options, such as --runtime, -r, --sysroot, -c and --sign-key. With --remote it asks
-about a running board. Nothing is loaded anywhere.
-The exit status is 0 for yes, 1 for no, and 2 if the kernel's configuration is not known.
-"""
 _STATUS = {"yes": 0, "no": 1, "unknown": 2}
 _Json = dict[str, object]
 
@@ -41,18 +34,14 @@ class _Cell(NamedTuple):
     lacks: list[str]
 
 
-def run(arguments: list[str], console: Console) -> int:
-    ours = arguments.index("--") if "--" in arguments else len(arguments)
-    as_json = "--json" in arguments[:ours]
-    options = Options([*(each for each in arguments[:ours] if each != "--json"), *arguments[ours:]])
-    if options.wants_help:
-        print(_USAGE, end="")
-        return 0
+def run(words: list[str], console: Console) -> int:
+    arguments = TARGET_CHECK.parse(words)
+    options, as_json = invocation_of(arguments), arguments.has("--json")
     if options.listed is not None or options.dumped:
         raise usage_error("stapy target check lists nothing", "leave out `target check`")
-    console.verbosity = options.verbosity
+    console.verbosity = options.output.verbosity
     if not options.remotes:
-        target = chosen_target(options, console)
+        target = chosen_target(options.target, console)
         return _check(options, Board(target, None), console, as_json)
 
     from stapy.cli.remote import only_board
@@ -61,11 +50,11 @@ def run(arguments: list[str], console: Console) -> int:
         return _check(options, board, console, as_json)
 
 
-def _check(options: Options, board: Board, console: Console, as_json: bool) -> int:
+def _check(options: Invocation, board: Board, console: Console, as_json: bool) -> int:
     target = board.target
-    runtimes = needs.RUNTIMES if options.runtime == "auto" else (options.runtime,)
+    runtimes = needs.RUNTIMES if options.compile.runtime == "auto" else (options.compile.runtime,)
     verdicts = [runtime_verdict(each, target, options, board) for each in runtimes]
-    has_script = options.text is not None or options.operands
+    has_script = options.text is not None or options.script_file is not None
     facts, text = (
         _about_script(options, board, verdicts, console)
         if has_script
@@ -84,15 +73,15 @@ def _check(options: Options, board: Board, console: Console, as_json: bool) -> i
 
 
 def _about_script(
-    options: Options, board: Board, verdicts: list[Verdict], console: Console
+    options: Invocation, board: Board, verdicts: list[Verdict], console: Console
 ) -> tuple[_Json, str]:
-    is_auto, suits_user = options.runtime == "auto", False
+    is_auto, suits_user = options.compile.runtime == "auto", False
     for verdict in verdicts:
         trial = Trial(options, board, verdict, console)
         trial.run()
         if verdict.runtime == "user" and trial.translation:
             suits_user = not has_embedded_code(trial.translation.program)
-        if options.stops_at_warnings and verdict.warnings:
+        if options.compile.warnings_as_errors and verdict.warnings:
             verdict.problems.append(Diagnostic("warnings", "-W makes the warnings errors"))
     chosen = verdicts[0].runtime
     if is_auto and not suits_user:
@@ -111,12 +100,12 @@ def _about_script(
     return {"answer": answer, "default_runtime": chosen, "runtimes": runtimes}, text
 
 
-def _module_or_bpf(options: Options, board: Board, verdicts: list[Verdict]) -> str:
+def _module_or_bpf(options: Invocation, board: Board, verdicts: list[Verdict]) -> str:
     if any(each.code == CHECKED_CALLBACKS for verdict in verdicts for each in verdict.problems):
         return "bpf"
-    is_signed = can_sign(board.target, options.signing_key)
+    is_signed = can_sign(board.target, options.compile.signing_key)
     reason = why_no_module(
-        board.target, options.vm_kernel_arguments, board.switches, is_signed=is_signed
+        board.target, options.run.vm_kernel_arguments, board.switches, is_signed=is_signed
     )
     return "bpf" if reason else "kernel"
 

@@ -1,17 +1,19 @@
 """The target that the options describe."""
 
-from stapy.cli.options import Options, cross_prefix
+from pathlib import Path
+
 from stapy.diagnostics import Reporter
+from stapy.options.records import TargetOptions
 from stapy.targets.select import select_target
 from stapy.targets.target import Target
 
 
-def chosen_target(options: Options, reporter: Reporter) -> Target:
+def chosen_target(options: TargetOptions, reporter: Reporter) -> Target:
     return select_target(
         reporter,
-        name=options.target,
+        name=options.name,
         release=options.release,
         architecture=options.architecture,
-        cross_compile=cross_prefix(options.make_arguments),
-        sysroot=options.sysroot,
+        cross_compile=options.cross_compile,
+        sysroot=Path(options.sysroot) if options.sysroot else None,
     )

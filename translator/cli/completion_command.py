@@ -4,41 +4,28 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from stapy.cli.help_text import Value, help_of, options_in, subcommands
-from stapy.cli.options import USAGE, usage_error
+from stapy.cli.command import Command
+from stapy.cli.commands import COMPLETION, PACK_RUN, STAPY, STAPYRUN, SUBCOMMANDS
 from stapy.cli.render import Console
 from stapy.diagnostics import StapyError
+from stapy.options.parser import Option
+from stapy.options.records import usage_error
 
-_USAGE = """\
-Usage: stapy completion bash|zsh|fish
-Prints a script that completes the arguments of stapy and stapyrun in that shell.
-
-  bash               put `source <(stapy completion bash)` in ~/.bashrc
-  zsh                put `source <(stapy completion zsh)` in ~/.zshrc, after compinit
-  fish               put `stapy completion fish | source` in ~/.config/fish/config.fish
-"""
 _SCRIPTS = {"bash": "stapy.bash", "zsh": "_stapy", "fish": "stapy.fish"}
 _FILES = ":files"
 """Among the candidates, this tells the shell to add the names of files."""
-# stapyrun's help is in C, and may not have been built yet. A test compares the two.
-RUNNER_SYNOPSIS = (
-    "Usage: stapyrun -c CMD -x PID -o FILE -S MB -s MB -G SETTING -D SETTING -F -v -w -h --help"
-    " --check --key FILE --runtime kernel|bpf --record FILE --output-format text|json"
-    " -A NAME --dump NAME --stop NAME --recorders"
-)
-_ON_TARGETS = (["target", "fetch"], ["target", "show"], ["target", "remove"])
+_ON_TARGETS = ("stapy target fetch", "stapy target show", "stapy target remove")
 _FILE_VALUES = ("FILE", "PATH", "DIR", "TREE", "KEY", "CMD")
 
 
-def run(arguments: list[str], console: Console) -> int:
-    if arguments[:1] == ["--words"] and len(arguments) > 2:
-        print(*candidates(*arguments[1:]), sep="\n")
-    elif arguments in (["-h"], ["--help"]):
-        print(_USAGE, end="")
-    elif len(arguments) == 1 and arguments[0] in _SCRIPTS:
-        print((Path(__file__).with_name("shells") / _SCRIPTS[arguments[0]]).read_text(), end="")
-    else:
+def run(words: list[str], console: Console) -> int:
+    if words[:1] == ["--words"] and len(words) > 2:
+        print(*candidates(*words[1:]), sep="\n")
+        return 0
+    shells = COMPLETION.parse(words).operands
+    if len(shells) != 1 or shells[0] not in _SCRIPTS:
         raise usage_error("stapy completion needs the name of a shell", "give bash, zsh or fish")
+    print((Path(__file__).with_name("shells") / _SCRIPTS[shells[0]]).read_text(), end="")
     return 0
 
 
@@ -56,42 +43,43 @@ def candidates(program: str, *typed: str) -> list[str]:
 
 
 def _all_candidates(is_runner: bool, words: list[str], wants_option: bool) -> list[str]:
-    command: list[str] = []
-    while not is_runner and words and words[0] in subcommands(*command):
-        command, words = [*command, words[0]], words[1:]
-    options = options_in(RUNNER_SYNOPSIS) if is_runner else _options_of(command)
+    command = STAPYRUN if is_runner else STAPY
+    while words and words[0] in _following(command):
+        command, words = _following(command)[words[0]], words[1:]
+    options = {name: option for option in command.all_options for name in option.names}
 
-    operands, waiting = [], None
+    operands, is_waiting = [], False
     for word in words:
-        if not waiting and not word.startswith("-"):
+        if not is_waiting and not word.startswith("-"):
             operands.append(word)
-        waiting = None if waiting else options.get(word)
-    if waiting:
-        return _values(words[-1], waiting)
+        is_waiting = not is_waiting and word in options and bool(options[word].value)
+    if is_waiting:
+        rows = (option for option in command.all_options if words[-1] in option.names)
+        return list(dict.fromkeys(value for option in rows for value in _values(option)))
     if wants_option:
         return sorted(options)
-    if is_runner or command == ["pack", "run"]:
+    if command is STAPYRUN or command is PACK_RUN:
         return _scripts_in(operands[0]) if len(operands) == 1 else [] if operands else [_FILES]
-    if command == ["completion"]:
+    if command is COMPLETION:
         return [] if operands else list(_SCRIPTS)
-    if command in _ON_TARGETS:
+    if command.name in _ON_TARGETS:
         return _target_names()
-    following = [] if words else subcommands(*command)
-    return following if command and following else [*following, _FILES]
+    following = [] if words else list(_following(command))
+    return following if command.actions and following else [*following, _FILES]
 
 
-def _options_of(command: list[str]) -> dict[str, Value | None]:
-    text = help_of(*command)
-    own, general = options_in(text), options_in(USAGE)
-    takes_all = "`stapy --help`" in text or "stapy's options" in text
-    described = {option: value or general.get(option) for option, value in own.items()}
-    return {"--help": None} | (general if takes_all else {}) | described
+def _following(command: Command) -> dict[str, Command]:
+    return {each.word: each for each in (SUBCOMMANDS if command is STAPY else command.actions)}
 
 
-def _values(option: str, value: Value) -> list[str]:
-    if option == "--target":
+def _values(option: Option) -> list[str]:
+    if option.names == ["--target"]:
         return [*_target_names(), _FILES]
-    return value.choices or [_FILES] * any(kind in value.name for kind in _FILE_VALUES)
+    if option.value == "ARCH":
+        from stapy.targets.architectures import ARCHITECTURES
+
+        return [each.name for each in ARCHITECTURES]
+    return list(option.choices) or [_FILES] * any(kind in option.value for kind in _FILE_VALUES)
 
 
 def _target_names() -> list[str]:

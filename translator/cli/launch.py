@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from stapy.cli.command_program import command_file, on_host
-from stapy.cli.options import Options
 from stapy.cli.render import Console
 from stapy.diagnostics import Reporter, StapyError
 from stapy.inputs import note_inputs
+from stapy.options.records import Invocation
 from stapy.targets.target import Target
 
 if TYPE_CHECKING:
@@ -34,13 +34,13 @@ def plan_run(translation: Translation, built: Path, reporter: Reporter) -> Run:
     _check_permission(options, translation.uses_kernel)
     programs = programs_for(translation, built, reporter)
     command, files = [*map(str, programs), *runner_arguments(options)], programs
-    if options.uses_vm:
+    if options.run.vm:
         command, files = guest_command(translation, command), [*files, *guest_files(translation)]
     reads_keys = any(site.traits.reads_keys for site in _sites(translation))
     return Run(command, list(map(str, files)), translation.uses_kernel, reads_keys)
 
 
-def start(run: Run, target: Target, options: Options, console: Console) -> int:
+def start(run: Run, target: Target, options: Invocation, console: Console) -> int:
     return run_command(
         target,
         run.command,
@@ -56,7 +56,7 @@ def run_command(
     target: Target,
     command: list[str],
     files: list[Path],
-    options: Options,
+    options: Invocation,
     console: Console,
     *,
     uses_kernel: bool = True,
@@ -65,7 +65,7 @@ def run_command(
     """Here, or in a guest that has `files`. The command ends with `runner_arguments(options)`."""
     _check_permission(options, uses_kernel)
     console.clear()
-    if not options.uses_vm:
+    if not options.run.vm:
         from stapy.run.local import become
 
         become(command)
@@ -74,10 +74,10 @@ def run_command(
     from stapy.run.qemu import GuestOptions, run_in_guest
 
     guest = GuestOptions(
-        options.vm_cpus,
-        tuple(options.vm_arguments),
-        tuple(options.vm_kernel_arguments),
-        modules=tuple(options.vm_modules),
+        options.run.vm_cpus,
+        tuple(options.run.vm_arguments),
+        tuple(options.run.vm_kernel_arguments),
+        modules=tuple(options.run.vm_modules),
     )
 
     def run(words: list[str], *captured: Path) -> int:
@@ -85,7 +85,7 @@ def run_command(
             return run_in_guest(target, words, files, guest, console, output_files=captured)
 
     if not _needs_relay(options):
-        return run(command, Path(options.output)) if options.output else run(command)
+        return run(command, Path(options.output.file)) if options.output.file else run(command)
 
     from stapy.cli.file_patterns import pattern_for
     from stapy.cli.relay import relay
@@ -98,16 +98,18 @@ def run_command(
     )
 
 
-def _check_permission(options: Options, uses_kernel: bool) -> None:
-    if uses_kernel and not options.uses_vm and os.environ.get("STAPY_GUESTS_ONLY"):
+def _check_permission(options: Invocation, uses_kernel: bool) -> None:
+    if uses_kernel and not options.run.vm and os.environ.get("STAPY_GUESTS_ONLY"):
         message = "STAPY_GUESTS_ONLY is set, so nothing is loaded into this machine's kernel"
         raise StapyError("guests-only", message, hint="add --target NAME --vm")
 
 
-def _needs_relay(options: Options) -> bool:
+def _needs_relay(options: Invocation) -> bool:
     """A guest's file can be captured only if it is one file, with a name that is known here."""
-    has_time = "%" in (options.output or "")
-    return bool(options.rotation or options.detaches or options.recording or has_time)
+    has_time = "%" in (options.output.file or "")
+    return bool(
+        options.output.rotation or options.output.detaches or options.output.recording or has_time
+    )
 
 
 def programs_for(translation: Translation, built: Path, reporter: Reporter) -> list[Path]:
@@ -119,29 +121,31 @@ def programs_for(translation: Translation, built: Path, reporter: Reporter) -> l
     return [build_runner(translation.target, reporter), built]
 
 
-def runner_arguments(options: Options) -> list[str]:
+def runner_arguments(options: Invocation) -> list[str]:
     return [*_script_arguments(options), *output_arguments(options)]
 
 
-def output_arguments(options: Options) -> list[str]:
+def output_arguments(options: Invocation) -> list[str]:
     values = {
-        "-o": options.output,
-        "-S": options.rotation,
-        "--record": options.recording,
-        "--output-format": options.output_format != "text" and options.output_format,
+        "-o": options.output.file,
+        "-S": options.output.rotation,
+        "--record": options.output.recording,
+        "--output-format": options.output.output_format != "text" and options.output.output_format,
     }
-    return _with_values(values) + ["-F"] * options.detaches
+    return _with_values(values) + ["-F"] * options.output.detaches
 
 
-def _script_arguments(options: Options) -> list[str]:
-    arguments = _with_values({"-c": options.command, "-x": options.process})
-    arguments += (word for setting in options.settings for word in ("-G", setting))
-    return arguments + _shared(options) + ["-v"] * bool(options.verbosity)
+def _script_arguments(options: Invocation) -> list[str]:
+    arguments = _with_values({"-c": options.run.command, "-x": options.run.process})
+    arguments += (word for setting in options.run.settings for word in ("-G", setting))
+    return arguments + _shared(options) + ["-v"] * bool(options.output.verbosity)
 
 
-def _shared(options: Options) -> list[str]:
+def _shared(options: Invocation) -> list[str]:
     """What bears both on the script and on its output."""
-    return _with_values({"-s": options.buffer_megabytes}) + ["-w"] * options.mutes_warnings
+    return (
+        _with_values({"-s": options.run.buffer_megabytes}) + ["-w"] * options.output.mutes_warnings
+    )
 
 
 def _with_values(values: Mapping[str, object]) -> list[str]:
@@ -149,7 +153,7 @@ def _with_values(values: Mapping[str, object]) -> list[str]:
 
 
 def guest_files(translation: Translation) -> list[Path]:
-    files = [*translation.options.vm_files, *_probed_files(translation)]
+    files = [*map(Path, translation.options.run.vm_files), *_probed_files(translation)]
     return list(dict.fromkeys([*files, *filter(None, [_command_file(translation)])]))
 
 
@@ -159,7 +163,7 @@ def note_programs(translation: Translation) -> None:
 
     program = translation.traced_program
     note_inputs(*_probed_files(translation), shutil.which(program) if program else None)
-    if translation.options.uses_vm:
+    if translation.options.run.vm:
         note_inputs(_command_file(translation))
 
 

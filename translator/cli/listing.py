@@ -6,18 +6,18 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 
-from stapy.cli.options import Options, usage_error
 from stapy.cli.render import Console
 from stapy.cli.translation import Board, Translation
 from stapy.elaborate.library import Library
 from stapy.elaborate.listing import list_points
+from stapy.options.records import Invocation, usage_error
 from stapy.probes.registry import FORMS
 from stapy.syntax import ast
 from stapy.syntax.printer import format_probe_point
 from stapy.syntax.source import source_from_bytes
 
 
-def show_listing(options: Options, console: Console, board: Board | None = None) -> int:
+def show_listing(options: Invocation, console: Console, board: Board | None = None) -> int:
     translation = Translation(options, console, board)
     lines: Iterable[str]
     if options.listed is not None:
@@ -25,9 +25,9 @@ def show_listing(options: Options, console: Console, board: Board | None = None)
     elif options.dumped == "probe-types":
         lines = (text for text in map(str, FORMS) if not text.startswith("__"))
     elif options.dumped == "probe-aliases":
-        lines = _aliases(translation.library, shows_internal=bool(options.verbosity))
+        lines = _aliases(translation.library, shows_internal=bool(options.output.verbosity))
     else:
-        lines = _functions(translation.library, shows_internal=bool(options.verbosity))
+        lines = _functions(translation.library, shows_internal=bool(options.output.verbosity))
     text = "".join(f"{line}\n" for line in sorted(set(lines)))
     console.clear()
     sys.stdout.buffer.write(os.fsencode(text))

@@ -10,25 +10,17 @@ from collections.abc import Callable
 from importlib import import_module
 
 from stapy import __version__
-from stapy.cli.options import USAGE, Options
 from stapy.cli.render import Console
 from stapy.diagnostics import Diagnostic, StapyError, internal_fault
 from stapy.inputs import start_noting_inputs
+from stapy.options.table import HELP, invocation_of, parse
 
 # Stages recurse over trees whose depth the parser limits.
 _RECURSION_LIMIT = 100_000
-COMMANDS = {
-    ("calls",): "calls_command.run",
-    ("completion",): "completion_command.run",
-    ("pack",): "pack_command.run",
-    ("profile",): "profile_command.run",
-    ("replay",): "replay_command.run",
-    ("runner",): "runner_command.build",
-    ("target", "check"): "check_command.run",
-    ("target",): "target_command.run",
-}
+# Each has a module here, NAME_command.py, whose `run` takes the words that follow.
+COMMANDS = ("calls", "completion", "pack", "profile", "replay", "runner", "target")
 
-Command = Callable[[list[str], Console], int]
+Entry = Callable[[list[str], Console], int]
 
 
 def main() -> int:
@@ -41,18 +33,24 @@ def stapyrun() -> int:
     return _guarded(run_here)
 
 
-def run_stapy(arguments: list[str], console: Console) -> int:
-    for words, place in COMMANDS.items():
-        if tuple(arguments[: len(words)]) == words:
-            module, _, function = place.partition(".")
-            command: Command = getattr(import_module(f"stapy.cli.{module}"), function)
-            return command(arguments[len(words) :], console)
+def run_stapy(words: list[str], console: Console) -> int:
+    if words and words[0] in COMMANDS:
+        return _run_command(words[0], words[1:], console)
 
-    options = Options(arguments)
-    if options.wants_help or options.wants_version:
-        print(USAGE if options.wants_help else f"stapy {__version__}\n", end="")
+    arguments = parse(words)
+    if arguments.has(*HELP.names):
+        from stapy.cli.commands import STAPY
+
+        print(STAPY.help(), end="")
         return 0
-    console.verbosity, console.mutes_warnings = options.verbosity, options.mutes_warnings
+    if arguments.has("-V", "--version"):
+        print(f"stapy {__version__}")
+        return 0
+    options = invocation_of(arguments)
+    console.verbosity, console.mutes_warnings = (
+        options.output.verbosity,
+        options.output.mutes_warnings,
+    )
 
     if options.listed is not None or options.dumped:
         from stapy.cli.listing import show_listing
@@ -68,14 +66,25 @@ def run_stapy(arguments: list[str], console: Console) -> int:
     from stapy.cli.unchanged import is_repeatable, repeat_or_translate
 
     if is_repeatable(options):
-        return repeat_or_translate(arguments, options, console)
+        return repeat_or_translate(words, options, console)
 
     from stapy.cli.passes import run_passes
 
     return run_passes(options, console)
 
 
-def _guarded(command: Command) -> int:
+def _run_command(name: str, words: list[str], console: Console) -> int:
+    from stapy.cli.command import HelpWanted
+
+    run: Entry = import_module(f"stapy.cli.{name}_command").run
+    try:
+        return run(words, console)
+    except HelpWanted as wanted:
+        print(wanted.command.help(), end="")
+        return 0
+
+
+def _guarded(command: Entry) -> int:
     if sys.getfilesystemencoding() != "utf-8":
         # Scripts, arguments and paths are UTF-8 or raw bytes, whatever the locale says.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])

@@ -9,20 +9,20 @@ from contextlib import suppress
 
 from stapy.cli.file_patterns import file_for
 from stapy.cli.files import product_names
-from stapy.cli.options import Options
 from stapy.inputs import note_inputs, refuse_to_replace_inputs
+from stapy.options.records import Invocation
 
 
-def check_outputs(options: Options, runtime: str | None = None) -> None:
+def check_outputs(options: Invocation, runtime: str | None = None) -> None:
     """Once all is read, and before anything is written. `runtime` is that of what -m leaves."""
-    note_inputs(*options.prototypes, *options.vm_files, "/dev/stdin")
-    note_inputs(options.signing_key, options.signing_certificate)
-    products = product_names(runtime, options.module_name) if runtime else []
-    refuse_to_replace_inputs([*products, *options.report_files])
+    note_inputs(*options.compile.prototypes, *options.run.vm_files, "/dev/stdin")
+    note_inputs(options.compile.signing_key, options.compile.signing_certificate)
+    products = product_names(runtime, options.compile.module_name) if runtime else []
+    refuse_to_replace_inputs([*products, *filter(None, [options.output.report_file])])
     # A detached run's files are on its board.
-    if options.last_pass == 5 and not (options.remotes and options.detaches):
+    if options.last_pass == 5 and not (options.remotes and options.output.detaches):
         note_inputs(*products)
-        if pattern := options.output or options.recording:
+        if pattern := options.output.file or options.output.recording:
             refuse_to_replace_inputs(_with_numbered_files(file_for(pattern)))
 
 

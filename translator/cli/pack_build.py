@@ -12,6 +12,7 @@ from urllib.parse import quote
 from stapy import __version__
 from stapy.cli.pack_cells import (
     BuiltCell,
+    Signing,
     Transcript,
     build_cell,
     build_target,
@@ -79,12 +80,10 @@ class PackBuild:
             path = f"runners/{architecture}/stapyrun"
             self._runners.append(Runner(architecture, name, path, *self._spool.add(runner)))
 
-    def build_cells(self, module_options: Sequence[str]) -> list[Outcome]:
+    def build_cells(self, signing: Signing) -> list[Outcome]:
         def work(cell: Cell, transcript: Transcript) -> BuiltCell:
-            options = ["--target", self._lock.reference(cell.target)]
-            options += module_options if cell.runtime == "kernel" else ()
-            script = self._scripts[cell.script]
-            return build_cell(self._description, script, cell.runtime, options, transcript)
+            script, target = self._scripts[cell.script], self._lock.reference(cell.target)
+            return build_cell(self._description, script, cell.runtime, target, signing, transcript)
 
         cells = list(self._description.cells())
         load_stages({cell.runtime for cell in cells})
@@ -146,7 +145,7 @@ class PackBuild:
         """The script, and the tapsets and headers that its options name."""
         directory = self._description.directory
         files = {Path(script.file).name: directory / script.file}
-        for number, (option, value) in enumerate(options_of(self._description, script), 1):
+        for number, (option, value) in enumerate(options_of(self._description, script).given, 1):
             named = directory / value
             if option == "--prototypes":
                 files[f"option-{number}/{named.name}"] = named

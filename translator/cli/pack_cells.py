@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import getopt
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
 from stapy.cli.launch import guest_files, note_programs
-from stapy.cli.options import Options, cross_prefix
 from stapy.cli.render import Console, render
 from stapy.cli.translation import Translation
 from stapy.diagnostics import Diagnostic, StapyError
 from stapy.ir.limits import limits_from
 from stapy.ir.types import Type
+from stapy.options.parser import Arguments
+from stapy.options.records import CompileOptions, Invocation, OutputOptions
+from stapy.options.table import options_named, target_options
 from stapy.pack.description import Description, Script
 from stapy.pack.manifest import PackedTarget, Parameter
 from stapy.pack.runner import build_pack_runner
@@ -23,12 +24,10 @@ from stapy.pack.toml_files import bad_file
 from stapy.targets.known import package_version
 from stapy.targets.select import select_target
 
-_SHORT_OPTIONS = "D:I:E:B:T:d:guwWt"
-_LONG_OPTIONS = (
-    *("sysroot=", "prototypes=", "without=", "bpf-level=", "ldd", "all-modules"),
-    *("skip-badvars", "suppress-handler-errors", "suppress-time-limits"),
+_OPTIONS = options_named(
+    "-D -I -E -B -T -d -g -u -w -W -t --sysroot --prototypes --without --bpf-level --ldd "
+    "--all-modules --skip-badvars --suppress-handler-errors --suppress-time-limits"
 )
-_RUNTIME_OPTIONS = {"kernel": "--runtime=kernel", "bpf": "--bpf", "portable": "--portable"}
 _STAGES = (
     *("elaborate.elaborator", "probes.programs", "debuginfo.dwarf_variables"),
     *("ir.passes", "emit.script", "build.module"),
@@ -55,6 +54,13 @@ class Transcript:
             self._console.progress(activity, done, total)
 
 
+class Signing(NamedTuple):
+    """How a pack's modules are signed. The fields are those of `CompileOptions`."""
+
+    signing_key: str | None = None
+    signing_certificate: str | None = None
+
+
 class BuiltTarget(NamedTuple):
     facts: PackedTarget
     runner: bytes
@@ -67,30 +73,27 @@ class BuiltCell(NamedTuple):
     programs: tuple[str, ...]
 
 
-def options_of(description: Description, script: Script) -> list[tuple[str, str]]:
+def options_of(description: Description, script: Script | None) -> Arguments:
     """Only options about translating: the rest belong to the pack, or to a run."""
-    words = [*description.settings.options, *script.options]
-    hint = "a pack takes " + " ".join(
-        [f"-{letter}" for letter in _SHORT_OPTIONS if letter != ":"]
-        + [f"--{name.rstrip('=')}" for name in _LONG_OPTIONS]
-    )
-    place = f"in the options of the script '{script.name}'"
+    words = [*description.settings.options, *(script.options if script else ())]
+    hint = "a pack takes " + " ".join(option.names[0] for option in _OPTIONS)
+    place = "in the options of " + (f"the script '{script.name}'" if script else "the pack")
     try:
-        given, operands = getopt.gnu_getopt(words, _SHORT_OPTIONS, list(_LONG_OPTIONS))
-    except getopt.GetoptError as error:
-        raise bad_file(description.path, f"{place}, {error.msg}", hint) from None
-    if operands:
-        cause = f"{place}, '{operands[0]}' is no option"
+        arguments = Arguments(words, _OPTIONS, hint)
+    except StapyError as error:
+        raise bad_file(description.path, f"{place}, {error}", hint) from None
+    if arguments.operands:
+        cause = f"{place}, '{arguments.operands[0]}' is no option"
         raise bad_file(description.path, cause, "give a script's arguments as args")
-    return given
+    return arguments
 
 
 def build_target(
     description: Description, name: str, reference: str, transcript: Transcript
 ) -> BuiltTarget:
     os.chdir(description.directory)
-    settings = Options(list(description.settings.options)).make_arguments
-    target = select_target(transcript, name=reference, cross_compile=cross_prefix(settings))
+    cross_compile = target_options(options_of(description, None)).cross_compile
+    target = select_target(transcript, name=reference, cross_compile=cross_compile)
     build_id = target.kernel.build_id
     facts = PackedTarget(
         name,
@@ -118,22 +121,29 @@ def build_cell(
     description: Description,
     script: Script,
     runtime: str,
-    more_options: Sequence[str],
+    target: str,
+    signing: Signing,
     transcript: Transcript,
 ) -> BuiltCell:
     # Messages at run time name the script by its path, which must be the same in any checkout.
     os.chdir(description.directory)
-    given = [
-        word
-        for option, value in options_of(description, script)
-        if not (option == "--bpf-level" and runtime == "kernel")
-        for word in ((option, value) if _takes_value(option) else (option,))
-    ]
-    name = "stapy_" + "".join(each if each.isalnum() else "_" for each in script.name)
-    file = "./-" if script.file == "-" else script.file
-    options = Options(
-        [_RUNTIME_OPTIONS[runtime], "-p4", "-m", name, *given, *more_options, "--", file]
-        + [str(each) for each in script.args]
+    arguments = options_of(description, script)
+    compiling = arguments.record(
+        CompileOptions,
+        runtime="kernel" if runtime == "kernel" else "bpf",
+        portable=runtime == "portable",
+        arguments=script.args,
+        module_name="stapy_" + "".join(each if each.isalnum() else "_" for each in script.name),
+    )
+    if runtime == "kernel":
+        compiling = compiling._replace(bpf_level=None, **signing._asdict())
+    compiling.check()
+    options = Invocation(
+        target_options(arguments)._replace(name=target),
+        compiling,
+        output=arguments.record(OutputOptions),
+        script_file="./-" if script.file == "-" else script.file,
+        last_pass=4,
     )
     translation = Translation(options, transcript)
     if runtime != "portable" and not translation.target.kernel.build_id:
@@ -144,26 +154,23 @@ def build_cell(
         )
     translation.parse()
     translation.elaborate()
-    if options.stops_at_warnings and transcript.warnings:
+    if options.compile.warnings_as_errors and transcript.warnings:
         hint = "mend what they point at, or leave out -W"
         raise StapyError("warnings", "there are warnings, and -W makes them errors", hint=hint)
     translation.emit()
     content = translation.compile().read_bytes()
     note_programs(translation)
-    if options.mutes_warnings:
+    if options.output.mutes_warnings:
         transcript.warnings.clear()
     parameters, programs = tuple(_parameters(translation, transcript)), _programs(translation)
     return BuiltCell(content, content.endswith(_MODULE_SIGNATURE), parameters, tuple(programs))
 
 
-def _takes_value(option: str) -> bool:
-    is_long = option.startswith("--")
-    return f"{option[2:]}=" in _LONG_OPTIONS if is_long else f"{option[1]}:" in _SHORT_OPTIONS
-
-
 def _parameters(translation: Translation, transcript: Transcript) -> Iterator[Parameter]:
     word_size = translation.target.architecture.word_size
-    capacity = limits_from(translation.options.defines, word_size, transcript)["MAXMAPENTRIES"]
+    capacity = limits_from(translation.options.compile.defines, word_size, transcript)[
+        "MAXMAPENTRIES"
+    ]
     for each in translation.program.globals:
         if each.span.source.is_library:
             continue

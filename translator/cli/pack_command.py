@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import os
 import re
 import sys
@@ -10,12 +9,13 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
-from stapy.cli.options import usage_error
-from stapy.cli.pack_arguments import pack_parser
+from stapy.cli.commands import PACK, PACK_RUN
 from stapy.cli.render import Console
 from stapy.diagnostics import Diagnostic, StapyError
 from stapy.inputs import note_inputs, refuse_to_replace_inputs
+from stapy.options.records import CompileOptions, usage_error
 from stapy.pack import minisign, results, shards
 from stapy.pack.description import Description
 from stapy.pack.manifest import Manifest, Shard
@@ -26,29 +26,73 @@ from stapy.pack.writing import Reader, check_writable, replacing, write_pack
 _PASSWORD = "STAPY_KEY_PASSWORD"
 
 
-def run(arguments: list[str], console: Console) -> int:
-    if arguments[:1] == ["run"]:
+class _Options(NamedTuple):
+    action: str
+    files: list[Path]
+    output: Path | None = None
+    secret_key: Path | None = None
+    public_key: str | None = None
+    signature: Path | None = None
+    jobs: int | None = None
+    json: bool = False
+    junit: Path | None = None
+    verbosity: int = 0
+    shard: str | None = None
+    partial: bool = False
+    locked: bool = False
+    update: bool = False
+    signing_key: str | None = None
+    signing_certificate: str | None = None
+    targets: tuple[str, ...] = ()
+    sysroot: Path | None = None
+    vm_files: tuple[str, ...] = ()
+    format: str = "github"
+    shards: int | None = None
+    architecture: str | None = None
+
+    @property
+    def file(self) -> Path:
+        return self.files[0]
+
+    @property
+    def new_pack(self) -> Path:
+        if not self.output:
+            raise usage_error(f"stapy pack {self.action} needs a file to write", "add -o FILE")
+        return self.output
+
+
+def run(words: list[str], console: Console) -> int:
+    action = PACK.choose_action(words)
+    if action is PACK_RUN:
         from stapy.cli.pack_run import run_script
 
-        return run_script(arguments[1:], console)
-    options = pack_parser().parse_args(arguments)
-    console.verbosity = getattr(options, "verbose", 0)
-    return _ACTIONS[options.action](options, console) or 0
+        return run_script(words[1:], console)
+    arguments = action.parse(words[1:])
+    files = action.operands(arguments, 1, None if action.word == "merge" else 1)
+    arguments.refuse_together("--locked", "--update")
+    arguments.refuse_together("--key", "--signature")
+    options = arguments.record(_Options, action=action.word, files=list(map(Path, files)))
+    console.verbosity = options.verbosity
+    return _ACTIONS[action.word](options, console) or 0
 
 
-def _build(options: argparse.Namespace, console: Console) -> int:
+def _build(options: _Options, console: Console) -> int:
     import tempfile
 
     from stapy.build.tools import processor_count
     from stapy.cli.pack_build import PackBuild
+    from stapy.cli.pack_cells import Signing
     from stapy.pack.lock import Lock
     from stapy.pack.spool import Spool
 
-    description = Description(options.file)
+    output, description = options.new_pack, Description(options.file)
     lock, shard = Lock(description), _shard(description, options.shard)
-    _check_outputs(options.o, options.junit, inputs=[*description.files, lock.path, options.key])
-    module_options = _module_signing(options.sign_key, options.sign_cert)
-    key = _secret_key(options.key)
+    _check_outputs(
+        output, options.junit, inputs=[*description.files, lock.path, options.secret_key]
+    )
+    signing = Signing(_absolute(options.signing_key), _absolute(options.signing_certificate))
+    CompileOptions(**signing._asdict()).check()
+    key = _secret_key(options.secret_key)
     if options.update:
         lock.release(shards.targets_in(description, shard))
 
@@ -59,18 +103,18 @@ def _build(options: argparse.Namespace, console: Console) -> int:
         if options.locked and lock.has_changed:
             message = f"{lock.path} does not hold just the Debian targets of {options.file}"
             raise StapyError("lock-mismatch", message, hint="build without --locked, and commit it")
-        outcomes = build.build_cells(module_options)
-        note_inputs(options.sign_key, options.sign_cert)
-        refuse_to_replace_inputs(filter(None, [options.o, options.junit]))
+        outcomes = build.build_cells(signing)
+        note_inputs(*signing)
+        refuse_to_replace_inputs(filter(None, [output, options.junit]))
         status = _report(description.settings.name, outcomes, options, console)
         # An empty shard is still wanted, for the merge.
         is_of_use = shard or any(each.status == results.OK for each in outcomes)
         if status and not (options.partial and is_of_use):
-            message = f"{options.o} was not written, as {results.failures(outcomes)}"
+            message = f"{output} was not written, as {results.failures(outcomes)}"
             hint = "mend the scripts, or narrow their targets or runtimes"
             hint += "; --partial writes the rest" if is_of_use else ""
             raise StapyError("pack-incomplete", message, hint=hint)
-        _write(options.o, build.manifest(shard), key, spool.read, console)
+        _write(output, build.manifest(shard), key, spool.read, console)
     if lock.has_changed:
         try:
             lock.save()
@@ -90,15 +134,9 @@ def _shard(description: Description, text: str | None) -> Shard | None:
     return shards.shard_of(description, int(numbers[1]), int(numbers[2]))
 
 
-def _module_signing(key: str | None, certificate: str | None) -> list[str]:
+def _absolute(key: str | None) -> str | None:
     """Cells are built in the description's directory."""
-    if certificate and not key:
-        raise usage_error("a certificate alone cannot sign", "add --sign-key FILE")
-    return [
-        f"{option}={value if value.startswith('pkcs11:') else os.path.abspath(value)}"
-        for option, value in (("--sign-key", key), ("--sign-cert", certificate))
-        if value
-    ]
+    return os.path.abspath(key) if key and not key.startswith("pkcs11:") else key
 
 
 def _check_outputs(*outputs: Path | None, inputs: Sequence[Path | str | None]) -> None:
@@ -137,9 +175,7 @@ def _write(
     write_pack(path, manifest, text, key and minisign.sign(text, key, manifest.title), read)
 
 
-def _report(
-    name: str, outcomes: Sequence[Outcome], options: argparse.Namespace, console: Console
-) -> int:
+def _report(name: str, outcomes: Sequence[Outcome], options: _Options, console: Console) -> int:
     sayers = defaultdict(list)
     for each in outcomes:
         sayers[each.messages].append(each.cell)
@@ -158,15 +194,15 @@ def _report(
     return int(any(each.status == results.FAILED for each in outcomes))
 
 
-def _show(options: argparse.Namespace, _console: Console) -> None:
+def _show(options: _Options, _console: Console) -> None:
     from stapy.pack.listing import listing
 
     with open_pack(options.file) as pack:
         sys.stdout.buffer.write(pack.manifest_text if options.json else listing(pack).encode())
 
 
-def _verify(options: argparse.Namespace, console: Console) -> None:
-    key = _public_key(options.key)
+def _verify(options: _Options, console: Console) -> None:
+    key = _public_key(options.public_key)
     with open_pack(options.file, key) as pack:
         signed = f", and signed by {minisign.key_name(key.identity)}" if key else ""
         print(f"{options.file} is whole{signed}")
@@ -177,13 +213,13 @@ def _verify(options: argparse.Namespace, console: Console) -> None:
             )
 
 
-def _test(options: argparse.Namespace, console: Console) -> int:
+def _test(options: _Options, console: Console) -> int:
     from stapy.cli.pack_test import PackTest
 
-    _check_outputs(options.junit, inputs=[options.file, options.key, *options.vm_file])
-    with open_pack(options.file, _public_key(options.key)) as pack:
-        testing = PackTest(pack, options.sysroot, options.vm_file, console)
-        outcomes = testing.run(options.target, options.jobs or 1)
+    _check_outputs(options.junit, inputs=[options.file, options.public_key, *options.vm_files])
+    with open_pack(options.file, _public_key(options.public_key)) as pack:
+        testing = PackTest(pack, options.sysroot, list(map(Path, options.vm_files)), console)
+        outcomes = testing.run(options.targets, options.jobs or 1)
         refuse_to_replace_inputs(filter(None, [options.junit]))
         status = _report(pack.manifest.name, outcomes, options, console)
     if not status and not any(each.status == results.OK for each in outcomes):
@@ -192,41 +228,47 @@ def _test(options: argparse.Namespace, console: Console) -> int:
     return status
 
 
-def _matrix(options: argparse.Namespace, _console: Console) -> None:
+def _matrix(options: _Options, _console: Console) -> None:
+    if options.format not in shards.MOST_JOBS:
+        hint = f"choose among {', '.join(shards.MOST_JOBS)}"
+        raise usage_error(f"there is no format '{options.format}'", hint)
     print(shards.job_matrix(Description(options.file), options.format, options.shards), end="")
 
 
-def _merge(options: argparse.Namespace, console: Console) -> None:
-    _check_outputs(options.o, inputs=[*options.file, options.key])
+def _merge(options: _Options, console: Console) -> None:
+    _check_outputs(options.new_pack, inputs=[*options.files, options.secret_key])
     with ExitStack() as stack:
-        manifest, read = shards.merged([stack.enter_context(open_pack(at)) for at in options.file])
-        _write(options.o, manifest, _secret_key(options.key), read, console)
+        manifest, read = shards.merged([stack.enter_context(open_pack(at)) for at in options.files])
+        _write(options.new_pack, manifest, _secret_key(options.secret_key), read, console)
 
 
-def _sign(options: argparse.Namespace, _console: Console) -> None:
-    output = options.o or options.file
-    _check_outputs(output, inputs=[options.key, options.signature])
+def _sign(options: _Options, _console: Console) -> None:
+    output = options.output or options.file
+    _check_outputs(output, inputs=[options.secret_key, options.signature])
     with open_pack(options.file) as pack:
-        if key := _secret_key(options.key):
+        if key := _secret_key(options.secret_key):
             signature = minisign.sign(pack.manifest_text, key, pack.manifest.title)
-        else:
+        elif options.signature:
             signature = minisign.read_signature(options.signature)
+        else:
+            raise usage_error("nothing says how to sign", "add --key FILE or --signature FILE")
         write_pack(output, pack.manifest, pack.manifest_text, signature, pack.read)
 
 
-def _runner(options: argparse.Namespace, _console: Console) -> None:
+def _runner(options: _Options, _console: Console) -> None:
     from stapy.targets.architectures import architecture_named, host_architecture
 
-    architecture = architecture_named(options.a) if options.a else host_architecture()
-    _check_outputs(options.o, inputs=[options.file, options.key])
-    with open_pack(options.file, _public_key(options.key)) as pack:
+    name, output = options.architecture, options.output or Path("stapyrun")
+    architecture = architecture_named(name) if name else host_architecture()
+    _check_outputs(output, inputs=[options.file, options.public_key])
+    with open_pack(options.file, _public_key(options.public_key)) as pack:
         runner = pack.runner(architecture.name)
-    with replacing(options.o, 0o777) as file:
+    with replacing(output, 0o777) as file:
         file.write(runner)
-    print(options.o)
+    print(output)
 
 
-_ACTIONS: dict[str, Callable[[argparse.Namespace, Console], int | None]] = {
+_ACTIONS: dict[str, Callable[[_Options, Console], int | None]] = {
     "build": _build,
     "show": _show,
     "verify": _verify,

@@ -6,58 +6,50 @@ import os
 import shlex
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from stapy.build.cache import Cache, digest, explained_file_errors
+from stapy.cli.chosen_target import chosen_target
 from stapy.cli.command_program import command_file, on_host
+from stapy.cli.commands import PACK_RUN
 from stapy.cli.launch import runner_arguments
-from stapy.cli.options import Options, parse_arguments, usage_error
 from stapy.cli.outputs import check_outputs
 from stapy.cli.render import Console
 from stapy.diagnostics import Reporter, StapyError, did_you_mean
 from stapy.inputs import note_inputs
+from stapy.options.records import Invocation, usage_error
+from stapy.options.table import invocation_of
 from stapy.pack.manifest import RUNTIMES
 from stapy.pack.minisign import PublicKey, read_public_key
 from stapy.pack.reading import Pack, open_pack
-from stapy.targets.select import select_target, target_of_board
+from stapy.targets.select import target_of_board
 from stapy.targets.target import Target
 
-_USAGE = """\
-Usage: stapy pack run FILE SCRIPT [OPTION]... [NAME=VALUE]...
-Runs a script of a pack on this machine, in a guest, or on other machines.
 
-  --key KEY          insist on this public key's signature
-  --runtime NAME     kernel, bpf, portable or auto
-
-These mean what they do to stapy itself:
-  --target NAME --vm   with --vm-file, --vm-module, --vm-cpus, --vm-arg, --vm-kernel-arg, --sysroot
-  --remote HOST        with --remote-prefix
-  -c CMD  -x PID  -o FILE  -S MB[,N]  -F  -G NAME=VALUE  -s MB  -v  -w  --record  --output-format
-"""
-_SHORT = "c:x:o:S:G:s:Fvwh"
-_LONG = (
-    *("key=", "runtime=", "target=", "sysroot=", "remote=", "remote-prefix", "help"),
-    *("vm", "vm-file=", "vm-module=", "vm-cpus=", "vm-arg=", "vm-kernel-arg="),
-    *("record=", "output-format="),
-)
-_FLAGS = ("-F", "-v", "-w", "--vm", "--remote-prefix")
+class _Choice(NamedTuple):
+    public_key: str | None = None
+    packed_runtime: str = "auto"
 
 
-def run_script(arguments: list[str], console: Console) -> int:
-    given, operands = parse_arguments(arguments, _SHORT, _LONG)
-    own = dict(given)
-    if own.keys() & {"-h", "--help"}:
-        print(_USAGE, end="")
-        return 0
-    if len(operands) < 2:
-        raise usage_error(
-            "a pack and one of its scripts must be named", "see stapy pack run --help"
-        )
-    if (runtime := own.get("--runtime", "auto")) not in (*RUNTIMES, "auto"):
+def run_script(words: list[str], console: Console) -> int:
+    arguments = PACK_RUN.parse(words)
+    if len(arguments.operands) < 2:
+        hint = "see stapy pack run --help"
+        raise usage_error("a pack and one of its scripts must be named", hint)
+    key_text, runtime = arguments.record(_Choice)
+    if runtime not in (*RUNTIMES, "auto"):
         raise usage_error(f"a pack has no runtime '{runtime}'", "choose kernel, bpf or portable")
-    file, script, *settings = operands
-    options = _run_options([*given, *(("-G", each) for each in settings)])
-    console.verbosity, console.mutes_warnings = options.verbosity, options.mutes_warnings
-    key = read_public_key(own["--key"]) if "--key" in own else None
+    file, script, *settings = arguments.operands
+    options = invocation_of(arguments)
+    options = options._replace(
+        run=options.run._replace(settings=(*options.run.settings, *settings))
+    )
+    options.run.check()
+    console.verbosity, console.mutes_warnings = (
+        options.output.verbosity,
+        options.output.mutes_warnings,
+    )
+    key = None if key_text is None else read_public_key(key_text)
 
     with open_pack(Path(file), key) as pack:
         if script not in (names := [each.name for each in pack.manifest.scripts]):
@@ -69,52 +61,48 @@ def run_script(arguments: list[str], console: Console) -> int:
         return _run_here_or_in_guest(pack, choice, options, console)
 
 
-def _run_options(given: list[tuple[str, str]]) -> Options:
-    return Options(
-        [
-            word
-            for option, value in given
-            if option not in ("--key", "--runtime")
-            for word in ((option,) if option in _FLAGS else (option, value))
-        ]
-    )
-
-
 def _key_arguments(key: PublicKey | None) -> list[str]:
     """The machine that loads the pack checks it again."""
     return ["--key", key.text] if key else []
 
 
-def _chosen_target(pack: Pack, options: Options, reporter: Reporter) -> Target:
+def _chosen_target(pack: Pack, options: Invocation, reporter: Reporter) -> Target:
     """A Debian target has the version that the pack was built for."""
-    name = options.target
+    name = options.target.name
     for each in pack.manifest.targets:
         if each.name == name and each.package_version:
             name = f"{name}@{each.package_version}"
-    return select_target(reporter, name=name, sysroot=options.sysroot)
+    return chosen_target(options.target._replace(name=name), reporter)
 
 
-def _run_here_or_in_guest(pack: Pack, choice: list[str], options: Options, console: Console) -> int:
+def _run_here_or_in_guest(
+    pack: Pack, choice: list[str], options: Invocation, console: Console
+) -> int:
     from stapy.cli.launch import run_command
 
-    if options.target and not options.uses_vm:
-        message = f"--target {options.target} is not this machine"
+    if options.target.name and not options.run.vm:
+        message = f"--target {options.target.name} is not this machine"
         raise StapyError("not-this-machine", message, hint="add --vm, or use --remote")
-    if options.uses_vm and not options.target:
+    if options.run.vm and not options.target.name:
         hint = f"add --target; the pack has {', '.join(t.name for t in pack.manifest.targets)}"
         raise StapyError("no-guest-machine", "--vm needs a target to boot", hint=hint)
     target = _chosen_target(pack, options, console)
     runner = runner_from(pack, target.user_architecture.name, console)
     own = (each for each in pack.manifest.artifacts if each.script == choice[0])
     programs = [path for each in own for path in each.programs if on_host(path, target.sysroot)]
-    files = [runner, pack.path, *options.vm_files, *files_for(target, programs, options.command)]
+    files = [
+        runner,
+        pack.path,
+        *map(Path, options.run.vm_files),
+        *files_for(target, programs, options.run.command),
+    ]
     note_inputs(*files)
     check_outputs(options)
     command = [str(runner), str(pack.path.absolute()), *choice, *runner_arguments(options)]
     return run_command(target, command, files, options, console)
 
 
-def _run_on_boards(pack: Pack, choice: list[str], options: Options, console: Console) -> int:
+def _run_on_boards(pack: Pack, choice: list[str], options: Invocation, console: Console) -> int:
     from stapy.cli.remote import board_arguments, check_remote_options, logged_in, run_jobs
     from stapy.run.remote import Job
     from stapy.targets.board_facts import identify
@@ -126,13 +114,13 @@ def _run_on_boards(pack: Pack, choice: list[str], options: Options, console: Con
         for shell in shells:
             facts = identify(shell)
             # The relay is built here, so a board's own toolchain is better than Debian's.
-            if options.target:
+            if options.target.name:
                 target = checked_against(facts, _chosen_target(pack, options, console))
             else:
                 target = known_target_of(facts, console) or target_of_board(facts)
             runner = runner_from(pack, target.user_architecture.name, console)
             command = [runner, pack.path, *choice, *board_arguments(options)]
-            jobs.append(Job(shell, target, command, reads_input=not options.detaches))
+            jobs.append(Job(shell, target, command, reads_input=not options.output.detaches))
         check_outputs(options)
         console.clear()
         return run_jobs(jobs, options, console)

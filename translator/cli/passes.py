@@ -10,14 +10,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from stapy.cli.files import leave_product
-from stapy.cli.options import Options
 from stapy.cli.outputs import check_outputs
 from stapy.cli.render import Console
 from stapy.cli.translation import Translation
 from stapy.diagnostics import StapyError
+from stapy.options.records import Invocation
 
 
-def run_passes(options: Options, console: Console) -> int:
+def run_passes(options: Invocation, console: Console) -> int:
     if options.remotes:
         from stapy.cli.remote import run_remotely
 
@@ -86,20 +86,20 @@ def _compile(translation: Translation, console: Console) -> Path:
 
         note_programs(translation)
         check_outputs(options, translation.runtime)
-    return leave_product(built, translation.runtime, options.module_name)
+    return leave_product(built, translation.runtime, options.compile.module_name)
 
 
 def _check_that_it_can_run(translation: Translation) -> None:
     options, target = translation.options, translation.target
-    if options.uses_vm and not target.machine:
+    if options.run.vm and not target.machine:
         hint = "add --target with one of the names in `stapy target list`"
         message = "--vm needs a built-in target to boot, or one that was added with a boot image"
         raise StapyError("no-guest-machine", message, hint=hint)
-    is_foreign = bool(options.target) or os.uname().machine not in (
+    is_foreign = bool(options.target.name) or os.uname().machine not in (
         target.architecture.name,
         *target.architecture.other_names,
     )
-    if is_foreign and not options.uses_vm:
+    if is_foreign and not options.run.vm:
         raise StapyError(
             "not-this-machine",
             f"a script for {target.name} cannot run on this machine",
@@ -108,8 +108,8 @@ def _check_that_it_can_run(translation: Translation) -> None:
         )
 
 
-def _stop_at_warnings(options: Options, console: Console) -> None:
-    if options.stops_at_warnings and console.warnings:
+def _stop_at_warnings(options: Invocation, console: Console) -> None:
+    if options.compile.warnings_as_errors and console.warnings:
         hint = "mend what they point at, or leave out -W"
         raise StapyError("warnings", "there are warnings, and -W makes them errors", hint=hint)
 

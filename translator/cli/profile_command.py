@@ -3,36 +3,29 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import NamedTuple
 
+from stapy.cli.commands import PROFILE
 from stapy.cli.render import Console
-from stapy.cli.reporting import SHARED_USAGE, ReportCommand
+from stapy.cli.reporting import ReportCommand
+from stapy.options.records import CompileOptions
 from stapy.report.formats import PROFILE_FORMATS
 from stapy.report.profile import profile_script
 
-USAGE = """\
-Usage: stapy profile [-c CMD | -x PID] [OPTION]...
-Samples the kernel and user stacks of a command or a process with its descendants, or else of the
-whole machine until -T SECONDS have passed or it is interrupted.
-
-  --frequency N      samples a second on each CPU (default 99)
-  --system-wide      sample every task while the command of -c runs
-  -d FILE            unwind and name this program or library too
-  --format NAME      summary (default), folded or svg"""
-
-# Not a round number, so that samples do not keep step with periodic work.
-_FREQUENCY = 99
-_HIGHEST_FREQUENCY = 10_000
+_NEEDS = CompileOptions(defines=("MAXBACKTRACE=127",), unwind_libraries=True)
 
 
-def run(arguments: list[str], console: Console) -> int:
-    command = ReportCommand("profile", arguments, ("frequency=", "system-wide"), PROFILE_FORMATS)
-    options = command.options
-    if options.wants_help:
-        print(USAGE + SHARED_USAGE, end="")
-        return 0
-    frequency = command.number("--frequency", _HIGHEST_FREQUENCY) or _FREQUENCY
-    target = options.command or (options.process and f"process {options.process}")
-    has_target = bool(target) and not command.all("--system-wide")
+class _Options(NamedTuple):
+    frequency: int = 99
+    """Not a round number, so that samples do not keep step with periodic work."""
+    is_system_wide: bool = False
+
+
+def run(words: list[str], console: Console) -> int:
+    command = ReportCommand(PROFILE, words, PROFILE_FORMATS)
+    own, traced = command.arguments.record(_Options), command.options.run
+    target = traced.command or (traced.process and f"process {traced.process}")
+    has_target = bool(target) and not own.is_system_wide
     subject = str(target) if has_target else "the whole machine"
-    script = partial(profile_script, frequency, subject, has_target=has_target)
-    return command.run(script, ["--ldd", "-DMAXBACKTRACE=127"], console)
+    script = partial(profile_script, own.frequency, subject, has_target=has_target)
+    return command.run(script, _NEEDS, console)

@@ -16,8 +16,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from stapy.cli.options import Options
 from stapy.diagnostics import Reporter
+from stapy.options.records import Invocation
 from stapy.report.recording import build_replayer
 
 _LAST_WORDS_SECONDS = 2
@@ -26,12 +26,12 @@ GuestRun = Callable[[Path], int]
 """Runs the script with --record to this path, and gives its status."""
 
 
-def relay(options: Options, arguments: list[str], run: GuestRun, reporter: Reporter) -> int:
+def relay(options: Invocation, arguments: list[str], run: GuestRun, reporter: Reporter) -> int:
     """`arguments` are the runner's, for its output."""
     command = [str(build_replayer(reporter)), "-", *arguments]
     # The replayer asks for a stop with this, perhaps just after the guest has gone.
     signal.signal(signal.SIGTERM, lambda *_: None)
-    if options.detaches:
+    if options.output.detaches:
         return _relay_detached(command, run)
     with tempfile.TemporaryDirectory(prefix="stapy-") as directory:
         path, reader, writer = _make_pipe(directory)

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from stapy.cli.chosen_target import chosen_target
-from stapy.cli.options import Options, cross_prefix, usage_error
 from stapy.cli.passes import take_through_passes
 from stapy.cli.render import Console
 from stapy.cli.runtimes import loading_troubles
 from stapy.cli.translation import Board, Translation
 from stapy.diagnostics import Diagnostic, Note, Reporter, StapyError
+from stapy.options.records import Invocation, usage_error
 from stapy.run.remote import Job, Output, require_root, run_on_boards
 from stapy.targets import matching
 from stapy.targets.board_facts import BoardFacts, identify, with_kernel_files
@@ -25,7 +25,7 @@ from stapy.targets.target import Target
 _FOR_WANT_OF_A_TREE = ("missing-kernel-headers", "missing-debuginfo", "no-debuginfo")
 
 
-def run_remotely(options: Options, console: Console) -> int:
+def run_remotely(options: Invocation, console: Console) -> int:
     from stapy.cli.keyboard import key_by_key
 
     check_remote_options(options)
@@ -40,7 +40,7 @@ def run_remotely(options: Options, console: Console) -> int:
             return run_jobs([job for job, _ in jobs], options, console)
 
 
-def run_jobs(jobs: list[Job], options: Options, reporter: Reporter) -> int:
+def run_jobs(jobs: list[Job], options: Invocation, reporter: Reporter) -> int:
     """Each one's command ends with `board_arguments(options)`."""
     if not _has_changing_files(options):
         return run_on_boards(jobs, reporter, prefixed=options.prefixes_remotes)
@@ -54,11 +54,13 @@ def run_jobs(jobs: list[Job], options: Options, reporter: Reporter) -> int:
         command = [*job.command[: -len(for_output)], "--record", Output(pipe, is_text=False)]
         return run_on_boards([job._replace(command=command)], reporter)
 
-    return relay(options, [*for_output, *["-w"] * options.mutes_warnings], record_into, reporter)
+    return relay(
+        options, [*for_output, *["-w"] * options.output.mutes_warnings], record_into, reporter
+    )
 
 
 @contextmanager
-def logged_in(remotes: list[str], reporter: Reporter) -> Iterator[list[Shell]]:
+def logged_in(remotes: Sequence[str], reporter: Reporter) -> Iterator[list[Shell]]:
     """One after another, since each may ask for a password."""
     with ExitStack() as stack:
         shells = []
@@ -69,7 +71,7 @@ def logged_in(remotes: list[str], reporter: Reporter) -> Iterator[list[Shell]]:
 
 
 @contextmanager
-def only_board(options: Options, reporter: Reporter) -> Iterator[Board]:
+def only_board(options: Invocation, reporter: Reporter) -> Iterator[Board]:
     """For commands that describe a kernel, and run nothing."""
     if len(options.remotes) > 1:
         raise usage_error("this describes one machine", "give --remote once")
@@ -77,11 +79,15 @@ def only_board(options: Options, reporter: Reporter) -> Iterator[Board]:
         yield _board(shell, identify(shell), mirror, options, reporter)
 
 
-def check_remote_options(options: Options) -> None:
-    if len(options.remotes) > 1 and (options.module_name or options.process):
-        option = "-x names a process" if options.process else "-m names the build"
+def check_remote_options(options: Invocation) -> None:
+    if len(options.remotes) > 1 and (options.compile.module_name or options.run.process):
+        option = "-x names a process" if options.run.process else "-m names the build"
         raise usage_error(f"{option} of one machine", "give --remote once")
-    recording = options.recording if len(options.remotes) > 1 and not options.detaches else None
+    recording = (
+        options.output.recording
+        if len(options.remotes) > 1 and not options.output.detaches
+        else None
+    )
     if recording and os.path.exists(recording) and not os.path.isfile(recording):
         message = f"each board's recording is named after --record, and {recording} is no file"
         raise usage_error(message, "give it a name such as run.rec")
@@ -92,12 +98,12 @@ def check_remote_options(options: Options) -> None:
         )
 
 
-def _has_changing_files(options: Options) -> bool:
-    has_time = "%" in (options.output or options.recording or "")
-    return bool(options.rotation or has_time) and not options.detaches
+def _has_changing_files(options: Invocation) -> bool:
+    has_time = "%" in (options.output.file or options.output.recording or "")
+    return bool(options.output.rotation or has_time) and not options.output.detaches
 
 
-def _jobs(shells: list[Shell], options: Options, console: Console) -> list[tuple[Job, bool]]:
+def _jobs(shells: list[Shell], options: Invocation, console: Console) -> list[tuple[Job, bool]]:
     """Each with whether it has input probes. There are none if -p stops short of the run."""
     jobs = []
     shared: dict[object, tuple[Translation, Path | None]] = {}
@@ -120,7 +126,7 @@ def _jobs(shells: list[Shell], options: Options, console: Console) -> list[tuple
 
 
 def _translate(
-    shell: Shell, facts: BoardFacts, mirror: Mirror, options: Options, console: Console
+    shell: Shell, facts: BoardFacts, mirror: Mirror, options: Invocation, console: Console
 ) -> tuple[Translation, Path | None]:
     board = _board(shell, facts, mirror, options, console)
     translation = Translation(options, console, board)
@@ -137,7 +143,7 @@ def _translate(
 
 
 def _explained(
-    fault: Diagnostic, facts: BoardFacts, target: Target, options: Options
+    fault: Diagnostic, facts: BoardFacts, target: Target, options: Invocation
 ) -> Diagnostic:
     is_unknown = target.name == str(facts.destination)
     if is_unknown and fault.code in _FOR_WANT_OF_A_TREE and "kernel" in fault.message:
@@ -152,43 +158,44 @@ def _explained(
 
 
 def _board(
-    shell: Shell, facts: BoardFacts, mirror: Mirror, options: Options, reporter: Reporter
+    shell: Shell, facts: BoardFacts, mirror: Mirror, options: Invocation, reporter: Reporter
 ) -> Board:
     program = None
-    if options.process:
+    if options.run.process:
         shell.become_root()
-        program = executable_on(shell, options.process)
+        program = executable_on(shell, options.run.process)
     target = _target(shell, facts, options, reporter)
     reporter.detail(f"Building for {shell.destination} with the target {target.name}.")
-    sysroot = options.sysroot.resolve() if options.sysroot else target.sysroot or mirror.root
+    given = options.target.sysroot
+    sysroot = Path(given).resolve() if given else target.sysroot or mirror.root
     return Board(target._replace(sysroot=sysroot), facts.switches, program)
 
 
-def _target(shell: Shell, facts: BoardFacts, options: Options, reporter: Reporter) -> Target:
-    chosen = chosen_target(options, reporter)
-    if options.target or options.release:
+def _target(shell: Shell, facts: BoardFacts, options: Invocation, reporter: Reporter) -> Target:
+    chosen = chosen_target(options.target, reporter)
+    if options.target.name or options.target.release:
         return matching.checked_against(facts, chosen)
-    if options.architecture and chosen.architecture is not facts.architecture:
+    if options.target.architecture and chosen.architecture is not facts.architecture:
         return matching.checked_against(facts, chosen)
 
     target = matching.known_target_of(facts, reporter)
     if not target:
-        if options.runtime != "user":
+        if options.compile.runtime != "user":
             facts = with_kernel_files(facts, shell)
         target = target_of_board(facts, chosen.sysroot)
         name = matching.debian_name_of(facts)
         if name and _needs_a_tree(Board(target, facts.switches), options):
             target = _fetched(name, facts, reporter) or target
-    if (prefix := cross_prefix(options.make_arguments)) is not None:
+    if (prefix := options.target.cross_compile) is not None:
         target = target._replace(cross_compile=prefix)
         if target.user_architecture is target.architecture:
             target = target._replace(user_cross_compile=prefix)
     return target
 
 
-def _needs_a_tree(board: Board, options: Options) -> bool:
+def _needs_a_tree(board: Board, options: Invocation) -> bool:
     """A script that the user runtime serves is not worth a download."""
-    if options.runtime == "user" or options.is_portable:
+    if options.compile.runtime == "user" or options.compile.portable:
         return False
     quiet = Console()
     quiet.mutes_warnings = True
@@ -217,11 +224,11 @@ def _job(shell: Shell, translation: Translation, built: Path, console: Console) 
     command = [*programs_for(translation, built, console), *board_arguments(options)]
     sites = (each.site for probe in translation.program.probes for each in probe.placements)
     reads_keys = any(site.traits.reads_keys for site in sites)
-    reads_input = (reads_keys or bool(options.command)) and not options.detaches
+    reads_input = (reads_keys or bool(options.run.command)) and not options.output.detaches
     return Job(shell, translation.target, command, translation.uses_kernel, reads_input), reads_keys
 
 
-def board_arguments(options: Options) -> list[str | Path | Output]:
+def board_arguments(options: Invocation) -> list[str | Path | Output]:
     """The runner's, with the files that are to come back here."""
     from stapy.cli.launch import runner_arguments
 
@@ -230,7 +237,7 @@ def board_arguments(options: Options) -> list[str | Path | Output]:
     for option in words:
         command.append(option)
         # A detached run outlives the connection, so its files are the board's.
-        if option in ("-o", "--record") and not options.detaches:
+        if option in ("-o", "--record") and not options.output.detaches:
             command.append(Output(Path(next(words)), is_text=option == "-o"))
         elif option in ("-c", "-G", "-o", "--record"):
             command.append(next(words))

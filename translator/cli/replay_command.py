@@ -5,62 +5,56 @@ from __future__ import annotations
 import os
 import subprocess
 from itertools import chain
+from typing import NamedTuple
 
+from stapy.cli.commands import REPLAY
 from stapy.cli.file_patterns import file_for
-from stapy.cli.options import check_output_format, parse_arguments, usage_error
 from stapy.cli.render import Console
 from stapy.diagnostics import StapyError
+from stapy.options.parser import Arguments
+from stapy.options.records import OutputOptions, usage_error
 from stapy.report.recording import build_replayer
 from stapy.run.local import become
 
-_USAGE = """\
-Usage: stapy replay [OPTION]... FILE
-Prints what the run that wrote FILE with --record would have printed. - is standard input.
-
-  -o FILE                    write to FILE
-  --output-format text|json  json prints one object a line, with time, CPU, probe and values
-  --format NAME              for a recording of `stapy calls` or `stapy profile`:
-                             tree, summary, folded, svg or chrome
-  -w                         show no warnings
-"""
 _LONGEST_HEADING = 1 << 16
 
 
-def run(arguments: list[str], console: Console) -> int:
-    given, operands = parse_arguments(arguments, "o:wh", ("format=", "output-format=", "help"))
-    options = dict(given)
-    if options.keys() & {"-h", "--help"}:
-        print(_USAGE, end="")
-        return 0
-    _check(options, operands)
-    recording, output = operands[0], options.get("-o")
+class _Options(NamedTuple):
+    file: str = ""
+    format: str | None = None
+    output_format: str | None = None
+    mutes_warnings: bool = False
+
+
+def run(words: list[str], console: Console) -> int:
+    arguments = REPLAY.parse(words)
+    options = arguments.record(_Options)
+    _check(arguments, options)
+    (recording,) = arguments.operands
     path = f"./{recording}" if recording.startswith("-") and recording != "-" else recording
-    command = [str(build_replayer(console)), path, *["-w"] * ("-w" in options)]
+    command = [str(build_replayer(console)), path, *["-w"] * options.mutes_warnings]
     console.clear()
 
-    style = options.get("--output-format")
-    if "--format" not in options and (style or not _is_report(recording, command)):
-        command += ["--output-format", style or "text"]
-        become(command if output is None else [*command, "-o", output])
-    console.mutes_warnings = "-w" in options
-    return _render(command, options.get("--format"), file_for(output or ""), console)
+    if not options.format and (options.output_format or not _is_report(recording, command)):
+        command += ["--output-format", options.output_format or "text"]
+        become([*command, "-o", options.file] if options.file else command)
+    console.mutes_warnings = options.mutes_warnings
+    return _render(command, options.format, file_for(options.file), console)
 
 
-def _check(options: dict[str, str], operands: list[str]) -> None:
-    if len(operands) != 1:
+def _check(arguments: Arguments, options: _Options) -> None:
+    if len(arguments.operands) != 1:
         raise usage_error("stapy replay takes one recording", "see stapy replay --help")
-    check_output_format(options.get("--output-format", "text"))
-    if options.keys() >= {"--format", "--output-format"}:
-        raise usage_error("--format and --output-format exclude each other", "give only one")
-    if "--format" in options:
+    arguments.refuse_empty_values()
+    arguments.record(OutputOptions).check()
+    arguments.refuse_together("--format", "--output-format")
+    if options.format:
         from stapy.report.formats import FORMATS
 
-        if options["--format"] not in FORMATS:
+        if options.format not in FORMATS:
             hint = f"choose among {', '.join(FORMATS)}"
-            raise usage_error(f"there is no format '{options['--format']}'", hint)
-    if options.get("-o") == "":
-        raise usage_error("-o has an empty value", "give it one, or leave it out")
-    files = (operands[0], file_for(options.get("-o", "")))
+            raise usage_error(f"there is no format '{options.format}'", hint)
+    files = (arguments.operands[0], file_for(options.file))
     if all(map(os.path.isfile, files)) and os.path.samefile(*files):
         raise usage_error("-o names the recording itself", "give it another file")
 

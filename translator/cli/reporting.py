@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import os
-import re
 import shutil
 import signal
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
+from stapy.cli.command import Command
 from stapy.cli.file_patterns import file_for, pattern_for
-from stapy.cli.options import LONG_OPTIONS, SHORT_OPTIONS, Options, parse_arguments, usage_error
 from stapy.cli.render import Console
 from stapy.diagnostics import StapyError, did_you_mean
+from stapy.options.records import CompileOptions, usage_error
+from stapy.options.table import invocation_of
 from stapy.report.formats import formats_for, write_report
 
 _ABOUT_OTHER_SCRIPTS = (
@@ -26,78 +27,55 @@ _FOR_PEOPLE = ("tree", "summary")
 _AWAITED = {signal.SIGCHLD, signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
 _PR_SET_PDEATHSIG = 1
 
-SHARED_USAGE = """
-  -o FILE            write the report to FILE
-  --print-script     print the script, and run nothing
-  --record FILE      keep the records for `stapy replay`, and report nothing now
-  -p4 -m NAME        only build it, to be recorded with `stapyrun --record` on a board
 
---target, --vm, --remote, --runtime, --sysroot, -s, -T and the other options of a run are as in
-`stapy --help`.
-"""
+class _Options(NamedTuple):
+    format: str | None = None
+    prints_script: bool = False
 
 
 class ReportCommand:
-    def __init__(
-        self, name: str, arguments: list[str], own: tuple[str, ...], formats: tuple[str, ...]
-    ) -> None:
-        """`own` are the command's long options, as getopt takes them."""
-        own += ("format=", "print-script")
-        self._given, operands = parse_arguments(arguments, SHORT_OPTIONS, (*LONG_OPTIONS, *own))
-        if operands:
-            message = f"stapy {name} takes no operand such as '{operands[0]}'"
+    def __init__(self, command: Command, words: list[str], formats: tuple[str, ...]) -> None:
+        name = command.name
+        self.arguments = arguments = command.parse(words)
+        if arguments.operands:
+            message = f"{name} takes no operand such as '{arguments.operands[0]}'"
             raise usage_error(message, "give a command as -c 'PROGRAM ARG...'")
-        self._passed_on: list[str] = []
-        for option, value in self._given:
-            if option in _ABOUT_OTHER_SCRIPTS:
-                raise usage_error(f"stapy {name} has no {option}", f"see stapy {name} --help")
-            takes_value = (
-                f"{option[2:]}=" in (*LONG_OPTIONS, *own) or f"{option[1:]}:" in SHORT_OPTIONS
-            )
-            if takes_value and not value:
-                raise usage_error(f"{option} has an empty value", "give it one, or leave it out")
-            if option != "-o" and not {option[2:], f"{option[2:]}="} & set(own):
-                self._passed_on += [option, value][: 1 + takes_value]
-        self.options = Options(self._passed_on)
-        self._format = self.last("--format") or formats[0]
-        self._output = file_for(self.last("-o") or "")
+        for option in filter(arguments.has, _ABOUT_OTHER_SCRIPTS):
+            raise usage_error(f"{name} has no {option}", f"see {name} --help")
+        arguments.refuse_empty_values()
+        self.options, own = invocation_of(arguments), arguments.record(_Options)
+        self._format, self._prints_script = own.format or formats[0], own.prints_script
+        self._output = file_for(self.options.output.report_file or "")
         if self._format not in formats:
             hint = did_you_mean(self._format, formats) or f"choose among {', '.join(formats)}"
-            raise usage_error(f"stapy {name} has no format '{self._format}'", hint)
+            raise usage_error(f"{name} has no format '{self._format}'", hint)
         if len(self.options.remotes) > 1:
             raise usage_error("a report is about one machine", "give --remote once")
-        self._reports = self.options.last_pass == 5 and not self.options.recording
-        if not self._reports and (self.all("--format") or self.all("-o")):
+        self._reports = self.options.last_pass == 5 and not self.options.output.recording
+        if not self._reports and arguments.has("--format", "-o"):
             message = "with --record or -p there is no report yet for --format or -o"
             raise usage_error(message, "give them to `stapy replay`")
 
-    def all(self, name: str) -> list[str]:
-        return [value for option, value in self._given if option == name]
-
-    def last(self, name: str) -> str | None:
-        return next(reversed(self.all(name)), None)
-
-    def number(self, name: str, most: int) -> int | None:
-        if (text := self.last(name)) is None:
-            return None
-        if not re.fullmatch(r"[0-9]{1,9}", text) or not 1 <= int(text) <= most:
-            raise usage_error(f"{name} cannot be '{text}'", f"give a number from 1 to {most}")
-        return int(text)
-
-    def run(self, make_script: Callable[[], str], defaults: list[str], console: Console) -> int:
-        """`defaults` are options for the run, which the user's own override."""
+    def run(self, make_script: Callable[[], str], needs: CompileOptions, console: Console) -> int:
+        """`needs` has the script's limits, which the user's own override, and perhaps --ldd."""
         from stapy.cli.passes import run_passes
 
-        console.verbosity = self.options.verbosity
-        console.mutes_warnings = self.options.mutes_warnings
+        options, given = self.options, self.options.compile
+        console.verbosity = options.output.verbosity
+        console.mutes_warnings = options.output.mutes_warnings
         script = make_script()
-        if self.all("--print-script"):
+        if self._prints_script:
+            words = ["--ldd"] * needs.unwind_libraries + [f"-D{each}" for each in needs.defines]
             console.clear()
-            sys.stdout.buffer.write(os.fsencode(f"// Options: {' '.join(defaults)}\n{script}"))
+            sys.stdout.buffer.write(os.fsencode(f"// Options: {' '.join(words)}\n{script}"))
             return 0
-        arguments = [*defaults, *self._passed_on, "-e", script]
+        merged = given._replace(
+            defines=(*needs.defines, *given.defines),
+            unwind_libraries=needs.unwind_libraries or given.unwind_libraries,
+        )
+        options = options._replace(text=script, compile=merged)
         if not self._reports:
-            return run_passes(Options(arguments), console)
+            return run_passes(options, console)
 
         if self._output:
             _check_writable(Path(self._output))
@@ -109,9 +87,8 @@ class ReportCommand:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         if not (child := os.fork()):
             self._become_child(mask)
-            options = Options([*arguments, "-o", pattern_for(trace)])
-            options.report_files = [self._output] if self._output else []
-            return run_passes(options, console)
+            output = options.output._replace(file=pattern_for(trace), report_file=self._output)
+            return run_passes(options._replace(output=output), console)
         try:
             status = _wait_for(child)
             lines = trace.open("rb")

@@ -6,38 +6,24 @@ import os
 from pathlib import Path
 
 from stapy.build.programs import build_runner
+from stapy.cli.chosen_target import chosen_target
+from stapy.cli.commands import RUNNER
 from stapy.cli.files import leave_copy
-from stapy.cli.options import cross_prefix, parse_arguments, usage_error
 from stapy.cli.render import Console
 from stapy.diagnostics import StapyError
 from stapy.inputs import refuse_to_replace_inputs
+from stapy.options.records import OutputOptions
+from stapy.options.table import target_options
 from stapy.run.local import become
 from stapy.targets.select import select_target
 from stapy.targets.target import Target
 
-_USAGE = """\
-Usage: stapy runner [--target NAME | -a ARCH] [-B CROSS_COMPILE=PREFIX] [-o FILE]
-Builds stapyrun, the static program that runs modules and packs on a board, as FILE
-(default: ./stapyrun).
-"""
 
-
-def build(arguments: list[str], console: Console) -> int:
-    given, operands = parse_arguments(arguments, "a:B:r:o:h", ("target=", "help"))
-    options = dict(given)
-    if options.keys() & {"-h", "--help"}:
-        print(_USAGE, end="")
-        return 0
-    if operands:
-        raise usage_error(f"stapy runner does not take '{operands[0]}'", "see stapy runner --help")
-    target = select_target(
-        console,
-        name=options.get("--target"),
-        release=options.get("-r"),
-        architecture=options.get("-a"),
-        cross_compile=cross_prefix([value for option, value in given if option == "-B"]),
-    )
-    runner, output = _best_runner(target, console), Path(options.get("-o", "stapyrun"))
+def run(words: list[str], console: Console) -> int:
+    arguments = RUNNER.parse(words)
+    RUNNER.operands(arguments, 0, 0)
+    runner = _best_runner(chosen_target(target_options(arguments), console), console)
+    output = Path(arguments.record(OutputOptions).file or "stapyrun")
     refuse_to_replace_inputs([output])
     print(leave_copy(runner, output))
     return 0

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import argparse
 import json
 import shlex
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from stapy.cli.actions import ActionParser
+from stapy.cli.commands import TARGET, TARGET_CHECK
+from stapy.cli.render import Console
 from stapy.diagnostics import Reporter, StapyError
+from stapy.options.parser import Arguments
 from stapy.paths import targets_directory
 from stapy.targets.board import Board
 from stapy.targets.builtin import BUILTIN_TARGETS, builtin_target_named
@@ -20,106 +21,56 @@ from stapy.targets.names import added_names, file_of
 from stapy.targets.select import select_target
 
 _Fact = str | int | None
-# The options of `add` that set a key of the file.
-_SETTINGS = (
-    ("--description", "description", "TEXT", "what `stapy target list` says of it"),
-    ("--sysroot", "sysroot", "DIR", "a copy of the board's files"),
-    ("--vmlinux", "vmlinux", "FILE", "the kernel with its debug information"),
-    ("--cross-compile", "cross_compile", "PREFIX", "the prefix of gcc and binutils"),
-    ("-B", "make_arguments", "NAME=VALUE", "a variable for kbuild"),
-    ("--user-architecture", "user_architecture", "ARCH", "arm, for 32-bit programs on arm64"),
-    ("--sign-key", "signing_key", "FILE", "the private key that signs modules"),
-    ("--sign-cert", "signing_certificate", "FILE", "that key's certificate"),
-    ("--boot-image", "boot_image", "FILE", "the kernel as it is booted"),
-    ("--qemu-machine", "qemu_machine", "NAME", "QEMU's -M, for --vm"),
-    ("--qemu-cpu", "qemu_cpu", "NAME", "QEMU's -cpu, for --vm"),
-)
 
 
-def run(arguments: list[str], reporter: Reporter) -> int:
-    options, others = _parser().parse_known_args(arguments)
-    # argparse takes no more operands once an option has come between them.
-    if options.action == "add" and not any(word.startswith("-") for word in others):
-        options.sources += others
-    elif others:
-        _parser().error(f"unrecognized arguments: {' '.join(others)}")
-    if options.action == "list":
-        _list(reporter)
-    elif options.action == "fetch":
-        _fetch(options, reporter)
-    elif options.action == "add":
-        _add(options, reporter)
-    elif options.action == "remove":
+class _Options(NamedTuple):
+    board: str | None = None
+    output: Path | None = None
+    force: bool = False
+    debuginfo: bool = False
+    bpf: bool = False
+    refresh: bool = False
+    json: bool = False
+
+
+def run(words: list[str], console: Console) -> int:
+    action = TARGET.choose_action(words)
+    if action is TARGET_CHECK:
+        from stapy.cli import check_command
+
+        return check_command.run(words[1:], console)
+    arguments = action.parse(words[1:])
+    options = arguments.record(_Options)
+    if action.word == "list":
+        action.operands(arguments, 0, 0)
+        _list(console)
+    elif action.word == "fetch":
+        _fetch(action.operands(arguments, 1, None), options, console)
+    elif action.word == "add":
+        name, *sources = action.operands(arguments, 1, None)
+        _add(name, sources, arguments, console)
+    elif action.word == "remove":
         from stapy.targets.adding import remove_target
 
-        remove_target(options.name)
+        remove_target(*action.operands(arguments, 1, 1))
     else:
-        _show(options.name, reporter, as_json=options.json)
+        _show(action.operands(arguments, 1, 1)[0], console, as_json=options.json)
     return 0
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = ActionParser(
-        prog="stapy target", description="Manage the kernels that --target names."
-    )
-    actions = parser.add_subparsers(dest="action", required=True)
-    actions.add_parser("list", help="name the targets, and say which are fetched")
-
-    _add_options(actions.add_parser("add", help="describe a kernel of your own, as a TOML file"))
-    remove = actions.add_parser("remove", help="forget an added target")
-    remove.add_argument("name", metavar="NAME")
-    actions.add_parser("check", help="say whether a script will run on a target")
-
-    fetch = actions.add_parser("fetch", help="download targets ahead of their first use")
-    fetch.add_argument("names", metavar="NAME", nargs="+")
-    fetch.add_argument(
-        "--debuginfo", action="store_true", help="also get vmlinux (a download of up to 1 GB)"
-    )
-    fetch.add_argument("--bpf", action="store_true", help="also get libbpf, for --runtime=bpf")
-    fetch.add_argument("--refresh", action="store_true", help="move to the mirror's current kernel")
-
-    show = actions.add_parser("show", help="describe a target, without downloading anything")
-    show.add_argument("name", metavar="NAME")
-    show.add_argument("--json", action="store_true", help="print a JSON object")
-    return parser
-
-
-def _add_options(add: argparse.ArgumentParser) -> None:
-    add.add_argument("name", metavar="NAME")
-    add.add_argument(
-        "sources",
-        metavar="PATH",
-        nargs="*",
-        help="a kernel build tree, a Buildroot output directory, a Yocto SDK or build directory, "
-        "or a kernel's .deb files",
-    )
-    add.add_argument("--from", dest="board", metavar="ssh://BOARD", help="ask a running board")
-    add.add_argument("-o", dest="output", metavar="FILE", type=Path, help="write FILE.toml instead")
-    add.add_argument("--force", action="store_true", help="replace a target of that name")
-    for option, key, metavar, meaning in _SETTINGS:
-        is_list = key.endswith("arguments")
-        add.add_argument(
-            option, dest=key, metavar=metavar, help=meaning, action="append" if is_list else "store"
-        )
-
-
-def _add(options: argparse.Namespace, reporter: Reporter) -> None:
+def _add(name: str, sources: list[str], arguments: Arguments, reporter: Reporter) -> None:
     from stapy.build.signing import check_key
     from stapy.targets.adding import add_target
     from stapy.targets.target_file import TargetFile
 
-    if not options.sources and not options.board:
+    options, chosen = arguments.record(_Options), arguments.record(TargetFile, name=name)
+    if not sources and not options.board:
         hint = "name its build directory or its .deb files, or give --from ssh://BOARD"
-        raise StapyError("usage", f"nothing says which kernel {options.name} has", hint=hint)
-    settings: dict[str, Any] = {}
-    for _, key, _, _ in _SETTINGS:
-        if (value := getattr(options, key)) is not None:
-            settings[key] = tuple(value) if isinstance(value, list) else value
-    if options.signing_key:
-        check_key(options.signing_key)
-    chosen = TargetFile(name=options.name, **settings)
+        raise StapyError("usage", f"nothing says which kernel {name} has", hint=hint)
+    if chosen.signing_key:
+        check_key(chosen.signing_key)
     path = add_target(
-        chosen, options.sources, options.board, reporter, output=options.output, force=options.force
+        chosen, sources, options.board, reporter, output=options.output, force=options.force
     )
     print(path)
 
@@ -146,11 +97,11 @@ def _list(reporter: Reporter) -> None:
         print(f"{name:{name_width}}  {state:{state_width}}  {summary}")
 
 
-def _fetch(options: argparse.Namespace, reporter: Reporter) -> None:
+def _fetch(names: list[str], options: _Options, reporter: Reporter) -> None:
     from stapy.targets.fetch import fetch_target
     from stapy.targets.libbpf import fetched_libbpf
 
-    for name, target in [(name, select_target(reporter, name=name)) for name in options.names]:
+    for name, target in [(name, select_target(reporter, name=name)) for name in names]:
         kernel = target.kernel
         if options.refresh and isinstance(kernel, FetchedKernel) and "@" not in name:
             fetch_target(builtin_target_named(name), kernel.root, reporter, refresh=True)

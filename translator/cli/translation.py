@@ -6,14 +6,14 @@ import os
 import shlex
 import sys
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
-from weakref import WeakKeyDictionary
 
 from stapy.cli.chosen_target import chosen_target
-from stapy.cli.options import Options, usage_error
 from stapy.diagnostics import Diagnostic, Note, Reporter, Source, Span, StapyError
 from stapy.elaborate.library import Library
+from stapy.options.records import Invocation, usage_error
 from stapy.syntax import ast
 from stapy.syntax.parse import Parser
 from stapy.syntax.preprocess import Environment
@@ -27,8 +27,12 @@ if TYPE_CHECKING:
     from stapy.probes.images import Images
 
 
-# One command may translate its script several times, and can read it only once: from a pipe.
-_scripts_read: WeakKeyDictionary[Options, dict[str, Source]] = WeakKeyDictionary()
+@cache
+def _read_pipe(name: str) -> Source:
+    """One command may translate its script several times, and can read a pipe only once."""
+    if name == "-":
+        return source_from_bytes("<input>", sys.stdin.buffer.read())
+    return read_source(Path(name))
 
 
 class Board(NamedTuple):
@@ -42,23 +46,24 @@ class Board(NamedTuple):
 
 
 class Translation:
-    def __init__(self, options: Options, reporter: Reporter, board: Board | None = None) -> None:
+    def __init__(self, options: Invocation, reporter: Reporter, board: Board | None = None) -> None:
         self.options = options
         self.board = board
         self._reporter = reporter
         sources = DebugSources(
-            frozenset(options.ignored_sources),
-            tuple(options.prototypes),
-            tuple(options.make_arguments),
-            options.is_portable,
+            frozenset(options.compile.without),
+            tuple(map(Path, options.compile.prototypes)),
+            tuple(options.compile.make_arguments),
+            options.compile.portable,
         )
-        target = board.target if board else chosen_target(options, reporter)
+        target = board.target if board else chosen_target(options.target, reporter)
         self.target = target._replace(debug_sources=sources)
-        has_script_file = options.text is None and options.listed is None
-        self._arguments = options.operands[1 if has_script_file else 0 :]
+        self._arguments = list(map(str, options.compile.arguments))
         self._sources: list[Source] = []
         self._fallback_reason: str | None = None
-        self._use_runtime("kernel" if options.runtime == "auto" else options.runtime)
+        self._use_runtime(
+            "kernel" if options.compile.runtime == "auto" else options.compile.runtime
+        )
 
     def _use_runtime(self, runtime: str) -> None:
         options, target, reporter = self.options, self.target, self._reporter
@@ -68,13 +73,16 @@ class Translation:
             target.architecture.name,
             # The user runtime stands in for the kernel's, and must print what that would.
             "bpf" if runtime == "bpf" else "kernel",
-            options.guru_mode,
+            options.compile.guru_mode,
             lambda: target.kernel.release,
             lambda: target.kernel.config,
         )
         self._parser = Parser(environment, reporter)
         self.library = Library(
-            self._parser, options.tapset_directories, target.architecture, reporter
+            self._parser,
+            list(map(Path, options.compile.tapset_directories)),
+            target.architecture,
+            reporter,
         )
 
     @property
@@ -83,9 +91,9 @@ class Translation:
 
     def parse(self) -> list[ast.File]:
         options = self.options
-        texts = [*options.more_texts]
-        if options.time_limit:
-            texts.append(f"probe timer.s({options.time_limit}) {{ exit() }}")
+        texts = [*options.compile.more_scripts]
+        if options.compile.time_limit:
+            texts.append(f"probe timer.s({options.compile.time_limit}) {{ exit() }}")
         more = [
             source_from_bytes(f"<input{i}>", os.fsencode(text)) for i, text in enumerate(texts, 2)
         ]
@@ -99,16 +107,18 @@ class Translation:
 
         options, reporter = self.options, self._reporter
         self._limits = limits_from(
-            options.defines,
+            options.compile.defines,
             self.target.architecture.word_size,
             reporter,
-            without_time_limits=options.suppresses_time_limits,
+            without_time_limits=options.compile.suppress_time_limits,
         )
         settings = Settings(
-            self._limits["MAXSTRINGLEN"], self.uses_kernel, options.skips_bad_variables
+            self._limits["MAXSTRINGLEN"], self.uses_kernel, options.compile.skip_bad_variables
         )
         self.program = elaborate(self.library, self.surroundings, settings)
-        run_passes(self.program, self._limits, reporter, optimize=options.optimizes)
+        run_passes(
+            self.program, self._limits, reporter, optimize=not options.compile.keep_unused_code
+        )
         self.images = self._choose_images()
         self._warn_of_unused_arguments()
         if self.runtime != "bpf":
@@ -128,7 +138,11 @@ class Translation:
             hint = "put the kernel's vmlinux or boot image in its tree"
             self._reporter.warn(Diagnostic("no-build-id", message, hint=hint))
         emitting = EmitOptions(
-            self._limits, identity, options.is_timed, options.suppresses_errors, self.images
+            self._limits,
+            identity,
+            options.compile.timing,
+            options.compile.suppress_handler_errors,
+            self.images,
         )
         if self.runtime == "bpf":
             return self._emit_bpf(emitting)
@@ -159,15 +173,15 @@ class Translation:
 
         options = self.options
         macros = tuple(
-            each for each in options.defines if each.partition("=")[0] not in self._limits
+            each for each in options.compile.defines if each.partition("=")[0] not in self._limits
         )
         building = BuildOptions(
-            options.module_name,
-            tuple(options.make_arguments),
+            options.compile.module_name,
+            tuple(options.compile.make_arguments),
             macros,
             keep_in,
-            options.signing_key,
-            options.signing_certificate,
+            options.compile.signing_key,
+            options.compile.signing_certificate,
         )
         if self.runtime == "bpf":
             return self._bpf.compile(building)
@@ -188,10 +202,12 @@ class Translation:
         from stapy.targets.namespaces import root_of
 
         target, options = self.target, self.options
-        if options.process and target.is_this_machine and not target.sysroot:
-            target = target._replace(sysroot=root_of(options.process))
+        if options.run.process and target.is_this_machine and not target.sysroot:
+            target = target._replace(sysroot=root_of(options.run.process))
         command = self.traced_program
-        around = Surroundings(target, self._reporter, command, options.guru_mode, self.runtime)
+        around = Surroundings(
+            target, self._reporter, command, options.compile.guru_mode, self.runtime
+        )
         if self.runtime != "bpf":
             return around
         from stapy.cli.bpf_passes import features_for
@@ -203,16 +219,16 @@ class Translation:
         """The program that -c runs or that -x names."""
         if self.board and self.board.program:
             return self.board.program
-        if self.options.process:
+        if self.options.run.process:
             from stapy.targets.namespaces import executable_of
 
-            return executable_of(self.options.process)
+            return executable_of(self.options.run.process)
         return next((word for word in self.command_words if "=" not in word), None)
 
     @property
     def command_words(self) -> list[str]:
         try:
-            return shlex.split(self.options.command or "")
+            return shlex.split(self.options.run.command or "")
         except ValueError as error:
             raise usage_error(
                 f"the command of -c is not complete: {error}", "check its quotes"
@@ -222,16 +238,12 @@ class Translation:
         options = self.options
         if options.text is not None:
             return source_from_bytes("<input>", os.fsencode(options.text))
-        if not options.operands:
+        if options.script_file is None:
             raise usage_error(
                 "no script was given", "name a file, use -e TEXT, or see stapy --help"
             )
-        name, read = options.operands[0], _scripts_read.setdefault(options, {})
-        if name == "-" and name not in read:
-            read[name] = source_from_bytes("<input>", sys.stdin.buffer.read())
-        elif name not in read:
-            read[name] = read_source(Path(name))
-        return read[name]
+        name = options.script_file
+        return read_source(Path(name)) if os.path.isfile(name) and name != "-" else _read_pipe(name)
 
     def _choose_images(self) -> Images:
         from stapy.cli.command_program import command_file
@@ -239,12 +251,16 @@ class Translation:
 
         def command() -> str | None:
             program = self.traced_program
-            is_busybox = program and options.uses_vm and not command_file(program, self.target, [])
+            is_busybox = program and options.run.vm and not command_file(program, self.target, [])
             return None if is_busybox else program
 
         options = self.options
         return Images(
-            self.surroundings, options.unwound, options.unwinds_libraries, command, options.process
+            self.surroundings,
+            list(map(str, options.compile.unwind_files)),
+            options.compile.unwind_libraries,
+            command,
+            options.run.process,
         )
 
     def _warn_of_unused_arguments(self) -> None:
@@ -261,7 +277,7 @@ class Translation:
 
         options = self.options
         reason = why_kernel_is_needed(self.program)
-        if options.runtime == "user" and reason:
+        if options.compile.runtime == "user" and reason:
             hint = "use --runtime=kernel, or leave the choice to stapy"
             raise StapyError(
                 "needs-kernel",
@@ -269,7 +285,7 @@ class Translation:
                 reason.span,
                 hint,
             )
-        if options.runtime != "auto" or options.last_pass < 5:
+        if options.compile.runtime != "auto" or options.last_pass < 5:
             return
         if reason:
             self._choose_module_or_bpf(f"at {reason.span}, {reason.message}")
@@ -285,9 +301,9 @@ class Translation:
 
         self._fallback_reason = why_no_module(
             self.target,
-            self.options.vm_kernel_arguments,
+            self.options.run.vm_kernel_arguments,
             self.board.switches if self.board else None,
-            is_signed=can_sign(self.target, self.options.signing_key),
+            is_signed=can_sign(self.target, self.options.compile.signing_key),
         )
         if not self._fallback_reason and (refusal := refusal_of_module(self.program, self.target)):
             self._fallback_reason = refusal.diagnostic.message

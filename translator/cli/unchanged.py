@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from stapy.build.cache import claim_entry, digest
-from stapy.cli.options import Options
 from stapy.cli.render import Console, Warnings
 from stapy.inputs import note_inputs, noted_inputs
 from stapy.observation import Question, observing, still_hold
+from stapy.options.records import Invocation
 from stapy.paths import trusted_cache
 from stapy.stash import read_value, write_value
 
@@ -38,14 +38,14 @@ class _Record(NamedTuple):
     inputs: list[str]
 
 
-def is_repeatable(options: Options) -> bool:
+def is_repeatable(options: Invocation) -> bool:
     """-v and -k are there to show the work, and a pipe or a board may say something new."""
-    reads_a_pipe = options.text is None and options.operands[:1] == ["-"]
-    shows_work = options.verbosity or options.keeps_files or options.last_pass < 4
+    reads_a_pipe = options.script_file == "-"
+    shows_work = options.output.verbosity or options.keeps_files or options.last_pass < 4
     return not (shows_work or reads_a_pipe or options.remotes)
 
 
-def repeat_or_translate(arguments: list[str], options: Options, console: Console) -> int:
+def repeat_or_translate(arguments: list[str], options: Invocation, console: Console) -> int:
     cache, fault = trusted_cache()
     path = cache / "build" / f"command-{digest(arguments, fault, _circumstances())}" / "record"
     if record := _recall(path):
@@ -100,7 +100,7 @@ def _recall(path: Path) -> _Record | None:
     return None
 
 
-def _repeat(record: _Record, options: Options, console: Console) -> int:
+def _repeat(record: _Record, options: Invocation, console: Console) -> int:
     from stapy.cli.files import leave_product
     from stapy.cli.outputs import check_outputs
 
@@ -108,7 +108,7 @@ def _repeat(record: _Record, options: Options, console: Console) -> int:
     if options.names_outputs:
         note_inputs(*record.inputs)
         check_outputs(options, record.runtime)
-    product = leave_product(Path(record.built), record.runtime, options.module_name)
+    product = leave_product(Path(record.built), record.runtime, options.compile.module_name)
     if not record.run:
         sys.stdout.buffer.write(os.fsencode(f"{product}\n"))
         return 0
@@ -116,4 +116,4 @@ def _repeat(record: _Record, options: Options, console: Console) -> int:
     from stapy.cli.chosen_target import chosen_target
     from stapy.cli.launch import Run, start
 
-    return start(Run(*record.run), chosen_target(options, console), options, console)
+    return start(Run(*record.run), chosen_target(options.target, console), options, console)

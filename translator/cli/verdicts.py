@@ -8,11 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from stapy.build.signing import can_sign
-from stapy.cli.options import Options
 from stapy.cli.runtimes import hides_its_memory, loading_troubles
 from stapy.cli.translation import Board, Translation
 from stapy.diagnostics import Diagnostic, Reporter, Span, StapyError
 from stapy.elaborate.points import PointExpander
+from stapy.options.records import Invocation
 from stapy.probes.kinds import kind_written_as
 from stapy.probes.sites import SymbolSite
 from stapy.run import needs
@@ -39,7 +39,9 @@ class Verdict:
         return "no" if self.problems else "yes" if self.is_sure else "unknown"
 
 
-def runtime_verdict(runtime: str, target: Target, options: Options, board: Board | None) -> Verdict:
+def runtime_verdict(
+    runtime: str, target: Target, options: Invocation, board: Board | None
+) -> Verdict:
     """What holds for every script."""
     config = needs.config_of(target)
     verdict = Verdict(runtime, is_sure=config is not None or runtime == "user")
@@ -56,7 +58,7 @@ def runtime_verdict(runtime: str, target: Target, options: Options, board: Board
             message = "without CONFIG_MODULE_UNLOAD, each run leaves an idle module behind"
             hint = "build the kernel with CONFIG_MODULE_UNLOAD=y"
             verdict.warnings.append(Diagnostic("missing-option", message, hint=hint))
-    if runtime == "bpf" and hides_its_memory(target, options.vm_kernel_arguments, switches):
+    if runtime == "bpf" and hides_its_memory(target, options.run.vm_kernel_arguments, switches):
         message = "the kernel is locked down for confidentiality, so BPF cannot read its memory"
         verdict.problems.append(Diagnostic("lockdown", message, hint="use a signed module"))
     if runtime == "bpf" and needs.is_too_old_for_bpf(target):
@@ -65,7 +67,9 @@ def runtime_verdict(runtime: str, target: Target, options: Options, board: Board
     return verdict
 
 
-def _module_problems(target: Target, options: Options, board: Board | None) -> Iterator[Diagnostic]:
+def _module_problems(
+    target: Target, options: Invocation, board: Board | None
+) -> Iterator[Diagnostic]:
     try:
         _ = target.kernel.tree
     except StapyError as error:
@@ -74,9 +78,9 @@ def _module_problems(target: Target, options: Options, board: Board | None) -> I
         return  # It is among the missing options.
     for trouble in loading_troubles(
         target,
-        options.vm_kernel_arguments,
+        options.run.vm_kernel_arguments,
         board.switches if board else None,
-        is_signed=can_sign(target, options.signing_key),
+        is_signed=can_sign(target, options.compile.signing_key),
     ):
         hint = "give a key that it trusts with --sign-key" if "signed" in trouble else "use BPF"
         yield Diagnostic("module-refused", trouble, hint=hint)
@@ -85,15 +89,17 @@ def _module_problems(target: Target, options: Options, board: Board | None) -> I
 class Trial:
     """A build stops at its first error. So this leaves out what failed, and builds again."""
 
-    def __init__(self, options: Options, board: Board, verdict: Verdict, console: Reporter) -> None:
-        self._options, self._board, self._console = options, board, console
+    def __init__(
+        self, options: Invocation, board: Board, verdict: Verdict, console: Reporter
+    ) -> None:
+        self._options = options._replace(compile=options.compile._replace(runtime=verdict.runtime))
+        self._board, self._console = board, console
         self._verdict = verdict
         self._left_out: set[tuple[str, int]] = set()
         self.translation: Translation | None = None
         """Set if the whole script could be built."""
 
     def run(self) -> None:
-        self._options.runtime = self._verdict.runtime
         try:
             self._ask_configuration()
         except StapyError as error:
