@@ -29,6 +29,7 @@ STAGES = [
     "emit",
     "run",
     "report",
+    "session",
     "pack",
     "cli",
 ]
@@ -47,6 +48,12 @@ def test_no_stage_imports_a_later_one(stage):
     ]
     assert imports
     assert [each for each in imports if each[1].startswith(later)] == []
+
+
+def test_nothing_but_its_own_tests_imports_the_command_line():
+    others = [*PACKAGE.glob("*.py"), *Path(__file__).with_name("harness").glob("*.py")]
+    others += (path for stage in STAGES[:-1] for path in (PACKAGE / stage).rglob("*.py"))
+    assert [path for path in others if re.search(r"stapy\.cli|\"cli\.", path.read_text())] == []
 
 
 @pytest.mark.parametrize("stage", STAGES[:-1])

@@ -13,8 +13,7 @@ from harness.running import (
     in_full_run,
     run_here,
 )
-from stapy.cli.render import render
-from stapy.diagnostics import StapyError
+from stapy.diagnostics import StapyError, render
 
 LANGUAGE = cases_in("language")
 PROBES = cases_in("probes")

@@ -9,12 +9,10 @@ from pathlib import Path
 import pytest
 
 from harness.cases import CASES
-from harness.running import ARM64, ARMV7, STAPY, Recorder, run_process
-from stapy.cli import launch
-from stapy.cli.translation import Translation
+from harness.running import ARM64, ARMV7, STAPY, Recorder, run_process, session_for
 from stapy.diagnostics import StapyError
-from stapy.options.table import invocation_of, parse
 from stapy.paths import TAPSETS
+from stapy.session.artifact import Artifact
 from stapy.targets.select import select_target
 
 HELLO = 'probe begin { println("hello") exit() }'
@@ -221,10 +219,11 @@ def test_errors_can_be_suppressed_and_a_run_can_be_timed_out():
 
 
 def test_a_run_on_this_kernel_can_be_ruled_out(monkeypatch):
-    monkeypatch.setattr(launch, "programs_for", pytest.fail)
-    options = invocation_of(parse(["--runtime=kernel", "--target", ARM64, "-e", HELLO]))
+    monkeypatch.setattr(Artifact, "programs", pytest.fail)
+    session, options = session_for("--runtime=kernel", "--target", ARM64, "-e", HELLO)
+    translation = session.check(HELLO, options.compile, last_pass=1).translation
     with pytest.raises(StapyError) as refusal:
-        launch.plan_run(Translation(options, Recorder()), Path("script.ko"), None)
+        Artifact(Path("script.ko"), translation).launch(options.run, options.output)
     assert refusal.value.diagnostic.code == "guests-only"
 
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from harness.packs import PACKS, pack, succeeds
-from stapy.cli.pack_cells import options_of
 from stapy.diagnostics import StapyError
+from stapy.pack.cells import options_of
 from stapy.pack.description import Description
 
 FLEET = PACKS / "fleet/pack.toml"

@@ -11,6 +11,7 @@ from stapy.build.programs import build_runner
 from stapy.cli import check_command, target_command
 from stapy.cli.render import Console
 from stapy.diagnostics import StapyError
+from stapy.session import session
 from stapy.targets.select import select_target
 
 OPENS = "probe syscall.openat { println(filename) }"
@@ -40,9 +41,7 @@ def with_kernel(monkeypatch):
         kernel.needs_download_for_vmlinux = False
         if "config" not in members:
             kernel.config = {key: value for key, value in real.config.items() if key not in without}
-        monkeypatch.setattr(
-            check_command, "chosen_target", lambda *_: target._replace(kernel=kernel)
-        )
+        monkeypatch.setattr(session, "chosen_target", lambda *_: target._replace(kernel=kernel))
 
     return alter
 

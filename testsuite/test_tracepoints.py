@@ -14,12 +14,11 @@ from harness.running import (
     in_full_run,
     run_process,
 )
-from stapy.cli.translation import Translation
 from stapy.diagnostics import StapyError
-from stapy.options.table import invocation_of, parse
 from stapy.probes import tracepoint_catalogue
 from stapy.probes.family import Surroundings
 from stapy.probes.tracepoint_image import systems_in_image
+from stapy.session.session import Session
 from stapy.targets.select import select_target
 
 
@@ -57,16 +56,13 @@ def test_a_wildcard_shares_its_handler():
 
 @pytest.mark.parametrize("point", ['kernel.trace("sched_switch")', "syscall.read", "syscall_any"])
 def test_a_kernel_without_tracepoints(point, monkeypatch):
-    translation = Translation(
-        invocation_of(parse(["--target", AMD64, "-e", f"probe {point} {{}}"])), Recorder()
-    )
-    kernel = translation.target.kernel
+    session = Session(AMD64)
+    kernel = session.target.kernel
     monkeypatch.setattr(
         kernel, "config", {k: v for k, v in kernel.config.items() if "TRACEP" not in k}
     )
-    translation.parse()
     with pytest.raises(StapyError, match="needs CONFIG_TRACEPOINTS"):
-        translation.elaborate()
+        session.check(f"probe {point} {{}}").raise_errors()
 
 
 @pytest.fixture

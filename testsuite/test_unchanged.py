@@ -29,7 +29,7 @@ class Command:
     def run(self):
         result = run_process(self.words, cwd=self.directory, env=os.environ | self.environment)
         lines = result.stderr.splitlines(keepends=True)
-        self.has_translated = any(line.endswith(b" stapy.cli.translation\n") for line in lines)
+        self.has_translated = any(line.endswith(b" stapy.session.translation\n") for line in lines)
         said = b"".join(line for line in lines if not line.startswith(b"import time:"))
         return result._replace(stderr=said)
 

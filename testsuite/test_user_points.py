@@ -7,13 +7,9 @@ import pytest
 from debuginfo_support import build_text, refused
 
 from harness.linkers import LINKERS
-from harness.running import AMD64, ARM64, ARM64_16K, ARMV7, Recorder, elaborate
-from stapy.cli.translation import Translation
+from harness.running import AMD64, ARM64, ARM64_16K, ARMV7, Recorder, elaborate, session_for
 from stapy.debuginfo.mark_operands import parse_argument
 from stapy.debuginfo.places import Missing
-from stapy.elaborate.listing import list_points
-from stapy.options.table import invocation_of, parse
-from stapy.syntax.source import source_from_bytes
 from stapy.targets.architectures import architecture_named
 
 PLUGIN = ("plugin.c", "-shared", "-fPIC")
@@ -22,10 +18,8 @@ PLUGIN = ("plugin.c", "-shared", "-fPIC")
 def listed(point, *options, target=AMD64, reporter=None):
     """As -L prints them."""
     options = ["-L", point, *(("--target", target) if target else ()), *map(str, options)]
-    translation = Translation(invocation_of(parse(options)), reporter or Recorder())
-    source = source_from_bytes("<input>", f"probe {point} {{}}".encode())
-    (probe,) = translation.library.add_script(source).declarations
-    return sorted(list_points(probe.points, translation.library, translation.surroundings, True))
+    session, given = session_for(*options, reporter=reporter)
+    return session.list_points(point, given.compile, given.run, variables=True)
 
 
 def sites(target, script, *arguments):

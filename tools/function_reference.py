@@ -14,8 +14,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from stapy.cli.render import Console
-from stapy.diagnostics import Source
+from stapy.diagnostics import Source, WarningLog
 from stapy.paths import TAPSETS
 from stapy.syntax import ast
 from stapy.syntax.parse import Parser
@@ -116,7 +115,7 @@ def _row(cells: tuple[str, ...]) -> str:
 def _parser(sources: dict[Path, Source], *, guru_mode: bool) -> Parser:
     """For one kernel that stands for all, so that the page is the same on any machine."""
     environment = Environment((), "x86_64", "kernel", guru_mode, lambda: "6.1.0", dict)
-    parser = Parser(environment, Console())
+    parser = Parser(environment, WarningLog(None))
     for path, source in sources.items():
         if path.suffix == ".stpm":
             parser.add_macro_library(source)

@@ -1,12 +1,15 @@
-"""Errors, warnings and progress, as data. `cli.render` is the one place that shows them."""
+"""Errors, warnings and progress, as data and as text. Only `cli.render` prints them."""
 
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple, Protocol
+
+_WIDEST_EXCERPT = 160
+_MOST_EXPANSIONS = 4
 
 
 class Source:
@@ -95,6 +98,11 @@ class DamagedFileError(StapyError):
     """A file is truncated or corrupt. Nothing takes that for a missing variable or type."""
 
 
+def system_fault(error: OSError) -> Diagnostic:
+    cause = f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror)
+    return Diagnostic("system", cause, hint="check the path, its permissions and the disk")
+
+
 def internal_fault(error: Exception) -> Diagnostic:
     """For an exception that no input should cause. It names the line that raised it."""
     import traceback
@@ -120,6 +128,32 @@ class Reporter(Protocol):
         """A slow step has begun or advanced. A total of 0 means that its size is unknown."""
 
 
+class WarningLog:
+    """A reporter that keeps each warning once, and passes everything on to another, if given."""
+
+    def __init__(self, other: Reporter | None) -> None:
+        self._other = other
+        self._kept: dict[tuple[str, str], Diagnostic] = {}
+
+    @property
+    def warnings(self) -> list[Diagnostic]:
+        return list(self._kept.values())
+
+    def warn(self, diagnostic: Diagnostic) -> None:
+        # One handler may be elaborated for many sites.
+        self._kept.setdefault((diagnostic.message, str(diagnostic.span)), diagnostic)
+        if self._other:
+            self._other.warn(diagnostic)
+
+    def detail(self, message: str) -> None:
+        if self._other:
+            self._other.detail(message)
+
+    def progress(self, activity: str, done: int = 0, total: int = 0) -> None:
+        if self._other:
+            self._other.progress(activity, done, total)
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A hint naming the known names nearest to `name`, or "" if none is near."""
     import difflib
@@ -129,3 +163,50 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
         return ""
     *others, last = (f"'{candidate}'" for candidate in near)
     return f"did you mean {', '.join(others)} or {last}?" if others else f"did you mean {last}?"
+
+
+def render(diagnostic: Diagnostic, severity: str) -> str:
+    """Its lines as the command shows them: the place, the script's text, notes and the hint."""
+    code, message, span, hint, notes = diagnostic
+    lines = list(_located(span, f"{severity}: {message} [{code}]"))
+    for note in notes:
+        lines += _located(note.span, f"note: {note.message}")
+    if hint:
+        lines.append(f"hint: {hint}")
+    return "".join(_printable(line) + "\n" for line in "\n".join(lines).split("\n"))
+
+
+def _located(span: Span | None, text: str) -> Iterator[str]:
+    if span is None:
+        yield f"stapy: {text}"
+        return
+    yield f"{span}: {text}"
+    yield from _excerpt(span)
+    for _ in range(_MOST_EXPANSIONS):
+        if not (span := span.expanded_from):
+            return
+        yield f"{span}: note: in the macro used here"
+        yield from _excerpt(span)
+
+
+def _excerpt(span: Span) -> Iterator[str]:
+    line, column = span.source.line(span.line), span.column - 1
+    start = max(0, column - _WIDEST_EXCERPT // 2) if len(line) > _WIDEST_EXCERPT else 0
+    shown, column = line[start : start + _WIDEST_EXCERPT], column - start
+    indent = "".join("\t" if each == "\t" else " " * _width(each) for each in shown[:column])
+    length = max(1, min(span.end - span.start, len(shown) - column))
+    yield f"    {shown}"
+    yield f"    {indent}^{'~' * (length - 1)}"
+
+
+def _width(character: str) -> int:
+    import unicodedata
+
+    if unicodedata.combining(character):
+        return 0
+    return 2 if unicodedata.east_asian_width(character) in "WF" else 1
+
+
+def _printable(line: str) -> str:
+    """A script's control characters must not reach the terminal."""
+    return "".join(each if each.isprintable() or each in "\t\xa0" else "?" for each in line)

@@ -4,7 +4,7 @@ import shlex
 from collections import defaultdict
 from typing import NamedTuple
 
-from harness.running import Recorder, elaborate, finish_building
+from harness.running import Recorder, elaborate
 
 KINDS = ("call", "return")
 _LIMITS = ("-DMAXMAPENTRIES=10000", "-DMAXACTION=1000000", "-DSTP_NO_OVERLOAD")
@@ -41,7 +41,7 @@ class Counting:
             *("-e", self._script()),
             reporter=self.recorder,
         )
-        self._built = finish_building(translation)
+        self._built = translation.build()
         self.addresses = addresses_by_counter(translation)
 
     def _script(self):

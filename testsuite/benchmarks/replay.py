@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from stapy.cli.render import Console
+from harness.running import Recorder
 from stapy.report.recording import build_replayer
 
 STAPY = Path(sys.executable).with_name("stapy")
@@ -34,7 +34,7 @@ def peak_kilobytes(command: list[str | Path]) -> int:
 
 
 def main() -> None:
-    replayer = build_replayer(Console())
+    replayer = build_replayer(Recorder())
     print("| Records | File | Text | JSON | Peak memory |")
     print("|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:

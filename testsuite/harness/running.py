@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 import pytest
 
-from stapy.cli.launch import guest_files, programs_for, runner_arguments
-from stapy.cli.render import render
-from stapy.cli.translation import Translation
-from stapy.diagnostics import StapyError
+from stapy.diagnostics import StapyError, render
 from stapy.options.table import invocation_of, parse
 from stapy.run.qemu import Guest, GuestOptions, Result
+from stapy.session.launch import runner_arguments
+from stapy.session.session import Session
 from stapy.targets.select import select_target
 
 AMD64, ARM64, ARMV7 = MAIN_TARGETS = ("debian12-amd64", "debian12-arm64", "debian11-armhf")
@@ -56,23 +55,42 @@ class Built(NamedTuple):
     files: list[Path]
 
 
+def session_for(*arguments, reporter=None):
+    """Takes stapy's arguments, and gives their session and their records."""
+    options = invocation_of(parse([*map(str, arguments)]))
+    return Session(options.target, reporter), options
+
+
+class Elaborated:
+    """A script after pass 2, in a session that can take it further."""
+
+    def __init__(self, session, options):
+        self._session, self._options = session, options
+        self._checked = session.check(options.script, options.compile, options.run, last_pass=2)
+        self._checked.raise_errors()
+        self.program, self.target = self._checked.translation.program, session.target
+
+    def emit(self):
+        self._session.resume(self._checked).raise_errors()
+        return self._checked.translation.generated
+
+    def compile(self):
+        return self._session.build(self._checked).path
+
+    def build(self):
+        artifact, run = self._session.build(self._checked), self._options.run
+        programs = artifact.programs()
+        command = [*map(str, programs), *runner_arguments(run, self._options.output)]
+        return Built(command, [*programs, *artifact.guest_files(run)])
+
+
 def elaborate(*arguments, reporter=None):
-    translation = Translation(invocation_of(parse([*map(str, arguments)])), reporter or Recorder())
-    translation.parse()
-    translation.elaborate()
-    return translation
+    return Elaborated(*session_for(*arguments, reporter=reporter))
 
 
 def build(*arguments, reporter=None):
     """Takes stapy's arguments, and gives the runner's command and the files that it needs."""
-    return finish_building(elaborate(*arguments, reporter=reporter))
-
-
-def finish_building(translation):
-    translation.emit()
-    programs = programs_for(translation, translation.compile(), Recorder())
-    command = [*map(str, programs), *runner_arguments(translation.options)]
-    return Built(command, [*programs, *guest_files(translation)])
+    return elaborate(*arguments, reporter=reporter).build()
 
 
 def _build_and_run(arguments, run):

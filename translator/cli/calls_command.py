@@ -40,7 +40,7 @@ def run(words: list[str], console: Console) -> int:
 
 
 def _script(options: Invocation, own: _Options, console: Console) -> str:
-    from stapy.cli.translation import Translation
+    from stapy.cli.script import only_session
     from stapy.report.call_choice import Wishes
     from stapy.report.call_script import CallRequest, calls_script
 
@@ -53,12 +53,8 @@ def _script(options: Invocation, own: _Options, console: Console) -> str:
         depth=own.depth,
         least_ns=_nanoseconds(own.least_time),
     )
-    if not options.remotes:
-        return calls_script(request, Translation(options, console).surroundings)
-    from stapy.cli.remote import only_board
-
-    with only_board(options, console) as board:
-        return calls_script(request, Translation(options, console, board).surroundings)
+    with only_session(options, console) as session:
+        return calls_script(request, session.surroundings(options.compile, options.run))
 
 
 def _system_calls(names: tuple[str, ...]) -> list[str]:

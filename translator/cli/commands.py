@@ -96,7 +96,7 @@ TARGET_CHECK = Command(
     "It answers for each runtime, and names all that is missing.\n"
     "Without a script, it says what each kind of probe needs, and whether the target has it.",
     (Option("--json", "json", "print a JSON object"),),
-    inherited=OPTIONS,
+    inherited=(*OPTIONS, Option("-p N", "", "accepted; a check goes through every pass")),
     epilogue="It takes stapy's options, such as --runtime, -r, --sysroot, -c and --sign-key. With "
     "--remote it asks\nabout a running board. Nothing is loaded anywhere.\nThe exit status is 0 "
     "for yes, 1 for no, and 2 if the kernel's configuration is not known.",

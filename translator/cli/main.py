@@ -11,11 +11,11 @@ from importlib import import_module
 
 from stapy import __version__
 from stapy.cli.render import Console
-from stapy.diagnostics import Diagnostic, StapyError, internal_fault
+from stapy.diagnostics import StapyError, internal_fault, system_fault
 from stapy.inputs import start_noting_inputs
 from stapy.options.table import HELP, invocation_of, parse
 
-# Stages recurse over trees whose depth the parser limits.
+# The printers of -p1 and -p2, and the reports, recurse as the stages do.
 _RECURSION_LIMIT = 100_000
 # Each has a module here, NAME_command.py, whose `run` takes the words that follow.
 COMMANDS = ("calls", "completion", "pack", "profile", "replay", "runner", "target")
@@ -47,21 +47,11 @@ def run_stapy(words: list[str], console: Console) -> int:
         print(f"stapy {__version__}")
         return 0
     options = invocation_of(arguments)
-    console.verbosity, console.mutes_warnings = (
-        options.output.verbosity,
-        options.output.mutes_warnings,
-    )
-
+    console.follow(options.output)
     if options.listed is not None or options.dumped:
         from stapy.cli.listing import show_listing
 
-        if not options.remotes:
-            return show_listing(options, console)
-
-        from stapy.cli.remote import only_board
-
-        with only_board(options, console) as board:
-            return show_listing(options, console, board)
+        return show_listing(options, console)
 
     from stapy.cli.unchanged import is_repeatable, repeat_or_translate
 
@@ -105,10 +95,7 @@ def _guarded(command: Entry) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except OSError as error:
-        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror)
-        console.error(
-            Diagnostic("system", cause, hint="check the path, its permissions and the disk")
-        )
+        console.error(system_fault(error))
     except Exception as error:
         import traceback
 

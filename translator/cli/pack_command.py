@@ -7,7 +7,7 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir
 from pathlib import Path
 from typing import NamedTuple
 
@@ -80,8 +80,8 @@ def _build(options: _Options, console: Console) -> int:
     import tempfile
 
     from stapy.build.tools import processor_count
-    from stapy.cli.pack_build import PackBuild
-    from stapy.cli.pack_cells import Signing
+    from stapy.pack.building import PackBuild
+    from stapy.pack.cells import Signing
     from stapy.pack.lock import Lock
     from stapy.pack.spool import Spool
 
@@ -99,11 +99,13 @@ def _build(options: _Options, console: Console) -> int:
     with tempfile.TemporaryFile() as file:
         spool = Spool(file)
         build = PackBuild(description, lock, spool, options.jobs or processor_count(), console)
-        build.prepare_targets(shard)
+        with chdir(description.directory):
+            build.prepare_targets(shard)
         if options.locked and lock.has_changed:
             message = f"{lock.path} does not hold just the Debian targets of {options.file}"
             raise StapyError("lock-mismatch", message, hint="build without --locked, and commit it")
-        outcomes = build.build_cells(signing)
+        with chdir(description.directory):
+            outcomes = build.build_cells(signing)
         note_inputs(*signing)
         refuse_to_replace_inputs(filter(None, [output, options.junit]))
         status = _report(description.settings.name, outcomes, options, console)
@@ -214,7 +216,7 @@ def _verify(options: _Options, console: Console) -> None:
 
 
 def _test(options: _Options, console: Console) -> int:
-    from stapy.cli.pack_test import PackTest
+    from stapy.pack.testing import PackTest
 
     _check_outputs(options.junit, inputs=[options.file, options.public_key, *options.vm_files])
     with open_pack(options.file, _public_key(options.public_key)) as pack:

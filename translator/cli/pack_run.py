@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-import os
-import shlex
-from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from stapy.build.cache import Cache, digest, explained_file_errors
-from stapy.cli.chosen_target import chosen_target
-from stapy.cli.command_program import command_file, on_host
 from stapy.cli.commands import PACK_RUN
-from stapy.cli.launch import runner_arguments
+from stapy.cli.launch import start
 from stapy.cli.outputs import check_outputs
 from stapy.cli.render import Console
-from stapy.diagnostics import Reporter, StapyError, did_you_mean
+from stapy.diagnostics import StapyError, did_you_mean
 from stapy.inputs import note_inputs
 from stapy.options.records import Invocation, usage_error
 from stapy.options.table import invocation_of
 from stapy.pack.manifest import RUNTIMES
 from stapy.pack.minisign import PublicKey, read_public_key
 from stapy.pack.reading import Pack, open_pack
+from stapy.pack.running import files_for, runner_from, target_for
+from stapy.session.command_program import on_host
+from stapy.session.launch import Launch, runner_arguments
 from stapy.targets.select import target_of_board
-from stapy.targets.target import Target
 
 
 class _Choice(NamedTuple):
@@ -45,10 +41,7 @@ def run_script(words: list[str], console: Console) -> int:
         run=options.run._replace(settings=(*options.run.settings, *settings))
     )
     options.run.check()
-    console.verbosity, console.mutes_warnings = (
-        options.output.verbosity,
-        options.output.mutes_warnings,
-    )
+    console.follow(options.output)
     key = None if key_text is None else read_public_key(key_text)
 
     with open_pack(Path(file), key) as pack:
@@ -66,27 +59,16 @@ def _key_arguments(key: PublicKey | None) -> list[str]:
     return ["--key", key.text] if key else []
 
 
-def _chosen_target(pack: Pack, options: Invocation, reporter: Reporter) -> Target:
-    """A Debian target has the version that the pack was built for."""
-    name = options.target.name
-    for each in pack.manifest.targets:
-        if each.name == name and each.package_version:
-            name = f"{name}@{each.package_version}"
-    return chosen_target(options.target._replace(name=name), reporter)
-
-
 def _run_here_or_in_guest(
     pack: Pack, choice: list[str], options: Invocation, console: Console
 ) -> int:
-    from stapy.cli.launch import run_command
-
     if options.target.name and not options.run.vm:
         message = f"--target {options.target.name} is not this machine"
         raise StapyError("not-this-machine", message, hint="add --vm, or use --remote")
     if options.run.vm and not options.target.name:
         hint = f"add --target; the pack has {', '.join(t.name for t in pack.manifest.targets)}"
         raise StapyError("no-guest-machine", "--vm needs a target to boot", hint=hint)
-    target = _chosen_target(pack, options, console)
+    target = target_for(pack, options.target, console)
     runner = runner_from(pack, target.user_architecture.name, console)
     own = (each for each in pack.manifest.artifacts if each.script == choice[0])
     programs = [path for each in own for path in each.programs if on_host(path, target.sysroot)]
@@ -98,13 +80,15 @@ def _run_here_or_in_guest(
     ]
     note_inputs(*files)
     check_outputs(options)
-    command = [str(runner), str(pack.path.absolute()), *choice, *runner_arguments(options)]
-    return run_command(target, command, files, options, console)
+    command = [str(runner), str(pack.path.absolute()), *choice]
+    command += runner_arguments(options.run, options.output)
+    return start(Launch(command, list(map(str, files))), lambda: target, options, console)
 
 
 def _run_on_boards(pack: Pack, choice: list[str], options: Invocation, console: Console) -> int:
-    from stapy.cli.remote import board_arguments, check_remote_options, logged_in, run_jobs
+    from stapy.cli.remote import board_arguments, check_remote_options, run_jobs
     from stapy.run.remote import Job
+    from stapy.session.boards import logged_in
     from stapy.targets.board_facts import identify
     from stapy.targets.matching import checked_against, known_target_of
 
@@ -115,7 +99,7 @@ def _run_on_boards(pack: Pack, choice: list[str], options: Invocation, console: 
             facts = identify(shell)
             # The relay is built here, so a board's own toolchain is better than Debian's.
             if options.target.name:
-                target = checked_against(facts, _chosen_target(pack, options, console))
+                target = checked_against(facts, target_for(pack, options.target, console))
             else:
                 target = known_target_of(facts, console) or target_of_board(facts)
             runner = runner_from(pack, target.user_architecture.name, console)
@@ -124,25 +108,3 @@ def _run_on_boards(pack: Pack, choice: list[str], options: Invocation, console: 
         check_outputs(options)
         console.clear()
         return run_jobs(jobs, options, console)
-
-
-def runner_from(pack: Pack, architecture: str, reporter: Reporter) -> Path:
-    content = pack.runner(architecture)
-
-    def fill(directory: Path) -> None:
-        (directory / "stapyrun").write_bytes(content)
-        (directory / "stapyrun").chmod(0o755)
-
-    with explained_file_errors():
-        return Cache(reporter).entry(f"packed-runner-{digest(content)}", fill) / "stapyrun"
-
-
-def files_for(target: Target, programs: Iterable[str], command: str | None) -> list[Path]:
-    """What a guest needs of the host: the probed files, and the program of the command."""
-    files = [on_host(path, target.sysroot) or Path(path) for path in programs]
-    try:
-        program = next((word for word in shlex.split(command or "") if "=" not in word), "")
-    except ValueError:
-        program = ""
-    found = command_file(program, target, files) if os.sep in program else None
-    return list(dict.fromkeys([*files, *filter(None, [found])]))

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import os
-import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
 from stapy.cli.files import leave_product
 from stapy.cli.outputs import check_outputs
 from stapy.cli.render import Console
-from stapy.cli.translation import Translation
-from stapy.diagnostics import StapyError
+from stapy.cli.script import read_script
+from stapy.diagnostics import Source
+from stapy.inputs import note_inputs
 from stapy.options.records import Invocation
+from stapy.session.artifact import Artifact
+from stapy.session.launch import Launch
+from stapy.session.session import Checked, Session, warnings_error
+from stapy.session.translation import Translation
 
 
 def run_passes(options: Invocation, console: Console) -> int:
@@ -23,104 +24,76 @@ def run_passes(options: Invocation, console: Console) -> int:
 
         return run_remotely(options, console)
 
-    translation = Translation(options, console)
-    if not (built := take_through_passes(translation, console)):
+    artifact, launch = build_here(options, console)
+    if not artifact or not launch:
         return 0
 
-    from stapy.cli.launch import plan_run, start
+    from stapy.cli.launch import start
 
     console.detail("Pass 5: starting the run.")
-    return start(plan_run(translation, built, console), translation.target, options, console)
+    return start(launch, lambda: artifact.translation.target, options, console)
+
+
+def build_here(options: Invocation, console: Console) -> tuple[Artifact | None, Launch | None]:
+    """What was built and how to run it, for this machine or a guest, as far as -p asks."""
+    session, script = Session(options.target, console), read_script(options)
+    if options.last_pass == 5:
+        session.check_place(options.run)
+    artifact = take_through_passes(session, script, options, console)
+    product = artifact and deliver(artifact, options, console)
+    return artifact, product.launch(options.run, options.output) if product else None
 
 
 def take_through_passes(
-    translation: Translation, console: Console, once_elaborated: Callable[[], None] = lambda: None
-) -> Path | None:
-    """What is to be run; None if -p stops short of that."""
-    options = translation.options
-    with _timed(console, "Pass 1: parsed the script"):
-        files = translation.parse()
-    if options.last_pass == 1:
-        from stapy.syntax.printer import format_file
-
-        _stop_at_warnings(options, console)
-        _show("".join(map(format_file, files)))
+    session: Session,
+    script: Source,
+    options: Invocation,
+    console: Console,
+    once_elaborated: Callable[[Translation], None] = lambda _: None,
+) -> Artifact | None:
+    """None if -p stops short of the compiler."""
+    last_pass = options.last_pass
+    checked = session.check(script, options.compile, options.run, last_pass=min(last_pass, 2))
+    checked.raise_errors()
+    # The command may have warned before the session began.
+    if options.compile.warnings_as_errors and console.warnings:
+        raise warnings_error()
+    once_elaborated(checked.translation)
+    if last_pass < 4:
+        session.resume(checked, last_pass).raise_errors()
+        console.show(_result_of(checked))
         return None
 
-    if options.last_pass == 5 and not options.remotes:
-        _check_that_it_can_run(translation)
-    with _timed(console, "Pass 2: elaborated it"):
-        program = translation.elaborate()
-    _stop_at_warnings(options, console)
-    once_elaborated()
-    if options.last_pass == 2:
-        from stapy.ir.printer import format_program
-
-        _show(format_program(program))
-        return None
-
-    with _timed(console, "Pass 3: translated it to C"):
-        sources = translation.emit()
-    if options.last_pass == 3:
-        _show("\n".join(sources.values()))
-        return None
-
-    with _timed(console, "Pass 4: compiled it"):
-        built = _compile(translation, console)
-    if options.last_pass == 4:
-        _show(f"{built}\n")
-        return None
-    return built.absolute()
-
-
-def _compile(translation: Translation, console: Console) -> Path:
-    options, kept = translation.options, None
+    session.resume(checked).raise_errors()
+    kept = None
     if options.keeps_files:
         import tempfile
 
         kept = Path(tempfile.mkdtemp(prefix="stapy"))
         console.say(f'Keeping temporary directory "{kept}"')
-    built = translation.compile(kept)
+    return session.build(checked, keep_in=kept)
+
+
+def deliver(artifact: Artifact, options: Invocation, console: Console) -> Artifact | None:
+    """Leaves the files of -m. The result is what is to be run: nothing, after -p4."""
     if options.names_outputs:
-        from stapy.cli.launch import note_programs
-
-        note_programs(translation)
-        check_outputs(options, translation.runtime)
-    return leave_product(built, translation.runtime, options.compile.module_name)
-
-
-def _check_that_it_can_run(translation: Translation) -> None:
-    options, target = translation.options, translation.target
-    if options.run.vm and not target.machine:
-        hint = "add --target with one of the names in `stapy target list`"
-        message = "--vm needs a built-in target to boot, or one that was added with a boot image"
-        raise StapyError("no-guest-machine", message, hint=hint)
-    is_foreign = bool(options.target.name) or os.uname().machine not in (
-        target.architecture.name,
-        *target.architecture.other_names,
-    )
-    if is_foreign and not options.run.vm:
-        raise StapyError(
-            "not-this-machine",
-            f"a script for {target.name} cannot run on this machine",
-            hint="add --vm to run it in QEMU or --remote HOST to run it there, "
-            "or build it with -p4 -m NAME for stapyrun",
-        )
+        note_inputs(*artifact.inputs(options.run))
+        check_outputs(options, artifact.runtime)
+    product = leave_product(artifact.path, artifact.runtime, options.compile.module_name)
+    if options.last_pass == 4:
+        console.show(f"{product}\n")
+        return None
+    return Artifact(product.absolute(), artifact.translation)
 
 
-def _stop_at_warnings(options: Invocation, console: Console) -> None:
-    if options.compile.warnings_as_errors and console.warnings:
-        hint = "mend what they point at, or leave out -W"
-        raise StapyError("warnings", "there are warnings, and -W makes them errors", hint=hint)
+def _result_of(checked: Checked) -> str:
+    translation = checked.translation
+    if checked.passes_done == 1:
+        from stapy.syntax.printer import format_file
 
+        return "".join(map(format_file, translation.trees))
+    if checked.passes_done == 2:
+        from stapy.ir.printer import format_program
 
-def _show(text: str) -> None:
-    sys.stdout.buffer.write(os.fsencode(text))
-
-
-@contextmanager
-def _timed(console: Console, done: str) -> Iterator[None]:
-    start = time.monotonic()
-    yield
-    console.clear()
-    console.detail(f"{done} in {1000 * (time.monotonic() - start):.0f} ms.")
+        return format_program(translation.program)
+    return "\n".join(translation.generated.values())

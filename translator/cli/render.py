@@ -1,64 +1,18 @@
-"""Shows diagnostics and progress on standard error."""
+"""Shows diagnostics and progress on standard error, and results on standard output."""
 
 from __future__ import annotations
 
+import os
 import sys
 import time
-import unicodedata
-from collections.abc import Iterator
 
-from stapy.diagnostics import Diagnostic, Span
+from stapy.diagnostics import Diagnostic, render
+from stapy.options.records import OutputOptions
 
-_WIDEST_EXCERPT = 160
 _SECONDS_BETWEEN_LINES = 5
-_MOST_EXPANSIONS = 4
 
 Warnings = dict[tuple[str, str], str]
 """The text of each, by its message and place."""
-
-
-def render(diagnostic: Diagnostic, severity: str) -> str:
-    code, message, span, hint, notes = diagnostic
-    lines = list(_located(span, f"{severity}: {message} [{code}]"))
-    for note in notes:
-        lines += _located(note.span, f"note: {note.message}")
-    if hint:
-        lines.append(f"hint: {hint}")
-    return "".join(_printable(line) + "\n" for line in "\n".join(lines).split("\n"))
-
-
-def _located(span: Span | None, text: str) -> Iterator[str]:
-    if span is None:
-        yield f"stapy: {text}"
-        return
-    yield f"{span}: {text}"
-    yield from _excerpt(span)
-    for _ in range(_MOST_EXPANSIONS):
-        if not (span := span.expanded_from):
-            return
-        yield f"{span}: note: in the macro used here"
-        yield from _excerpt(span)
-
-
-def _excerpt(span: Span) -> Iterator[str]:
-    line, column = span.source.line(span.line), span.column - 1
-    start = max(0, column - _WIDEST_EXCERPT // 2) if len(line) > _WIDEST_EXCERPT else 0
-    shown, column = line[start : start + _WIDEST_EXCERPT], column - start
-    indent = "".join("\t" if each == "\t" else " " * _width(each) for each in shown[:column])
-    length = max(1, min(span.end - span.start, len(shown) - column))
-    yield f"    {shown}"
-    yield f"    {indent}^{'~' * (length - 1)}"
-
-
-def _width(character: str) -> int:
-    if unicodedata.combining(character):
-        return 0
-    return 2 if unicodedata.east_asian_width(character) in "WF" else 1
-
-
-def _printable(line: str) -> str:
-    """A script's control characters must not reach the terminal."""
-    return "".join(each if each.isprintable() or each in "\t\xa0" else "?" for each in line)
 
 
 class Console:
@@ -106,6 +60,14 @@ class Console:
             self._line_is_open = True
         elif is_terminal or total or self.verbosity:
             self.say(text)
+
+    def show(self, result: str) -> None:
+        self.clear()
+        sys.stdout.buffer.write(os.fsencode(result))
+
+    def follow(self, options: OutputOptions) -> None:
+        """Takes -v and -w."""
+        self.verbosity, self.mutes_warnings = options.verbosity, options.mutes_warnings
 
     def say(self, text: str, end: str = "\n") -> None:
         self.clear()

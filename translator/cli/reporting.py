@@ -61,13 +61,11 @@ class ReportCommand:
         from stapy.cli.passes import run_passes
 
         options, given = self.options, self.options.compile
-        console.verbosity = options.output.verbosity
-        console.mutes_warnings = options.output.mutes_warnings
+        console.follow(options.output)
         script = make_script()
         if self._prints_script:
             words = ["--ldd"] * needs.unwind_libraries + [f"-D{each}" for each in needs.defines]
-            console.clear()
-            sys.stdout.buffer.write(os.fsencode(f"// Options: {' '.join(words)}\n{script}"))
+            console.show(f"// Options: {' '.join(words)}\n{script}")
             return 0
         merged = given._replace(
             defines=(*needs.defines, *given.defines),

@@ -6,7 +6,6 @@ import os
 from pathlib import Path
 
 from stapy.build.programs import build_runner
-from stapy.cli.chosen_target import chosen_target
 from stapy.cli.commands import RUNNER
 from stapy.cli.files import leave_copy
 from stapy.cli.render import Console
@@ -15,6 +14,7 @@ from stapy.inputs import refuse_to_replace_inputs
 from stapy.options.records import OutputOptions
 from stapy.options.table import target_options
 from stapy.run.local import become
+from stapy.session.chosen_target import chosen_target
 from stapy.targets.select import select_target
 from stapy.targets.target import Target
 

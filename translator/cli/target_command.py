@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import shlex
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,14 +11,12 @@ from stapy.cli.render import Console
 from stapy.diagnostics import Reporter, StapyError
 from stapy.options.parser import Arguments
 from stapy.paths import targets_directory
-from stapy.targets.board import Board
+from stapy.session.target_facts import Fact, added_facts, builtin_facts
 from stapy.targets.builtin import BUILTIN_TARGETS, builtin_target_named
 from stapy.targets.fetched import FetchedKernel, read_manifest
 from stapy.targets.known import fetched_names
 from stapy.targets.names import added_names, file_of
 from stapy.targets.select import select_target
-
-_Fact = str | int | None
 
 
 class _Options(NamedTuple):
@@ -86,7 +82,7 @@ def _list(reporter: Reporter) -> None:
         rows.append((target.full_name, state, target.summary))
     for name in added_names():
         try:
-            facts = _added_facts(name, reporter)
+            facts = added_facts(name, reporter)
         except StapyError as error:
             rows.append((name, "no", f"unusable: {error.diagnostic.message.splitlines()[0]}"))
         else:
@@ -116,78 +112,11 @@ def _fetch(names: list[str], options: _Options, reporter: Reporter) -> None:
 
 def _show(name: str, reporter: Reporter, *, as_json: bool) -> None:
     is_added = file_of(name) is not None
-    facts = _added_facts(name, reporter) if is_added else _builtin_facts(name, reporter)
+    facts = added_facts(name, reporter) if is_added else builtin_facts(name, reporter)
     if as_json:
         print(json.dumps(facts, indent=2))
         return
-    wording: dict[_Fact, str] = {"": "(none)", True: "yes", False: "no"}
+    wording: dict[Fact, str] = {"": "(none)", True: "yes", False: "no"}
     wording[None] = "(none)" if is_added else "(not fetched)"
     for key, value in facts.items():
         print(f"{key.replace('_', ' ') + ':':20}{wording.get(value, value)}")
-
-
-def _builtin_facts(name: str, reporter: Reporter) -> dict[str, _Fact]:
-    builtin = builtin_target_named(name)
-    target = select_target(reporter, name=name)
-    kernel = FetchedKernel(builtin, reporter)
-    manifest = read_manifest(kernel.root)
-    vmlinux = kernel.root / manifest.vmlinux if manifest else None
-    return {
-        "name": name,
-        "description": builtin.summary,
-        "suite": builtin.suite,
-        "architecture": target.architecture.name,
-        "user_architecture": target.user_architecture.name,
-        "cross_compile": target.cross_compile,
-        "user_cross_compile": target.user_cross_compile,
-        "qemu": _qemu_command(builtin.board),
-        "fetched": manifest is not None,
-        "release": manifest.release if manifest else None,
-        "package_version": manifest.version if manifest else None,
-        "build_id": manifest.build_id if manifest else None,
-        "directory": str(kernel.root) if manifest else None,
-        "tree": str(kernel.tree) if manifest else None,
-        "boot_image": str(kernel.boot_image) if manifest else None,
-        "vmlinux": str(vmlinux) if vmlinux and vmlinux.exists() else None,
-    }
-
-
-def _added_facts(name: str, reporter: Reporter) -> dict[str, _Fact]:
-    from stapy.build.signing import can_sign
-    from stapy.targets.target_file import read_target_file
-
-    path = file_of(name)
-    assert path
-    described, target = read_target_file(path), select_target(reporter, name=name)
-    kernel, machine = target.kernel, target.machine
-    return {
-        "name": target.name,
-        "description": described.description,
-        "file": str(path.absolute()),
-        "architecture": target.architecture.name,
-        "user_architecture": target.user_architecture.name,
-        "cross_compile": target.cross_compile,
-        "user_cross_compile": target.user_cross_compile,
-        "user_flags": shlex.join(target.user_flags),
-        "qemu": _if_any(lambda: machine and _qemu_command(machine.board)),
-        "release": kernel.release,
-        "build_id": kernel.build_id.hex() if kernel.build_id else None,
-        "page_size": described.page_size,
-        "tree": _if_any(lambda: kernel.tree),
-        "boot_image": _if_any(lambda: machine and machine.boot_image),
-        "vmlinux": _if_any(lambda: kernel.vmlinux),
-        "btf": _if_any(lambda: kernel.btf),
-        "sysroot": _if_any(lambda: target.sysroot),
-        "signs_modules": can_sign(target),
-    }
-
-
-def _if_any(find: Callable[[], object]) -> str | None:
-    try:
-        return str(found) if (found := find()) else None
-    except StapyError:
-        return None
-
-
-def _qemu_command(board: Board) -> str:
-    return f"{board.emulator} -M {board.machine} -cpu {board.processor}"

@@ -9,7 +9,7 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stapy.build.cache import claim_entry, digest
 from stapy.cli.render import Console, Warnings
@@ -18,6 +18,9 @@ from stapy.observation import Question, observing, still_hold
 from stapy.options.records import Invocation
 from stapy.paths import trusted_cache
 from stapy.stash import read_value, write_value
+
+if TYPE_CHECKING:
+    from stapy.targets.target import Target
 
 # The files in these are made from others, which are observed. Any that is left out is observed too.
 _DERIVED = (
@@ -31,8 +34,8 @@ class _Record(NamedTuple):
     warnings: Warnings
     built: str
     runtime: str
-    run: tuple[Any, ...] | None
-    """The fields of a `Run`, unless the command stops at pass 4."""
+    launch: tuple[Any, ...] | None
+    """The fields of a `Launch`, unless the command stops at pass 4."""
     needed: list[str]
     """The files in the cache that it relies on."""
     inputs: list[str]
@@ -52,26 +55,24 @@ def repeat_or_translate(arguments: list[str], options: Invocation, console: Cons
         return _repeat(record, options, console)
 
     with observing(tuple(f"{cache}/{name}/" for name in _DERIVED)) as observer:
-        from stapy.cli.launch import plan_run, start
-        from stapy.cli.passes import take_through_passes
-        from stapy.cli.translation import Translation
+        from stapy.cli.launch import start
+        from stapy.cli.passes import build_here
 
-        translation = Translation(options, console)
-        built = take_through_passes(translation, console)
-        run = plan_run(translation, built, console) if built else None
+        artifact, launch = build_here(options, console)
+    assert artifact
     if observer.is_complete:
-        files = (str(translation.built), *(run.files if run else ()))
+        files = (str(artifact.path), *(launch.files if launch else ()))
         record = _Record(
             observer.answers,
             console.warnings,
-            str(translation.built),
-            translation.runtime,
-            tuple(run) if run else None,
+            str(artifact.path),
+            artifact.runtime,
+            tuple(launch) if launch else None,
             [file for file in files if file.startswith(f"{cache}/")],
             noted_inputs(),
         )
         write_value(path, tuple(record))
-    return start(run, translation.target, options, console) if run else 0
+    return start(launch, lambda: artifact.translation.target, options, console) if launch else 0
 
 
 def _circumstances() -> object:
@@ -109,11 +110,16 @@ def _repeat(record: _Record, options: Invocation, console: Console) -> int:
         note_inputs(*record.inputs)
         check_outputs(options, record.runtime)
     product = leave_product(Path(record.built), record.runtime, options.compile.module_name)
-    if not record.run:
-        sys.stdout.buffer.write(os.fsencode(f"{product}\n"))
+    if not record.launch:
+        console.show(f"{product}\n")
         return 0
 
-    from stapy.cli.chosen_target import chosen_target
-    from stapy.cli.launch import Run, start
+    from stapy.cli.launch import start
+    from stapy.session.launch import Launch
 
-    return start(Run(*record.run), chosen_target(options.target, console), options, console)
+    def find_target() -> Target:
+        from stapy.session.chosen_target import chosen_target
+
+        return chosen_target(options.target, console)
+
+    return start(Launch(*record.launch), find_target, options, console)

@@ -154,6 +154,11 @@ class Invocation(NamedTuple):
     dumped: str | None = None
 
     @property
+    def script(self) -> str | Path | None:
+        """Its text or its file, as a session takes them."""
+        return self.text if self.script_file is None else Path(self.script_file)
+
+    @property
     def names_outputs(self) -> bool:
         output = self.output
         return any((self.compile.module_name, output.file, output.recording, output.report_file))

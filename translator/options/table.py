@@ -182,6 +182,9 @@ def invocation_of(arguments: Arguments) -> Invocation:
     _check_together(arguments, invocation)
     invocation.run.check()
     invocation.output.check()
+    if invocation.compile.runtime == "auto" and invocation.last_pass < 5:
+        # Only a run chooses. What is built to be kept is a module, wherever it will go.
+        return invocation._replace(compile=invocation.compile._replace(runtime="kernel"))
     return invocation
 
 

@@ -2,7 +2,6 @@
 
 from contextlib import contextmanager
 
-from stapy.cli.render import render
 from stapy.debuginfo.values import (
     Address,
     Arithmetic,
@@ -14,7 +13,7 @@ from stapy.debuginfo.values import (
     is_larger_than,
     parts_of,
 )
-from stapy.diagnostics import StapyError
+from stapy.diagnostics import StapyError, render
 from stapy.targets.architectures import architecture_named
 
 MACHINES = [architecture_named(name) for name in ("x86_64", "arm64", "arm")]

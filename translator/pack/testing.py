@@ -6,13 +6,12 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from stapy.cli.pack_run import files_for, runner_from
-from stapy.cli.render import Console, render
-from stapy.diagnostics import Diagnostic, StapyError, did_you_mean
+from stapy.diagnostics import Diagnostic, Reporter, StapyError, did_you_mean, render
 from stapy.pack.description import target_name
 from stapy.pack.manifest import Artifact, Cell, PackedTarget, Test
 from stapy.pack.reading import Pack
 from stapy.pack.results import FAILED, OK, SKIPPED, Outcome, never_taken
+from stapy.pack.running import files_for, runner_from
 from stapy.pack.workers import Crash, in_processes
 from stapy.run.qemu import Guest, GuestOptions
 from stapy.targets.known import known_targets
@@ -27,13 +26,13 @@ _NO_TEST = Diagnostic("no-test", "it starts and ends, but the pack has no test f
 
 class PackTest:
     def __init__(
-        self, pack: Pack, sysroot: Path | None, files: Sequence[Path], console: Console
+        self, pack: Pack, sysroot: Path | None, files: Sequence[Path], reporter: Reporter
     ) -> None:
-        self._pack, self._sysroot, self._files, self._console = pack, sysroot, files, console
+        self._pack, self._sysroot, self._files, self._reporter = pack, sysroot, files, reporter
         self._tests = {script.name: script.test for script in pack.manifest.scripts}
         # Processes that share the pack's descriptor would move each other's place in it.
         names = [each.architecture for each in pack.manifest.runners]
-        self._runners = {name: runner_from(pack, name, console) for name in names}
+        self._runners = {name: runner_from(pack, name, reporter) for name in names}
 
     def run(self, chosen: Sequence[str], jobs: int) -> list[Outcome]:
         manifest = self._pack.manifest
@@ -68,7 +67,7 @@ class PackTest:
             # A test that stops the guest must not take the others with it.
             while waiting:
                 files = [runner, self._pack.path, *self._files]
-                with Guest(target, files, GuestOptions(), self._console) as guest:
+                with Guest(target, files, GuestOptions(), self._reporter) as guest:
                     while waiting and guest.is_running:
                         yield self._test(guest, runner, waiting.pop(0))
         except StapyError as error:
@@ -76,16 +75,16 @@ class PackTest:
             yield from (_outcome(each, status, error.diagnostic) for each in waiting)
 
     def _select(self, packed: PackedTarget, reference: str) -> Target:
-        console = self._console
+        reporter = self._reporter
         if reference == packed.name and packed.package_version:
             reference += f"@{packed.package_version}"
         elif reference == packed.name:
-            same = (each for each in known_targets(console) if _build_id(each) == packed.build_id)
+            same = (each for each in known_targets(reporter) if _build_id(each) == packed.build_id)
             if not (known := next(same, None)):
                 message = f"no target here has the kernel of {packed.name}"
                 raise StapyError("no-guest-machine", message, hint="name its file with --target")
             reference = known.name
-        target = select_target(console, name=reference, sysroot=self._sysroot)
+        target = select_target(reporter, name=reference, sysroot=self._sysroot)
         if _build_id(target) != packed.build_id:
             message = f"the kernel of {reference} is not the one that the pack was built for"
             raise StapyError("wrong-kernel", message, hint="build the pack again")
@@ -98,7 +97,7 @@ class PackTest:
             status, finding = (OK, None) if test else (SKIPPED, _NO_TEST)
         except StapyError as error:
             status, finding = FAILED, error.diagnostic
-        self._console.detail(f"{artifact.cell}: {status}")
+        self._reporter.detail(f"{artifact.cell}: {status}")
         return _outcome(artifact, status, finding)._replace(seconds=time.monotonic() - start)
 
     def _try(self, guest: Guest, runner: Path, artifact: Artifact, test: Test) -> None:

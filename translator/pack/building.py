@@ -10,7 +10,10 @@ from typing import Generic, NamedTuple, TypeVar
 from urllib.parse import quote
 
 from stapy import __version__
-from stapy.cli.pack_cells import (
+from stapy.diagnostics import Diagnostic, Reporter, StapyError, render
+from stapy.inputs import note_inputs, noted_inputs
+from stapy.pack import archive
+from stapy.pack.cells import (
     BuiltCell,
     Signing,
     Transcript,
@@ -19,10 +22,6 @@ from stapy.cli.pack_cells import (
     load_stages,
     options_of,
 )
-from stapy.cli.render import Console, render
-from stapy.diagnostics import Diagnostic, StapyError
-from stapy.inputs import note_inputs, noted_inputs
-from stapy.pack import archive
 from stapy.pack.description import Description, Script
 from stapy.pack.lock import Lock
 from stapy.pack.manifest import (
@@ -55,10 +54,10 @@ class _Attempt(NamedTuple, Generic[Made]):
 
 class PackBuild:
     def __init__(
-        self, description: Description, lock: Lock, spool: Spool, jobs: int, console: Console
+        self, description: Description, lock: Lock, spool: Spool, jobs: int, reporter: Reporter
     ) -> None:
         self._description, self._lock, self._spool = description, lock, spool
-        self._jobs, self._console = jobs, console
+        self._jobs, self._reporter = jobs, reporter
         self._scripts = {script.name: script for script in description.scripts}
         self._sources = tuple(each for script in description.scripts for each in self._read(script))
         self._targets: dict[str, PackedTarget] = {}
@@ -95,8 +94,8 @@ class PackBuild:
         possible = [cell for cell in cells if cell.target in self._targets]
         for done, (cell, attempt) in enumerate(self._attempt(work, possible), 1):
             outcomes[cell] = Outcome(cell, OK if attempt.made else FAILED, *attempt[1:4])
-            self._console.detail(f"{cell}: {outcomes[cell].status} in {attempt.seconds:.1f} s")
-            self._console.progress("building the pack", done, len(possible))
+            self._reporter.detail(f"{cell}: {outcomes[cell].status} in {attempt.seconds:.1f} s")
+            self._reporter.progress("building the pack", done, len(possible))
             if attempt.made:
                 self._artifacts.append(self._artifact(cell, attempt.made))
         return [outcomes[cell] for cell in cells if cell in outcomes]
@@ -163,7 +162,7 @@ class PackBuild:
         self, work: Callable[[Item, Transcript], Made], items: Iterable[Item]
     ) -> Iterator[tuple[Item, _Attempt[Made]]]:
         def attempt(item: Item) -> _Attempt[Made]:
-            transcript, start = Transcript(self._console), time.monotonic()
+            transcript, start = Transcript(self._reporter), time.monotonic()
             made, code, said = None, "", ""
             try:
                 made = work(item, transcript)

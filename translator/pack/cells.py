@@ -1,26 +1,29 @@
-"""Builds one target's or one cell's part of a pack. Each of these runs in a process of its own."""
+"""Builds one target's or one cell's part of a pack. Each of these runs in a process of its own.
+
+The working directory must be the description's. Messages at run time name a script by its path,
+which must be the same in any checkout.
+"""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection, Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
-from stapy.cli.launch import guest_files, note_programs
-from stapy.cli.render import Console, render
-from stapy.cli.translation import Translation
-from stapy.diagnostics import Diagnostic, StapyError
-from stapy.ir.limits import limits_from
+from stapy.diagnostics import Diagnostic, Reporter, StapyError, render
+from stapy.inputs import note_inputs
 from stapy.ir.types import Type
 from stapy.options.parser import Arguments
-from stapy.options.records import CompileOptions, Invocation, OutputOptions
+from stapy.options.records import CompileOptions, RunOptions
 from stapy.options.table import options_named, target_options
 from stapy.pack.description import Description, Script
 from stapy.pack.manifest import PackedTarget, Parameter
 from stapy.pack.runner import build_pack_runner
 from stapy.pack.toml_files import bad_file
+from stapy.session.artifact import Artifact
+from stapy.session.session import Session
+from stapy.session.translation import Translation
 from stapy.targets.known import package_version
 from stapy.targets.select import select_target
 
@@ -38,8 +41,8 @@ _MODULE_SIGNATURE = b"~Module signature appended~\n"
 class Transcript:
     """A reporter that keeps a cell's warnings with it, and shows only downloads at once."""
 
-    def __init__(self, console: Console) -> None:
-        self._console = console
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
         self.warnings: list[str] = []
 
     def warn(self, diagnostic: Diagnostic) -> None:
@@ -51,7 +54,7 @@ class Transcript:
 
     def progress(self, activity: str, done: int = 0, total: int = 0) -> None:
         if total:
-            self._console.progress(activity, done, total)
+            self._reporter.progress(activity, done, total)
 
 
 class Signing(NamedTuple):
@@ -91,7 +94,6 @@ def options_of(description: Description, script: Script | None) -> Arguments:
 def build_target(
     description: Description, name: str, reference: str, transcript: Transcript
 ) -> BuiltTarget:
-    os.chdir(description.directory)
     cross_compile = target_options(options_of(description, None)).cross_compile
     target = select_target(transcript, name=reference, cross_compile=cross_compile)
     build_id = target.kernel.build_id
@@ -111,7 +113,7 @@ def load_stages(runtimes: Collection[str]) -> None:
     from stapy.emit.render import load_templates
     from stapy.syntax.tables import load_tables
 
-    for name in (*_STAGES, *(("cli.bpf_passes",) if set(runtimes) - {"kernel"} else ())):
+    for name in (*_STAGES, *(("session.bpf",) if set(runtimes) - {"kernel"} else ())):
         import_module(f"stapy.{name}")
     load_tables()
     load_templates()
@@ -125,8 +127,6 @@ def build_cell(
     signing: Signing,
     transcript: Transcript,
 ) -> BuiltCell:
-    # Messages at run time name the script by its path, which must be the same in any checkout.
-    os.chdir(description.directory)
     arguments = options_of(description, script)
     compiling = arguments.record(
         CompileOptions,
@@ -137,40 +137,25 @@ def build_cell(
     )
     if runtime == "kernel":
         compiling = compiling._replace(bpf_level=None, **signing._asdict())
-    compiling.check()
-    options = Invocation(
-        target_options(arguments)._replace(name=target),
-        compiling,
-        output=arguments.record(OutputOptions),
-        script_file="./-" if script.file == "-" else script.file,
-        last_pass=4,
-    )
-    translation = Translation(options, transcript)
-    if runtime != "portable" and not translation.target.kernel.build_id:
+    arguments.refuse_together("-w", "-W")
+    session = Session(target_options(arguments)._replace(name=target), transcript)
+    if runtime != "portable" and not session.target.kernel.build_id:
         raise StapyError(
             "no-build-id",
             "the build-id of its kernel is not known, and stapyrun chooses by that",
             hint="give the target the kernel's vmlinux or boot image",
         )
-    translation.parse()
-    translation.elaborate()
-    if options.compile.warnings_as_errors and transcript.warnings:
-        hint = "mend what they point at, or leave out -W"
-        raise StapyError("warnings", "there are warnings, and -W makes them errors", hint=hint)
-    translation.emit()
-    content = translation.compile().read_bytes()
-    note_programs(translation)
-    if options.output.mutes_warnings:
+    artifact = session.build(session.check(Path(script.file), compiling))
+    content = artifact.path.read_bytes()
+    note_inputs(*artifact.inputs(RunOptions()))
+    if arguments.has("-w"):
         transcript.warnings.clear()
-    parameters, programs = tuple(_parameters(translation, transcript)), _programs(translation)
-    return BuiltCell(content, content.endswith(_MODULE_SIGNATURE), parameters, tuple(programs))
+    parameters, programs = tuple(_parameters(artifact.translation)), tuple(_programs(artifact))
+    return BuiltCell(content, content.endswith(_MODULE_SIGNATURE), parameters, programs)
 
 
-def _parameters(translation: Translation, transcript: Transcript) -> Iterator[Parameter]:
-    word_size = translation.target.architecture.word_size
-    capacity = limits_from(translation.options.compile.defines, word_size, transcript)[
-        "MAXMAPENTRIES"
-    ]
+def _parameters(translation: Translation) -> Iterator[Parameter]:
+    capacity = translation.limits["MAXMAPENTRIES"]
     for each in translation.program.globals:
         if each.span.source.is_library:
             continue
@@ -184,9 +169,9 @@ def _parameters(translation: Translation, transcript: Transcript) -> Iterator[Pa
             yield Parameter(each.name, "long", each.initial or 0)
 
 
-def _programs(translation: Translation) -> Iterator[str]:
-    sysroot = translation.target.sysroot
-    for file in guest_files(translation):
+def _programs(artifact: Artifact) -> Iterator[str]:
+    sysroot = artifact.translation.target.sysroot
+    for file in artifact.guest_files(RunOptions()):
         if ".ko" not in file.suffixes:
             is_inside = sysroot and file.is_relative_to(sysroot)
             yield str(Path("/", file.relative_to(sysroot)) if sysroot and is_inside else file)

@@ -8,16 +8,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from stapy.build.signing import can_sign
-from stapy.cli.runtimes import hides_its_memory, loading_troubles
-from stapy.cli.translation import Board, Translation
 from stapy.diagnostics import Diagnostic, Reporter, Span, StapyError
 from stapy.elaborate.points import PointExpander
-from stapy.options.records import Invocation
+from stapy.options.records import CompileOptions, RunOptions
 from stapy.probes.kinds import kind_written_as
 from stapy.probes.sites import SymbolSite
 from stapy.run import needs
+from stapy.session.runtimes import hides_its_memory, loading_troubles
+from stapy.session.session import Checked, Session
+from stapy.session.translation import Board, Script, Translation
 from stapy.syntax import ast
-from stapy.targets.target import Target
 
 _MOST_PROBLEMS = 200
 # What may follow merely from leaving a probe out.
@@ -40,9 +40,10 @@ class Verdict:
 
 
 def runtime_verdict(
-    runtime: str, target: Target, options: Invocation, board: Board | None
+    runtime: str, board: Board, options: CompileOptions, run: RunOptions
 ) -> Verdict:
     """What holds for every script."""
+    target = board.target
     config = needs.config_of(target)
     verdict = Verdict(runtime, is_sure=config is not None or runtime == "user")
     if config is not None:
@@ -51,14 +52,14 @@ def runtime_verdict(
         message = "the kernel's configuration is not known"
         hint = "add its tree as a target, or try `stapyrun --check` on the board"
         verdict.warnings.append(Diagnostic("unknown-config", message, hint=hint))
-    switches = board.switches if board else None
+    switches = board.switches
     if runtime == "kernel":
-        verdict.problems += _module_problems(target, options, board)
+        verdict.problems += _module_problems(board, options, run)
         if config and "CONFIG_MODULES" in config and "CONFIG_MODULE_UNLOAD" not in config:
             message = "without CONFIG_MODULE_UNLOAD, each run leaves an idle module behind"
             hint = "build the kernel with CONFIG_MODULE_UNLOAD=y"
             verdict.warnings.append(Diagnostic("missing-option", message, hint=hint))
-    if runtime == "bpf" and hides_its_memory(target, options.run.vm_kernel_arguments, switches):
+    if runtime == "bpf" and hides_its_memory(target, run.vm_kernel_arguments, switches):
         message = "the kernel is locked down for confidentiality, so BPF cannot read its memory"
         verdict.problems.append(Diagnostic("lockdown", message, hint="use a signed module"))
     if runtime == "bpf" and needs.is_too_old_for_bpf(target):
@@ -68,8 +69,9 @@ def runtime_verdict(
 
 
 def _module_problems(
-    target: Target, options: Invocation, board: Board | None
+    board: Board, options: CompileOptions, run: RunOptions
 ) -> Iterator[Diagnostic]:
+    target = board.target
     try:
         _ = target.kernel.tree
     except StapyError as error:
@@ -78,9 +80,9 @@ def _module_problems(
         return  # It is among the missing options.
     for trouble in loading_troubles(
         target,
-        options.run.vm_kernel_arguments,
-        board.switches if board else None,
-        is_signed=can_sign(target, options.compile.signing_key),
+        run.vm_kernel_arguments,
+        board.switches,
+        is_signed=can_sign(target, options.signing_key),
     ):
         hint = "give a key that it trusts with --sign-key" if "signed" in trouble else "use BPF"
         yield Diagnostic("module-refused", trouble, hint=hint)
@@ -90,10 +92,17 @@ class Trial:
     """A build stops at its first error. So this leaves out what failed, and builds again."""
 
     def __init__(
-        self, options: Invocation, board: Board, verdict: Verdict, console: Reporter
+        self,
+        board: Board,
+        script: Script,
+        options: CompileOptions,
+        run: RunOptions,
+        verdict: Verdict,
+        reporter: Reporter,
     ) -> None:
-        self._options = options._replace(compile=options.compile._replace(runtime=verdict.runtime))
-        self._board, self._console = board, console
+        self._session, self._script, self._run = Session(board, self), script, run
+        self._options = options._replace(runtime=verdict.runtime, warnings_as_errors=False)
+        self._reporter = reporter
         self._verdict = verdict
         self._left_out: set[tuple[str, int]] = set()
         self.translation: Translation | None = None
@@ -109,11 +118,9 @@ class Trial:
             self._add(error.diagnostic)
             return
         for _ in range(_MOST_PROBLEMS):
-            translation, probes = self._parsed()
+            checked, probes = self._parsed()
             try:
-                translation.elaborate()
-                translation.emit()
-                translation.compile()
+                translation = self._session.build(checked).translation
             except StapyError as error:
                 if not (self._left_out and error.diagnostic.code in _CONSEQUENCES):
                     self._add(error.diagnostic)
@@ -131,10 +138,10 @@ class Trial:
             self._verdict.warnings.append(diagnostic)
 
     def detail(self, message: str) -> None:
-        self._console.detail(message)
+        self._reporter.detail(message)
 
     def progress(self, activity: str, done: int = 0, total: int = 0) -> None:
-        self._console.progress(activity, done, total)
+        self._reporter.progress(activity, done, total)
 
     def _warn_of_unseen_functions(self, translation: Translation) -> None:
         """Without DWARF, a function may be left for the running kernel to find."""
@@ -148,21 +155,23 @@ class Trial:
                     hint = "look for it in /proc/kallsyms on the board"
                     self.warn(Diagnostic("unseen-function", message, probe.handler.span, hint))
 
-    def _parsed(self) -> tuple[Translation, list[ast.Probe]]:
-        translation = Translation(self._options, self, self._board)
+    def _parsed(self) -> tuple[Checked, list[ast.Probe]]:
+        checked = self._session.check(self._script, self._options, self._run, last_pass=1)
+        checked.raise_errors()
         probes = []
-        for file in translation.parse():
+        for file in checked.translation.trees:
             for probe in [each for each in file.declarations if isinstance(each, ast.Probe)]:
                 probe.points = [p for p in probe.points if _place(p.span) not in self._left_out]
                 if probe.points:
                     probes.append(probe)
                 else:
                     file.declarations = [each for each in file.declarations if each is not probe]
-        return translation, probes
+        return checked, probes
 
     def _ask_configuration(self) -> None:
         """A build for BPF does not look at the options that its run will need."""
-        translation, probes = self._parsed()
+        checked, probes = self._parsed()
+        translation = checked.translation
         config, runtime = needs.config_of(translation.target), self._verdict.runtime
         if config is None or runtime == "user":
             return

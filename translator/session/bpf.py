@@ -15,14 +15,14 @@ from stapy.emit.bpf.limits import check_object, refusal_behind
 from stapy.emit.loader import Landmarks, emit_halves
 from stapy.emit.script import EmitOptions
 from stapy.ir.program import Program
-from stapy.options.records import Invocation
+from stapy.options.records import CompileOptions
 from stapy.probes.family import Surroundings
 from stapy.targets.target import Target
 
 
 class BpfScript:
     def __init__(
-        self, program: Program, emitting: EmitOptions, options: Invocation, around: Surroundings
+        self, program: Program, emitting: EmitOptions, options: CompileOptions, around: Surroundings
     ) -> None:
         self._target, self._reporter = around.target, around.reporter
         self._features = features_for(around.target, options)
@@ -53,10 +53,8 @@ class BpfScript:
         )
 
 
-def features_for(target: Target, options: Invocation) -> Features:
-    return features_of(
-        target, options.compile.bpf_level or (PORTABLE_LEVEL if options.compile.portable else None)
-    )
+def features_for(target: Target, options: CompileOptions) -> Features:
+    return features_of(target, options.bpf_level or (PORTABLE_LEVEL if options.portable else None))
 
 
 def _landmarks(surroundings: Surroundings) -> Landmarks:
