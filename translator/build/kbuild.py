@@ -169,10 +169,12 @@ def scratch_directory(preferred_parent: Path) -> Iterator[Path]:
     """A directory whose path make and the shell take as one plain word."""
     import tempfile
 
+    from stapy.scratch import Scratch
+
     parents = (os.path.realpath(preferred_parent), os.path.realpath(tempfile.gettempdir()))
     parent = next((path for path in parents if not _UNSAFE_IN_MAKE.search(path)), "/tmp")
-    with tempfile.TemporaryDirectory(".partial", "stapy-kbuild-", parent) as directory:
-        yield Path(directory)
+    with Scratch(parent) as directory:
+        yield directory
 
 
 def _variables(assignments: Sequence[str]) -> dict[str, str]:

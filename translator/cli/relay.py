@@ -11,7 +11,6 @@ import select
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -19,6 +18,7 @@ from pathlib import Path
 from stapy.diagnostics import Reporter
 from stapy.options.records import Invocation
 from stapy.report.recording import build_replayer
+from stapy.scratch import Scratch
 
 _LAST_WORDS_SECONDS = 2
 
@@ -33,7 +33,7 @@ def relay(options: Invocation, arguments: list[str], run: GuestRun, reporter: Re
     signal.signal(signal.SIGTERM, lambda *_: None)
     if options.output.detaches:
         return _relay_detached(command, run)
-    with tempfile.TemporaryDirectory(prefix="stapy-") as directory:
+    with Scratch() as directory:
         path, reader, writer = _make_pipe(directory)
         with _start(command, reader, os.getpid()) as replayer:
             try:
@@ -43,9 +43,9 @@ def relay(options: Invocation, arguments: list[str], run: GuestRun, reporter: Re
         return status or int(bool(replayer.returncode))
 
 
-def _make_pipe(directory: str) -> tuple[Path, int, int]:
+def _make_pipe(directory: Path) -> tuple[Path, int, int]:
     """Its reader sees no end for as long as this writer is open."""
-    path = Path(directory, "records")
+    path = directory / "records"
     os.mkfifo(path, 0o600)
     reader = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     writer = os.open(path, os.O_WRONLY)
@@ -65,14 +65,15 @@ def _start(command: list[str], reader: int, host: int) -> subprocess.Popen[bytes
 
 def _relay_detached(command: list[str], run: GuestRun) -> int:
     """A child minds the guest. What it has to say is shown until SIGUSR1 silences it."""
-    directory = tempfile.mkdtemp(prefix="stapy-")
-    path, reader, writer = _make_pipe(directory)
+    scratch = Scratch()
+    path, reader, writer = _make_pipe(scratch.path)
     messages, childs_messages = os.pipe()
     sys.stdout.flush()
     if not (child := os.fork()):
         os.close(reader)
         os.close(messages)
-        return _mind_guest(run, path, childs_messages)
+        with scratch:
+            return _mind_guest(run, path, childs_messages)
     os.close(writer)
     os.close(childs_messages)
 
@@ -108,8 +109,4 @@ def _mind_guest(run: GuestRun, path: Path, messages: int) -> int:
         os.dup2(replacement, descriptor)
     os.close(messages)
     signal.signal(signal.SIGUSR1, lambda *_: os.dup2(nothing, 2))
-    try:
-        return run(path)
-    finally:
-        path.unlink()
-        path.parent.rmdir()
+    return run(path)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-import shutil
 import signal
 import sys
-import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -18,6 +16,7 @@ from stapy.diagnostics import StapyError, did_you_mean
 from stapy.options.records import CompileOptions, usage_error
 from stapy.options.table import invocation_of
 from stapy.report.formats import formats_for, write_report
+from stapy.scratch import Scratch
 
 _ABOUT_OTHER_SCRIPTS = (
     *("-e", "-E", "-l", "-L", "-S", "-F", "-t", "--output-format", "--remote-prefix"),
@@ -78,8 +77,8 @@ class ReportCommand:
         if self._output:
             _check_writable(Path(self._output))
         console.clear()
-        directory = tempfile.mkdtemp(prefix="stapy")
-        (trace := Path(directory, "trace")).touch()
+        scratch = Scratch()
+        (trace := scratch.path / "trace").touch()
         # A run replaces its process, so it gets one of its own.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -91,7 +90,7 @@ class ReportCommand:
             status = _wait_for(child)
             lines = trace.open("rb")
         finally:
-            shutil.rmtree(directory)
+            scratch.remove()
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         with lines:
             return status if self._report(lines, console) else status or 1

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from stapy.diagnostics import Diagnostic, Reporter, StapyError
 from stapy.drafts import replace_file
+from stapy.scratch import Scratch
 from stapy.targets import images, layouts, toolchains
 from stapy.targets.added import described_target
 from stapy.targets.architectures import default_prefix
@@ -38,9 +38,9 @@ def add_target(
     chosen = with_absolute_paths(chosen)
     settings = {key: value for key, value in chosen._asdict().items() if value not in (None, ())}
     described = _found_in(sources)._replace(**settings)
-    with tempfile.TemporaryDirectory(prefix="stapy-") as scratch:
+    with Scratch() as scratch:
         if board:
-            described = _with_facts(described, read_board(board), Path(scratch))
+            described = _with_facts(described, read_board(board), scratch)
         check(described, path)
         target = described_target(described, path, reporter)
         _check_named_files(chosen, target)

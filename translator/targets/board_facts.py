@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
-import shutil
 import struct
-import tempfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,6 +13,7 @@ from typing import NamedTuple
 from stapy.diagnostics import StapyError
 from stapy.drafts import replace_file
 from stapy.paths import cache_directory
+from stapy.scratch import Scratch
 from stapy.targets import byte_order
 from stapy.targets.architecture import Architecture
 from stapy.targets.architectures import ARCHITECTURES
@@ -147,9 +146,9 @@ def _btf(shell: Shell, facts: BoardFacts) -> Path | None:
     try:
         return _saved(btf, directory / name)
     except OSError:
-        scratch = tempfile.mkdtemp(prefix="stapy-board-")
-        atexit.register(shutil.rmtree, scratch)
-        return _saved(btf, Path(scratch, name))
+        scratch = Scratch()
+        atexit.register(scratch.remove)
+        return _saved(btf, scratch.path / name)
 
 
 def _saved(content: bytes, path: Path) -> Path:

@@ -36,16 +36,17 @@ class Mirror:
         self.was_asked = False
 
     def __enter__(self) -> Mirror:
-        import tempfile
+        from stapy.scratch import Scratch
 
         self._store = cache_directory() / "board-files"
-        self.root = Path(tempfile.mkdtemp(prefix="stapy-board-")).resolve()
+        self._scratch = Scratch()
+        self.root = self._scratch.path
         _open_mirrors[self.root] = self
         return self
 
     def __exit__(self, _type: object, error: BaseException | None, _trace: object) -> None:
         del _open_mirrors[self.root]
-        shutil.rmtree(self.root)
+        self._scratch.remove()
         if isinstance(error, StapyError):
             message = self.with_board_paths(error.diagnostic.message)
             error.diagnostic = error.diagnostic._replace(message=message)
