@@ -88,6 +88,18 @@ def test_random_damage(program, tmp_path, rounds):
     assert noticed
 
 
+def test_a_repeated_attribute_is_no_damage(tmp_path):
+    """gcc 14 repeats the names of some base types. Here each column becomes a second line."""
+    text = "struct box { int a, b; };\nint f(struct box *box) { return box->b; }"
+    library = build_text(tmp_path / "lib.so", text, "-O2", "-gdwarf-4", "-shared")
+    before = select(resolve(library, "f@*.c:2")[0].scope, "box->b").value()
+    data, table = bytearray(library.read_bytes()), ElfFile(library).section(".debug_abbrev")
+    place = slice(table.offset, table.offset + table.size)
+    data[place], count = re.subn(rb"\x3b\x0b\x39\x0b", rb";\v;\v", data[place])
+    (repeating := tmp_path / "repeating.so").write_bytes(data)
+    assert count and select(resolve(repeating, "f@*.c:2")[0].scope, "box->b").value() == before
+
+
 def _redirect_type(program, of_tag, to_tag):
     """Makes the type of the first entry with one tag be the first entry with another."""
     dump = tool("x86_64", "readelf", "--debug-dump=info", program)

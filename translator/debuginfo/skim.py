@@ -185,10 +185,11 @@ def _abbreviation(text: bytes, encoding: Encoding) -> Abbreviation:
     while at < len(text):
         attribute, at = uleb128(text, at)
         form, at = uleb128(text, at)
+        if attribute in forms:
+            # gcc 14 names some base types twice. The second keeps its room, under no real number.
+            attribute = -at
         if form == _IMPLICIT_CONST:
             constants[attribute], at = sleb128(text, at)
-        if attribute in forms:
-            raise DamageError("an entry of its debug information has an attribute twice")
         forms[attribute] = form
         if attribute == Attribute.SIBLING and form == _REF4:
             sibling_at = size
