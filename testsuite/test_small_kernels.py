@@ -4,6 +4,7 @@ import pytest
 
 from harness import layouts
 from harness.cases import cases_in
+from harness.equipped import PATIENCE
 from harness.kernels import ARM64_CLANG, ARM_GCC, DEBIAN_ONLY_EXPORTS
 from harness.running import ARMV7, STAPY, Recorder, build, run_process
 from stapy.cli import target_command
@@ -60,7 +61,6 @@ def test_probes_with_clang(name, locked, guests, programs):
     ("point", "option"),
     [
         ('process("{program}").function("main")', "CONFIG_UPROBES"),
-        ("timer.profile", "CONFIG_PERF_EVENTS"),
         ("netfilter.ipv4.local_in", "CONFIG_NETFILTER"),
     ],
 )
@@ -70,6 +70,27 @@ def test_missing_option_is_named(point, option, locked, guests, programs):
     assert result.status == 1
     assert option.encode() in result.stderr
     assert b"[internal]" not in result.stderr
+
+
+def test_cfi_accepts_the_callbacks_of_perf_events(locked, guests, programs):
+    script = """
+    global faults, switches, sampled, ticks, cycles
+    probe perf.sw.page_faults.counter("faults") {}
+    probe perf.sw.context_switches.counter("switches") {}
+    probe perf.sw.page_faults.sample(1) { sampled[tid()]++ }
+    probe timer.profile { ticks <<< 1 }
+    probe perf.hw.cpu_cycles.sample(2000000) { cycles <<< 1 }
+    probe syscall.exit {
+      if (pid() == target()) { faults[tid()] = @perf("faults"); switches += @perf("switches") }
+    }
+    probe end {
+      foreach (thread in faults+) println(faults[thread] / 100, " ", sampled[thread] / 100)
+      println(switches > 0, @count(ticks) > 0, @count(cycles) > 0)
+    }
+    """
+    program = programs.build(locked, "../events/work.c", "-pthread")
+    result = guests.run(locked, *PATIENCE, "-e", script, "-c", f"{program} touch")
+    assert (result.status, result.stdout) == (0, b"1 1\n2 2\n3 3\n111\n"), result.stderr
 
 
 def test_a_check_knows_that_cfi_rules_out_tracepoints_in_a_module(locked):

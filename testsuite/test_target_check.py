@@ -81,6 +81,12 @@ def test_the_table_names_what_is_missing(with_kernel, capfd):
     assert "not Thumb" in text
 
 
+def test_a_profile_needs_perf_events(with_kernel, check):
+    with_kernel(ARM64, without={"CONFIG_PERF_EVENTS"})
+    answer = check("--runtime=kernel", "-e", "probe timer.profile { exit() }")
+    assert (options_named(answer, "kernel"), answer["answer"]) == (["CONFIG_PERF_EVENTS"], "no")
+
+
 def test_a_kernel_whose_configuration_is_not_known(with_kernel, check):
     def unknown(_):
         raise StapyError("missing-kernel-headers", "there is no tree")
@@ -174,7 +180,7 @@ def test_both_checks_agree_with_runs_on_a_kernel_that_lacks_much(
     script = f"""probe process("{program}").function("main"), timer.profile, syscall.openat,
         netfilter.hook("NF_INET_LOCAL_IN").pf("NFPROTO_IPV4") {{ println(1) }}"""
     answer = check("--target", locked, "-e", script)
-    lacks = ["CONFIG_NETFILTER", "CONFIG_PERF_EVENTS", "CONFIG_UPROBES"]
+    lacks = ["CONFIG_NETFILTER", "CONFIG_UPROBES"]
     assert (options_named(answer, "kernel"), answer["answer"]) == (lacks, "no")
     assert "CONFIG_BPF_SYSCALL" in options_named(answer, "bpf")
 
@@ -185,7 +191,7 @@ def test_both_checks_agree_with_runs_on_a_kernel_that_lacks_much(
     lines = guests.execute(locked, [runner, "--check"], [runner]).stdout.decode().splitlines()
     assert dict(line.partition(":")[0].split() for line in lines[4:]) == {
         "modules": "signed",
-        **dict.fromkeys(("bpf", "uprobe", "profile"), "no"),
+        **dict.fromkeys(("bpf", "uprobe"), "no"),
         **dict.fromkeys(("kprobe", "kretprobe"), "untried"),
-        **dict.fromkeys(("tracepoint", "syscall", "timer"), "yes"),
+        **dict.fromkeys(("tracepoint", "syscall", "timer", "profile"), "yes"),
     }
