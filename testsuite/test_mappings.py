@@ -66,7 +66,7 @@ probe end { println(@count(right[0]) > 1000, @count(right[1]) > 0, " ", @count(w
 
 @pytest.mark.parametrize("target", [ARMV7, ARM64, in_full_run(AMD64), in_full_run(ARM64_16K)])
 def test_lookups_hold_in_interrupts_and_under_the_kernels_own_lock(target, guests, programs):
-    limits = ("-DMAXTRYLOCK=1000000", "-DSTP_NO_OVERLOAD")
+    limits = ("-DSTP_NO_OVERLOAD",)
     assert run(guests, programs, target, CHURN, "churn", *limits) == ["11 0"]
 
 

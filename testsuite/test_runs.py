@@ -126,7 +126,7 @@ def test_limits_and_sizes_change_when_a_module_is_loaded(guests):
         probe oneshot { for (i = 0; i < count; i++) seen[i] = 1; println([count - 1] in seen) }
     """
     steps = """
-        "$@" count=9000; "$@" count=9000 MAXMAPENTRIES=9000
+        "$@" count=9000 MAXMAPENTRIES=2048; "$@" count=9000 MAXMAPENTRIES=9000
         "$@" count=9000 seen.size=9000 -D MAXACTION=9000
     """
     result = guests.shell(ARMV7, steps, module(ARMV7, script))
@@ -157,7 +157,7 @@ def test_a_long_report_is_never_dropped(guests):
 def test_lines_from_all_cpus_are_whole_and_in_order(parallel_guests, programs):
     program = programs.build(ARM64, "calls.c")
     script = 'global n probe process(@1).function("work") { print(++n); print(" "); println(n) }'
-    options = ("-DMAXTRYLOCK=1000000", "-DSTP_NO_OVERLOAD", "-c", f"taskset 3 {program} threads")
+    options = ("-DSTP_NO_OVERLOAD", "-c", f"taskset 3 {program} threads")
     result = parallel_guests.run(ARM64, "-e", script, program, *options)
     assert result.stdout == b"".join(b"%d %d\n" % (n, n) for n in range(1, 8001))
 

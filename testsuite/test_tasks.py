@@ -190,7 +190,7 @@ SLABS = "awk '/^(task_struct|mm_struct|pid) / { print $2 }' /proc/slabinfo"
 def test_a_storm_is_counted_exactly_and_leaves_nothing(target, count, guests, programs, family):
     """The table has room for the nine that live at once, so it cannot keep any that has ended."""
     program, plugin = family(target), programs.build(target, "plugin.c", "-shared", "-fPIC")
-    limits = ("-DMAXTASKS=9", "-DMAXTRYLOCK=1000000", "-DSTP_NO_OVERLOAD")
+    limits = ("-DMAXTASKS=9", "-DSTP_NO_OVERLOAD")
     command = f"{program} storm {count} {plugin}"
     built = module(target, STORM, program, plugin, *limits, "-c", command)
     result = guests.shell(target, f'{SLABS}; "$@"; sleep 1; {SLABS}', built, time_limit=900)

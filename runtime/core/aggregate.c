@@ -13,18 +13,18 @@ void sp_merge_samples(struct sp_aggregate *total, const struct sp_aggregate *sha
 	total->sum += share->sum;
 }
 
-static struct sp_aggregate total_of(const struct sp_map *map, u32 slot)
+static struct sp_aggregate total_of(const struct sp_map *map, const struct sp_entry *entry)
 {
 	struct sp_aggregate total = { 0 };
 
 	for (u32 lane = 0; lane < map->lanes; lane++)
-		sp_merge_samples(&total, sp_value_at(map, slot, lane));
+		sp_merge_samples(&total, sp_value_at(map, entry, lane));
 	return total;
 }
 
-s64 sp_statistic(const struct sp_map *map, u32 slot, enum sp_extractor which)
+s64 sp_statistic(const struct sp_map *map, const struct sp_entry *entry, enum sp_extractor which)
 {
-	struct sp_aggregate total = total_of(map, slot);
+	struct sp_aggregate total = total_of(map, entry);
 
 	switch (which) {
 	case SP_COUNT:
@@ -38,13 +38,14 @@ s64 sp_statistic(const struct sp_map *map, u32 slot, enum sp_extractor which)
 	case SP_AVG:
 		return sp_quotient(total.sum, total.count);
 	default:
-		return map->variance(map, slot, total.count);
+		return map->variance(map, entry, total.count);
 	}
 }
 
-s64 sp_extract(struct sp_context *c, const struct sp_map *map, u32 slot, enum sp_extractor which)
+s64 sp_extract(struct sp_context *c, const struct sp_map *map, const struct sp_entry *entry,
+	       enum sp_extractor which)
 {
-	if (which != SP_COUNT && which != SP_SUM && !sp_has_samples(c, slot))
+	if (which != SP_COUNT && which != SP_SUM && !sp_has_samples(c, entry))
 		return 0;
-	return sp_statistic(map, slot, which);
+	return entry ? sp_statistic(map, entry, which) : 0;
 }

@@ -39,9 +39,10 @@ static inline u32 sp_aggregate_size(const struct sp_map *map)
 
 /* Adds to this CPU's share of an element, and returns that share. */
 static inline struct sp_aggregate *sp_accumulate(const struct sp_context *c,
-						 const struct sp_map *map, u32 slot, s64 sample)
+						 const struct sp_map *map,
+						 const struct sp_entry *entry, s64 sample)
 {
-	struct sp_aggregate *share = sp_value_at(map, slot, c->lane);
+	struct sp_aggregate *share = sp_value_at(map, entry, c->lane);
 
 	if (sp_unlikely(!share->count++))
 		share->min = share->max = sample;
@@ -56,22 +57,23 @@ static inline struct sp_aggregate *sp_accumulate(const struct sp_context *c,
 /* Of the count, the sum and the extremes. */
 void sp_merge_samples(struct sp_aggregate *total, const struct sp_aggregate *share);
 
-static inline bool sp_has_samples(struct sp_context *c, u32 slot)
+static inline bool sp_has_samples(struct sp_context *c, const struct sp_entry *entry)
 {
-	if (!slot)
+	if (!entry)
 		sp_fail(c, "empty aggregate");
-	return slot;
+	return entry;
 }
 
 /* Fails if there are no samples, except for SP_COUNT and SP_SUM. */
-s64 sp_extract(struct sp_context *c, const struct sp_map *map, u32 slot, enum sp_extractor which);
+s64 sp_extract(struct sp_context *c, const struct sp_map *map, const struct sp_entry *entry,
+	       enum sp_extractor which);
 /* The same for an element that has samples. */
-s64 sp_statistic(const struct sp_map *map, u32 slot, enum sp_extractor which);
+s64 sp_statistic(const struct sp_map *map, const struct sp_entry *entry, enum sp_extractor which);
 
 /* For a map that keeps squares. */
 void sp_add_moments(struct sp_aggregate *aggregate, s64 sample);
 void sp_merge_moments(struct sp_moments *total, const struct sp_moments *share);
-s64 sp_variance(const struct sp_map *map, u32 slot, s64 count);
+s64 sp_variance(const struct sp_map *map, const struct sp_entry *entry, s64 count);
 
 static inline void sp_add_to_bucket(const struct sp_map *map, struct sp_aggregate *aggregate,
 				    s64 sample)
@@ -81,8 +83,9 @@ static inline void sp_add_to_bucket(const struct sp_map *map, struct sp_aggregat
 	buckets[sp_bucket_of(&map->histogram, sample)]++;
 }
 
-s64 sp_read_bucket(struct sp_context *c, const struct sp_map *map, u32 slot, s64 bucket);
+s64 sp_read_bucket(struct sp_context *c, const struct sp_map *map, const struct sp_entry *entry,
+		   s64 bucket);
 void sp_read_histogram(struct sp_context *c, struct sp_buffer *blob, const struct sp_map *map,
-		       u32 slot);
+		       const struct sp_entry *entry);
 
 #endif

@@ -79,10 +79,12 @@ static bool take(const struct sp_claim *claim, u32 lane)
 
 void sp_claim_locks(struct sp_context *c, const struct sp_claim *claims)
 {
+	sp_platform_mask_interrupts(c);
 	for (const struct sp_claim *claim = claims; claim->lock; claim++) {
 		if (sp_unlikely(!take(claim, c->lane))) {
 			while (claim != claims)
 				release(--claim, c->lane);
+			sp_platform_unmask_interrupts(c);
 			c->failure = SP_SKIPPED;
 			return;
 		}
@@ -95,4 +97,5 @@ void sp_release_locks(struct sp_context *c)
 	for (const struct sp_claim *claim = c->claims; claim->lock; claim++)
 		release(claim, c->lane);
 	c->claims = NULL;
+	sp_platform_unmask_interrupts(c);
 }

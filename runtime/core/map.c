@@ -1,65 +1,10 @@
-#include "core/aggregate.h"
 #include "core/buffer.h"
 #include "core/lock.h"
 #include "core/map_keys.h"
+#include "core/map_storage.h"
 #include "core/platform.h"
 
 #define ALL_COLUMNS (~0U)
-#define CACHE_LINE 64
-
-static u64 round_up_to(u64 size, u32 unit)
-{
-	return (size + unit - 1) & -(u64)unit;
-}
-
-static u32 size_of(bool is_string, u32 string_size)
-{
-	return is_string ? round_up_to(sizeof(struct sp_buffer) + string_size, 8) : 8;
-}
-
-static u32 key_room(const struct sp_map *map, u32 column)
-{
-	return map->short_columns >> column & 1 ? SP_SHORT_KEY_SIZE : sp_script.max_string;
-}
-
-sp_cold bool sp_map_create(struct sp_map *map, u32 lanes)
-{
-	bool aggregates = map->value_type == SP_AGGREGATES;
-	u64 slots, lane_size;
-	u32 chain_bits = 1;
-
-	if (!map->capacity)
-		map->capacity = sp_limits.maxmapentries;
-	slots = (u64)map->capacity + 1;
-	while (1U << chain_bits < map->capacity)
-		chain_bits++;
-
-	map->entry_size = sizeof(struct sp_entry);
-	for (u32 column = 0; map->key_types[column]; column++) {
-		map->key_offsets[column] = map->entry_size;
-		map->entry_size += size_of(map->key_types[column] == 's', key_room(map, column));
-	}
-	map->value_size = aggregates ? sp_aggregate_size(map) :
-				       size_of(map->value_type == SP_STRINGS, sp_script.max_string);
-	lane_size = round_up_to(slots * map->value_size, CACHE_LINE);
-
-	map->lanes = aggregates ? lanes : 1;
-	map->lane_size = lane_size;
-	map->chain_shift = 64 - chain_bits;
-	map->entries = sp_platform_allocate(slots * map->entry_size);
-	if (map->entries)
-		map->values = sp_platform_allocate(lane_size * map->lanes);
-	if (map->values)
-		map->chains = sp_platform_allocate((u64)sizeof(u32) << chain_bits);
-	return map->chains;
-}
-
-sp_cold void sp_map_destroy(struct sp_map *map)
-{
-	sp_platform_free(map->chains);
-	sp_platform_free(map->entries);
-	sp_platform_free(map->values);
-}
 
 static u64 hash_of(const struct sp_map *map, const union sp_value *keys)
 {
@@ -71,10 +16,11 @@ static u64 hash_of(const struct sp_map *map, const union sp_value *keys)
 	return hash;
 }
 
-bool sp_map_matches(const struct sp_map *map, u32 slot, const union sp_value *keys, u32 given)
+bool sp_map_matches(const struct sp_map *map, const struct sp_entry *entry,
+		    const union sp_value *keys, u32 given)
 {
 	for (u32 column = 0; map->key_types[column]; column++) {
-		void *key = sp_key_at(map, slot, column);
+		void *key = sp_key_at(map, entry, column);
 
 		if (!(given >> column & 1))
 			continue;
@@ -85,57 +31,82 @@ bool sp_map_matches(const struct sp_map *map, u32 slot, const union sp_value *ke
 	return true;
 }
 
-static u32 find_hashed(const struct sp_map *map, const union sp_value *keys, u64 hash)
+static struct sp_entry *find_hashed(const struct sp_map *map, const union sp_value *keys, u64 hash)
 {
-	u32 slot = sp_first_in_chain(map, hash);
+	struct sp_entry *entry;
 
-	for (; slot; slot = sp_entry_at(map, slot)->chain)
-		if (sp_entry_at(map, slot)->hash == hash &&
-		    sp_map_matches(map, slot, keys, ALL_COLUMNS))
+	sp_for_each_candidate(entry, map, hash)
+		if (entry->hash == hash && sp_map_matches(map, entry, keys, ALL_COLUMNS))
 			break;
-	return slot;
+	return entry;
 }
 
-u32 sp_map_find(const struct sp_map *map, const union sp_value *keys)
+struct sp_entry *sp_map_find(const struct sp_map *map, const union sp_value *keys)
 {
 	return find_hashed(map, keys, hash_of(map, keys));
 }
 
-void sp_map_remove(struct sp_map *map, u32 slot)
+/* The link to `entry` on the path of `hash`; for NULL, the end of that path. */
+static struct sp_entry **link_to(const struct sp_map *map, u64 hash, const struct sp_entry *entry)
 {
-	struct sp_entry *entry = sp_entry_at(map, slot);
-	u32 *link = sp_chain_of(map, entry->hash);
+	struct sp_entry **link = sp_root_of(map, hash);
 
-	while (*link != slot)
-		link = &sp_entry_at(map, *link)->chain;
-	*link = entry->chain;
-	sp_entry_at(map, entry->older)->newer = entry->newer;
-	sp_entry_at(map, entry->newer)->older = entry->older;
-	entry->chain = map->free;
-	map->free = slot;
+	for (u32 bit = map->root_shift; *link != entry;)
+		link = sp_branch_of(*link, hash, --bit);
+	return link;
 }
 
-static u32 take_slot(struct sp_map *map)
+/* Any leaf below it can take its place, as their hashes agree in the bits that lead there. */
+static void take_out_of_tree(const struct sp_map *map, struct sp_entry *entry)
 {
-	u32 slot;
+	struct sp_entry **link = link_to(map, entry->hash, entry), **last = link, *leaf = entry;
 
-	if (!map->free && map->highest_used < map->capacity)
-		return ++map->highest_used;
-	if (!map->free && map->wraps)
-		sp_map_remove(map, sp_map_next(map, 0));
-	slot = map->free;
-	if (slot)
-		map->free = sp_entry_at(map, slot)->chain;
-	return slot;
+	while (leaf->branches[0] || leaf->branches[1]) {
+		last = &leaf->branches[!leaf->branches[0]];
+		leaf = *last;
+	}
+	*last = NULL;
+	if (leaf == entry)
+		return;
+	leaf->branches[0] = entry->branches[0];
+	leaf->branches[1] = entry->branches[1];
+	*link = leaf;
+}
+
+void sp_map_remove(struct sp_map *map, struct sp_entry *entry)
+{
+	take_out_of_tree(map, entry);
+	*(entry->older ? &entry->older->newer : &map->oldest) = entry->newer;
+	*(entry->newer ? &entry->newer->older : &map->newest) = entry->older;
+	entry->newer = map->free;
+	map->free = entry;
+}
+
+static struct sp_entry *take_entry(struct sp_context *c, struct sp_map *map)
+{
+	struct sp_entry *entry;
+
+	if (!map->free && map->wraps && !sp_map_room(map))
+		sp_map_remove(map, map->oldest);
+	entry = map->free;
+	if (!entry)
+		return sp_new_entry(c, map);
+	map->free = entry->newer;
+	return entry;
 }
 
 void sp_map_overflow(struct sp_context *c, const struct sp_map *map)
 {
 	struct sp_str name = sp_c_string(map->name);
 
-	sp_fail(c, "Array overflow: '%s' is full at %d elements; raise that with "
-		   "-G %s.size=N, or for all unsized arrays with -DMAXMAPENTRIES=N",
-		SP_STRING(name), SP_NUMBER(map->capacity), SP_STRING(name));
+	if (map->grows)
+		sp_fail(c, "Array overflow: '%s' is full at %d elements, and no more memory can be had; "
+			   "delete the elements that are done with, or reserve room with -G %s.size=N",
+			SP_STRING(name), SP_NUMBER(map->highest_used), SP_STRING(name));
+	else
+		sp_fail(c, "Array overflow: '%s' is full at %d elements; raise that with "
+			   "-G %s.size=N, or for all unsized arrays with -DMAXMAPENTRIES=N",
+			SP_STRING(name), SP_NUMBER(map->capacity), SP_STRING(name));
 	c->is_at_limit = true;
 }
 
@@ -147,60 +118,68 @@ static void set_key(struct sp_buffer *key, struct sp_str string, u32 room)
 	sp_assign(key, string);
 }
 
-static u32 add(struct sp_context *c, struct sp_map *map, const union sp_value *keys, u64 hash)
+static struct sp_entry *add(struct sp_context *c, struct sp_map *map, const union sp_value *keys,
+			    u64 hash)
 {
-	u32 *chain = sp_chain_of(map, hash);
-	struct sp_entry *entry, *ring = sp_entry_at(map, 0);
-	u32 slot = take_slot(map);
+	struct sp_entry *entry = take_entry(c, map);
 
-	if (!slot) {
+	if (!entry) {
 		sp_map_overflow(c, map);
-		return 0;
+		return NULL;
 	}
 
 	for (u32 column = 0; map->key_types[column]; column++) {
 		if (map->key_types[column] == 'n')
-			*(s64 *)sp_key_at(map, slot, column) = keys[column].number;
+			*(s64 *)sp_key_at(map, entry, column) = keys[column].number;
 		else
-			set_key(sp_key_at(map, slot, column), keys[column].string,
-				key_room(map, column));
+			set_key(sp_key_at(map, entry, column), keys[column].string,
+				sp_key_room(map, column));
 	}
 	for (u32 lane = 0; lane < map->lanes; lane++) {
 		if (map->value_type == SP_AGGREGATES)
-			__builtin_memset(sp_value_at(map, slot, lane), 0, map->value_size);
+			__builtin_memset(sp_value_at(map, entry, lane), 0, map->value_size);
 		else
-			*(s64 *)sp_value_at(map, slot, lane) = 0;
+			*(s64 *)entry->value = 0;
 	}
 
-	entry = sp_entry_at(map, slot);
-	*entry = (struct sp_entry){ .chain = *chain, .hash = hash, .older = ring->older };
-	sp_entry_at(map, ring->older)->newer = slot;
-	ring->older = slot;
+	*entry = (struct sp_entry){ .hash = hash, .value = entry->value, .older = map->newest };
+	*(map->newest ? &map->newest->newer : &map->oldest) = entry;
+	map->newest = entry;
 	/* Accumulators on other CPUs search without a lock: let them see only a whole element. */
-	__atomic_store_n(chain, slot, __ATOMIC_RELEASE);
-	return slot;
+	__atomic_store_n(link_to(map, hash, NULL), entry, __ATOMIC_RELEASE);
+	return entry;
 }
 
-u32 sp_map_insert(struct sp_context *c, struct sp_map *map, const union sp_value *keys)
+static struct sp_entry *add_in_turn(struct sp_context *c, struct sp_map *map,
+				    const union sp_value *keys, u64 hash)
 {
-	u64 hash = hash_of(map, keys);
-	u32 slot = find_hashed(map, keys, hash);
+	struct sp_entry *entry;
 	u32 tries = 0;
-
-	if (slot)
-		return slot;
-	if (map->lanes == 1)
-		return add(c, map, keys, hash);
 
 	while (!sp_platform_exchange_if(&map->inserting, 0, 1)) {
 		if (!sp_keep_trying(&tries)) {
 			/* The handler is partly done, so it cannot be run again. */
 			c->will_retry = false;
 			c->failure = SP_SKIPPED;
-			return 0;
+			return NULL;
 		}
 	}
-	slot = find_hashed(map, keys, hash) ?: add(c, map, keys, hash);
+	entry = find_hashed(map, keys, hash) ?: add(c, map, keys, hash);
 	__atomic_store_n(&map->inserting, 0, __ATOMIC_RELEASE);
-	return slot;
+	return entry;
+}
+
+struct sp_entry *sp_map_insert(struct sp_context *c, struct sp_map *map, const union sp_value *keys)
+{
+	u64 hash = hash_of(map, keys);
+	struct sp_entry *entry = find_hashed(map, keys, hash);
+
+	if (entry)
+		return entry;
+	if (map->lanes == 1)
+		return add(c, map, keys, hash);
+	sp_platform_mask_interrupts(c);
+	entry = add_in_turn(c, map, keys, hash);
+	sp_platform_unmask_interrupts(c);
+	return entry;
 }

@@ -2,27 +2,28 @@
 #include "core/map_keys.h"
 
 /* Numbers with one hash are one number. */
-static sp_always_inline u32 search(const struct sp_map *map, s64 key)
+static sp_always_inline struct sp_entry *search(const struct sp_map *map, s64 key)
 {
 	u64 hash = sp_hash_number(0, key);
-	u32 slot = sp_first_in_chain(map, hash);
+	struct sp_entry *entry;
 
-	while (slot && sp_entry_at(map, slot)->hash != hash)
-		slot = sp_entry_at(map, slot)->chain;
-	return slot;
+	sp_for_each_candidate(entry, map, hash)
+		if (sp_likely(entry->hash == hash))
+			break;
+	return entry;
 }
 
-u32 sp_map_find_by_number(const struct sp_map *map, s64 key)
+struct sp_entry *sp_map_find_by_number(const struct sp_map *map, s64 key)
 {
 	return search(map, key);
 }
 
-static sp_noinline u32 insert_new(struct sp_context *c, struct sp_map *map, s64 key)
+static sp_noinline struct sp_entry *insert_new(struct sp_context *c, struct sp_map *map, s64 key)
 {
 	return sp_map_insert(c, map, SP_VALUES(SP_NUMBER(key)));
 }
 
-u32 sp_map_insert_by_number(struct sp_context *c, struct sp_map *map, s64 key)
+struct sp_entry *sp_map_insert_by_number(struct sp_context *c, struct sp_map *map, s64 key)
 {
 	return search(map, key) ?: insert_new(c, map, key);
 }

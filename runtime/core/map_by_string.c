@@ -12,39 +12,39 @@ static sp_always_inline bool holds(const struct sp_entry *entry, const char *tex
 	return key->length == length && sp_same_leading_words(key->text, text, length);
 }
 
-static sp_always_inline u32 search(const struct sp_map *map, const char *text, unsigned long length)
+static sp_always_inline struct sp_entry *search(const struct sp_map *map, const char *text,
+						unsigned long length)
 {
 	u64 hash = sp_hash_string(0, text, length);
-	u32 slot = sp_first_in_chain(map, hash);
+	struct sp_entry *entry;
 
-	for (const struct sp_entry *entry; slot; slot = entry->chain) {
-		entry = sp_entry_at(map, slot);
+	sp_for_each_candidate(entry, map, hash)
 		if (sp_likely(entry->hash == hash && holds(entry, text, length)))
 			break;
-	}
-	return slot;
+	return entry;
 }
 
-u32 sp_map_find_by_string(const struct sp_map *map, const char *text, unsigned long length)
+struct sp_entry *sp_map_find_by_string(const struct sp_map *map, const char *text,
+				       unsigned long length)
 {
 	return search(map, text, length);
 }
 
-static sp_noinline u32 insert_new(struct sp_context *c, struct sp_map *map, const char *text,
-				  unsigned long length)
+static sp_noinline struct sp_entry *insert_new(struct sp_context *c, struct sp_map *map,
+					       const char *text, unsigned long length)
 {
 	return sp_map_insert(c, map, SP_VALUES({ .string = { text, length } }));
 }
 
-static sp_noinline u32 insert_long(struct sp_context *c, struct sp_map *map, const char *text,
-				   unsigned long length)
+static sp_noinline struct sp_entry *insert_long(struct sp_context *c, struct sp_map *map,
+						const char *text, unsigned long length)
 {
 	return search(map, text, length) ?: insert_new(c, map, text, length);
 }
 
 /* Without the loops over words, a search needs no register that must be saved. */
-u32 sp_map_insert_by_string(struct sp_context *c, struct sp_map *map, const char *text,
-			    unsigned long length)
+struct sp_entry *sp_map_insert_by_string(struct sp_context *c, struct sp_map *map,
+					 const char *text, unsigned long length)
 {
 	if (length > ONE_WORD)
 		return insert_long(c, map, text, length);

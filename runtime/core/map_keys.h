@@ -1,4 +1,4 @@
-/* From keys to their chain. Inline, so that a search for one number or string is straight code. */
+/* From keys to their place. Inline, so that a search for one number or string is straight code. */
 #ifndef SP_MAP_KEYS_H
 #define SP_MAP_KEYS_H
 
@@ -22,14 +22,25 @@ static sp_always_inline u64 sp_hash_string(u64 hash, const char *text, unsigned 
 }
 
 /* Only the high bits of a product depend on all of the word. */
-static sp_always_inline u32 *sp_chain_of(const struct sp_map *map, u64 hash)
+static sp_always_inline struct sp_entry **sp_root_of(const struct sp_map *map, u64 hash)
 {
-	return &map->chains[hash >> map->chain_shift];
+	return &map->roots[hash >> map->root_shift];
 }
 
-static sp_always_inline u32 sp_first_in_chain(const struct sp_map *map, u64 hash)
+/* Keys with one hash use up its bits, and then go round them again. */
+static sp_always_inline struct sp_entry **sp_branch_of(struct sp_entry *entry, u64 hash, u32 bit)
 {
-	return __atomic_load_n(sp_chain_of(map, hash), __ATOMIC_ACQUIRE);
+	return &entry->branches[hash >> (bit & 63) & 1];
 }
+
+static sp_always_inline struct sp_entry *sp_follow(struct sp_entry **link)
+{
+	return __atomic_load_n(link, __ATOMIC_ACQUIRE);
+}
+
+/* The entries that may have this hash. Unless the loop is left, `entry` ends as NULL. */
+#define sp_for_each_candidate(entry, map, hash)						\
+	for (u32 bit = (entry = sp_follow(sp_root_of(map, hash)), (map)->root_shift); entry;	\
+	     entry = sp_follow(sp_branch_of(entry, hash, --bit)))
 
 #endif

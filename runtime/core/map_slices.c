@@ -1,28 +1,38 @@
 /* Slices of a map, and deletion. */
-#include "core/map.h"
+#include "core/map_keys.h"
 
-u32 sp_map_find_slice(const struct sp_map *map, const union sp_value *keys, u32 given)
+struct sp_entry *sp_map_find_slice(const struct sp_map *map, const union sp_value *keys, u32 given)
 {
-	u32 slot = sp_map_next(map, 0);
-
-	while (slot && !sp_map_matches(map, slot, keys, given))
-		slot = sp_map_next(map, slot);
-	return slot;
+	sp_for_each_entry(entry, map)
+		if (sp_map_matches(map, entry, keys, given))
+			return entry;
+	return NULL;
 }
 
 void sp_map_delete(struct sp_map *map, const union sp_value *keys)
 {
-	u32 slot = sp_map_find(map, keys);
+	struct sp_entry *entry = sp_map_find(map, keys);
 
-	if (slot)
-		sp_map_remove(map, slot);
+	if (entry)
+		sp_map_remove(map, entry);
+}
+
+static void delete_all(struct sp_map *map)
+{
+	sp_for_each_entry(entry, map)
+		*sp_root_of(map, entry->hash) = NULL;
+	map->newest->newer = map->free;
+	map->free = map->oldest;
+	map->oldest = map->newest = NULL;
 }
 
 void sp_map_delete_slice(struct sp_map *map, const union sp_value *keys, u32 given)
 {
-	for (u32 slot = sp_map_next(map, 0), next; slot; slot = next) {
-		next = sp_map_next(map, slot);
-		if (sp_map_matches(map, slot, keys, given))
-			sp_map_remove(map, slot);
+	if (!given && map->oldest)
+		delete_all(map);
+	for (struct sp_entry *entry = map->oldest, *next; entry; entry = next) {
+		next = entry->newer;
+		if (sp_map_matches(map, entry, keys, given))
+			sp_map_remove(map, entry);
 	}
 }

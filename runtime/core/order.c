@@ -1,11 +1,13 @@
-/* A heap sort: in place, without recursion, and able to stop after the first few. */
+/* A merge sort of linked entries: stable, without recursion, and able to keep only the first few. */
 #include "core/buffer.h"
 #include "core/order.h"
 
-static void *field_of(const struct sp_order *order, u32 slot)
+#define MOST_RUNS 32
+
+static void *field_of(const struct sp_order *order, const struct sp_entry *entry)
 {
-	return order->column == SP_BY_VALUE ? sp_value_at(order->map, slot, 0) :
-					      sp_key_at(order->map, slot, order->column);
+	return order->column == SP_BY_VALUE ? entry->value :
+					      sp_key_at(order->map, entry, order->column);
 }
 
 static bool compares_strings(const struct sp_order *order)
@@ -14,56 +16,55 @@ static bool compares_strings(const struct sp_order *order)
 					      order->map->key_types[order->column] == 's';
 }
 
-static s64 number_of(const struct sp_order *order, u32 slot)
+static s64 number_of(const struct sp_order *order, const struct sp_entry *entry)
 {
 	if (order->column == SP_BY_VALUE && order->map->value_type == SP_AGGREGATES)
-		return sp_statistic(order->map, slot, order->extractor);
-	return compares_strings(order) ? 0 : *(s64 *)field_of(order, slot);
+		return sp_statistic(order->map, entry, order->extractor);
+	return compares_strings(order) ? 0 : *(s64 *)field_of(order, entry);
 }
 
-static bool precedes(const struct sp_order *order, const struct sp_ranked *a,
-		     const struct sp_ranked *b)
+static bool precedes(const struct sp_order *order, const struct sp_entry *a,
+		     const struct sp_entry *b)
 {
-	int sign = (a->number > b->number) - (a->number < b->number);
+	s64 left = sp_rank_of(order, a)->number, right = sp_rank_of(order, b)->number;
+	int sign = (left > right) - (left < right);
 
 	if (!sign && compares_strings(order))
-		sign = sp_compare(sp_view(field_of(order, a->slot)),
-				  sp_view(field_of(order, b->slot)));
-	return sign ? sign * order->direction < 0 : a->age < b->age;
+		sign = sp_compare(sp_view(field_of(order, a)), sp_view(field_of(order, b)));
+	return sign * order->direction < 0;
 }
 
-static void sink(const struct sp_order *order, u32 position, u32 count)
+static struct sp_entry *merge(const struct sp_order *order, struct sp_entry *older,
+			      struct sp_entry *newer, s64 wanted)
 {
-	struct sp_ranked *heap = order->ranked, sinking = heap[position];
+	struct sp_entry *first, **link = &first;
 
-	for (u32 child; (child = 2 * position + 1) < count; position = child) {
-		if (child + 1 < count && precedes(order, &heap[child + 1], &heap[child]))
-			child++;
-		if (!precedes(order, &heap[child], &sinking))
-			break;
-		heap[position] = heap[child];
+	for (; older && newer && wanted > 0; wanted--) {
+		struct sp_entry **run = precedes(order, newer, older) ? &newer : &older;
+
+		*link = *run;
+		link = &sp_rank_of(order, *run)->next;
+		*run = *link;
 	}
-	heap[position] = sinking;
+	*link = wanted > 0 ? older ?: newer : NULL;
+	return first;
 }
 
-void sp_sort(struct sp_order *order, s64 wanted)
+struct sp_entry *sp_sort(const struct sp_order *order, s64 wanted)
 {
-	struct sp_ranked *heap = order->ranked;
-	u32 count = 0;
+	/* As the digits of a binary counter: run N was made of 2 ** N entries. */
+	struct sp_entry *runs[MOST_RUNS] = { NULL }, *sorted = NULL;
 
-	for (u32 slot = sp_map_next(order->map, 0); slot; slot = sp_map_next(order->map, slot)) {
-		heap[count] = (struct sp_ranked){ number_of(order, slot), slot, count };
-		count++;
+	sp_for_each_entry(entry, order->map) {
+		struct sp_entry *carry = entry, **run = runs;
+
+		*sp_rank_of(order, entry) = (struct sp_rank){ number_of(order, entry), NULL };
+		for (; *run; *run++ = NULL)
+			carry = merge(order, *run, carry, wanted);
+		*run = carry;
 	}
-	order->count = count;
-
-	for (u32 position = count / 2; position > 0; position--)
-		sink(order, position - 1, count);
-	for (; count > 1 && wanted > 0; wanted--) {
-		struct sp_ranked first = heap[0];
-
-		heap[0] = heap[--count];
-		heap[count] = first;
-		sink(order, 0, count);
-	}
+	for (u32 i = 0; i < MOST_RUNS; i++)
+		if (runs[i])
+			sorted = merge(order, runs[i], sorted, wanted);
+	return sorted;
 }

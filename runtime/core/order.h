@@ -9,28 +9,24 @@
 
 #define SP_BY_VALUE (-1)
 
-struct sp_ranked {
-	s64 number;	/* what is compared, unless that is a string */
-	u32 slot;
-	u32 age;
-};
-
 struct sp_order {
-	const struct sp_map *map;
+	struct sp_map *map;
 	int column;
 	int direction;
 	enum sp_extractor extractor;
-	struct sp_ranked *ranked;
-	u32 count;
+	u32 rank;	/* which of an entry's is its own, from the last, which is 1 */
 };
 
-/* Puts at least the first `wanted` elements in order. */
-void sp_sort(struct sp_order *order, s64 wanted);
-
-/* The slot of the element at `position`, or 0 past the end. */
-static inline u32 sp_sorted_slot(const struct sp_order *order, u32 position)
+static inline struct sp_rank *sp_rank_of(const struct sp_order *order, const struct sp_entry *entry)
 {
-	return position < order->count ? order->ranked[order->count - 1 - position].slot : 0;
+	return (struct sp_rank *)((char *)entry + order->map->entry_size) - order->rank;
 }
+
+/* Links the first `wanted` elements through their ranks, and returns the first of them. */
+struct sp_entry *sp_sort(const struct sp_order *order, s64 wanted);
+
+#define sp_for_each_sorted(entry, order, wanted)			\
+	for (struct sp_entry *entry = sp_sort(order, wanted); entry;	\
+	     entry = sp_rank_of(order, entry)->next)
 
 #endif

@@ -4,9 +4,24 @@
 
 #include "core/context.h"
 
-/* Zeroed memory, or NULL. Only before the first hit. */
+/* Zeroed memory, or NULL. Not for handlers. */
 void *sp_platform_allocate(u64 size);
 void sp_platform_free(void *memory);
+
+/* About how large the blocks of a map that grows are to be. Each has `padding` beside its elements. */
+u64 sp_platform_block_size(u32 element_size, u32 padding);
+/*
+ * Extends a map that is short of room, now or soon. It is called before each new element, and with no
+ * context for the first block. False if memory was lacking.
+ */
+bool sp_platform_grow(struct sp_context *c, struct sp_map *map);
+
+/*
+ * Around the holding of a lock; they nest. An interrupt on the holder's CPU could wait for one of the
+ * kernel's own locks, under which a probe on another CPU is waiting for the holder.
+ */
+void sp_platform_mask_interrupts(struct sp_context *c);
+void sp_platform_unmask_interrupts(struct sp_context *c);
 
 /* Monotonic, and safe in any context. */
 u64 sp_platform_now_ns(void);

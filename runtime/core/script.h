@@ -67,7 +67,7 @@ struct sp_limits {
 	s64 maxaction;
 	s64 maxaction_interruptible;
 	s64 maxnesting;
-	s64 maxmapentries;
+	s64 maxmapentries;	/* 0 if arrays without a size grow */
 	s64 maxbacktrace;
 	s64 maxerrors;
 	s64 maxskipped;

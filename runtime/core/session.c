@@ -25,12 +25,15 @@ static bool refuse_array(const struct sp_map *map)
 {
 	return sp_refuse(0, "there is not enough memory for the %d elements of '%s'; "
 			    "make it smaller, or lower MAXSTRINGLEN",
-			 SP_NUMBER(map->capacity), SP_STRING(sp_c_string(map->name)));
+			 SP_NUMBER(map->grows ? SP_INITIAL_CAPACITY : map->capacity),
+			 SP_STRING(sp_c_string(map->name)));
 }
 
 sp_cold bool sp_create_globals(u32 lanes)
 {
 	sp_session.lanes = lanes;
+	for (u32 i = 0; i < sp_script.order_count; i++)
+		sp_script.orders[i].rank = ++sp_script.orders[i].map->rank_count;
 	for (u32 i = 0; i < sp_script.global_count; i++) {
 		const struct sp_global *global = &sp_script.globals[i];
 
@@ -43,13 +46,6 @@ sp_cold bool sp_create_globals(u32 lanes)
 			if (!global->lock->lanes)
 				return refuse_array(global->map);
 		}
-	}
-	for (u32 i = 0; i < sp_script.order_count; i++) {
-		struct sp_order *order = &sp_script.orders[i];
-
-		order->ranked = sp_platform_allocate((u64)order->map->capacity * sizeof(*order->ranked));
-		if (!order->ranked)
-			return refuse_array(order->map);
 	}
 	if (!sp_script.is_timed)
 		return true;
@@ -68,8 +64,6 @@ sp_cold void sp_destroy_globals(void)
 		if (global->lock)
 			sp_platform_free(global->lock->lanes);
 	}
-	for (u32 i = 0; i < sp_script.order_count; i++)
-		sp_platform_free(sp_script.orders[i].ranked);
 	sp_platform_free(sp_session.timings);
 }
 

@@ -3,7 +3,6 @@
 #include "core/map.h"
 #include "core/session.h"
 
-#define MAX_ELEMENTS (1 << 28)
 #define HIGHEST 0x7fffffffffffffffLL
 
 static char timezone_name[16] = "UTC";
@@ -18,7 +17,7 @@ static const struct limit {
 	{ "MAXACTION", &sp_limits.maxaction, 1, HIGHEST },
 	{ "MAXACTION_INTERRUPTIBLE", &sp_limits.maxaction_interruptible, 1, HIGHEST },
 	{ "MAXNESTING", &sp_limits.maxnesting, 1, 100000 },
-	{ "MAXMAPENTRIES", &sp_limits.maxmapentries, 1, MAX_ELEMENTS },
+	{ "MAXMAPENTRIES", &sp_limits.maxmapentries, 1, SP_MOST_ELEMENTS },
 	{ "MAXBACKTRACE", &sp_limits.maxbacktrace, 1, 1024 },
 	{ "MAXERRORS", &sp_limits.maxerrors, 0, HIGHEST },
 	{ "MAXSKIPPED", &sp_limits.maxskipped, 0, HIGHEST },
@@ -140,7 +139,7 @@ sp_cold bool sp_configure(const char *name, const char *value)
 			return set_global(global, value);
 		if (!names_size_of(name, global))
 			continue;
-		if (!read_number(name, value, &size, 1, MAX_ELEMENTS))
+		if (!read_number(name, value, &size, 1, SP_MOST_ELEMENTS))
 			return false;
 		global->map->capacity = size;
 		return true;

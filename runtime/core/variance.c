@@ -85,7 +85,7 @@ void sp_merge_moments(struct sp_moments *total, const struct sp_moments *share)
 	add(&total->squares, &share->squares);
 }
 
-s64 sp_variance(const struct sp_map *map, u32 slot, s64 count)
+s64 sp_variance(const struct sp_map *map, const struct sp_entry *entry, s64 count)
 {
 	struct sp_wide spread = { 0 }, factor;
 	struct sp_moments all = { 0 };
@@ -93,7 +93,7 @@ s64 sp_variance(const struct sp_map *map, u32 slot, s64 count)
 	if (count < 2)
 		return 0;
 	for (u32 lane = 0; lane < map->lanes; lane++) {
-		const struct sp_aggregate *share = sp_value_at(map, slot, lane);
+		const struct sp_aggregate *share = sp_value_at(map, entry, lane);
 
 		sp_merge_moments(&all, (const void *)(share + 1));
 	}

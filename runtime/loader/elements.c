@@ -19,17 +19,17 @@ void unpack_key(const struct shared *global, const char *key, union sp_value *co
 	}
 }
 
-bool pack_key(const struct shared *global, u32 slot, char *key)
+bool pack_key(const struct shared *global, const struct sp_entry *entry, char *key)
 {
 	const struct sp_map *map = global->own->map;
 
 	memset(key, 0, global->layout->key_size);
 	for (u32 column = 0; map->key_types[column]; column++) {
-		const struct sp_buffer *string = sp_key_at(map, slot, column);
+		const struct sp_buffer *string = sp_key_at(map, entry, column);
 		u32 width = global->layout->key_widths[column];
 
 		if (map->key_types[column] == 'n') {
-			memcpy(key, sp_key_at(map, slot, column), sizeof(s64));
+			memcpy(key, sp_key_at(map, entry, column), sizeof(s64));
 		} else if (string->length < width) {
 			memcpy(key, string->text, string->length);
 		} else {

@@ -45,10 +45,10 @@ static void merge(const struct shared *global, void *total, const char *shares)
 static void merge_element(const struct shared *global, const union sp_value *keys,
 			  const char *shares)
 {
-	u32 slot = sp_map_insert(&event_context, global->own->map, keys);
+	struct sp_entry *entry = sp_map_insert(&event_context, global->own->map, keys);
 
-	if (slot)
-		merge(global, sp_value_at(global->own->map, slot, 0), shares);
+	if (entry)
+		merge(global, entry->value, shares);
 }
 
 /* An aggregate starts with its count. */
@@ -106,13 +106,13 @@ static void empty_shelf(const struct shared *global, u32 entry)
 	for (u32 at = 0; at < SP_SHELF_SIZE; at += global->layout->place_size) {
 		const u64 *place = shelf + at / sizeof(u64);
 		union sp_value keys[SP_MAX_KEYS];
-		u32 slot;
+		struct sp_entry *total;
 
 		if (*place != SP_VISITS_TO_SETTLE)
 			continue;
 		unpack_key(global, (const char *)place + global->layout->element_size, keys);
-		if ((slot = sp_map_find(map, keys)))
-			merge_share(map, sp_value_at(map, slot, 0), (const s64 *)place + 1);
+		if ((total = sp_map_find(map, keys)))
+			merge_share(map, total->value, (const s64 *)place + 1);
 	}
 	write_entry(shelves, entry, memset(shelf, 0, sizeof(shelf)));
 }

@@ -42,7 +42,7 @@ static void pull_scalar(struct shared *global)
 		sp_map_delete(aggregate, NULL);
 		if (!((struct sp_aggregate *)global->known_scalar->value)->count)
 			return;
-		value = sp_value_at(aggregate, sp_map_insert(&event_context, aggregate, NULL), 0);
+		value = sp_map_insert(&event_context, aggregate, NULL)->value;
 	}
 	unpack_value(global, global->known_scalar, value);
 }
@@ -68,7 +68,7 @@ static void push_scalar(struct shared *global, struct sp_bpf_element *packed)
 	const void *value = global->own->string ?: (void *)global->own->number;
 
 	if (aggregate)
-		value = sp_value_at(aggregate, sp_map_find(aggregate, NULL), 0);
+		value = sp_value_of(aggregate, sp_map_find(aggregate, NULL));
 	if (has_changed(global, value, global->known_scalar, packed))
 		write_entry(map_named(global->layout->maps[0]), 0, packed);
 }
@@ -82,7 +82,7 @@ static void pull_array(struct shared *global)
 	take_snapshot(known, find_map(global->layout->maps[0]));
 	sp_map_delete_slice(map, keys, 0);
 	for (struct snapshot_item *item = known->items; item < known->items + known->count; item++) {
-		bool is_full = !map->free && map->highest_used == map->capacity;
+		bool is_full = !map->free && !sp_map_room(map);
 
 		/* A walk of a changing map can meet an element twice, or more than fit at once. */
 		unpack_key(global, item->key, keys);
@@ -90,7 +90,7 @@ static void pull_array(struct shared *global)
 			item->key = NULL;
 		else
 			unpack_value(global, (void *)item->value,
-				     sp_value_at(map, sp_map_insert(&event_context, map, keys), 0));
+				     sp_map_insert(&event_context, map, keys)->value);
 	}
 }
 
@@ -116,26 +116,26 @@ static s64 added_since(const struct shared *global, int hash, const struct snaps
 	return now[1] - *((const struct sp_bpf_element *)item->value)->value;
 }
 
-/* Returns the element's slot, or 0 if it was deleted, whose value is zero. */
-static u32 push_known(struct shared *global, int hash, const struct snapshot_item *item,
-		      struct sp_bpf_element *packed)
+/* Returns the element's entry, or NULL if it was deleted. */
+static struct sp_entry *push_known(struct shared *global, int hash, const struct snapshot_item *item,
+				   struct sp_bpf_element *packed)
 {
 	const struct sp_map *map = global->own->map;
 	union sp_value keys[SP_MAX_KEYS];
+	struct sp_entry *entry;
 	s64 added;
-	u32 slot;
 
 	unpack_key(global, item->key, keys);
-	slot = sp_map_find(map, keys);
-	if (!has_changed(global, sp_value_at(map, slot, 0), (void *)item->value, packed) && slot)
-		return slot;
+	entry = sp_map_find(map, keys);
+	if (!has_changed(global, sp_value_of(map, entry), (void *)item->value, packed) && entry)
+		return entry;
 	added = added_since(global, hash, item);
 	*packed->value += added;
-	if (slot || added)
+	if (entry || added)
 		store(global, hash, item->key, packed);
 	else
 		bpf_map_delete_elem(hash, item->key);
-	return slot;
+	return entry;
 }
 
 static u64 next_birth(void)
@@ -146,28 +146,37 @@ static u64 next_birth(void)
 	return last = now > last ? now : last + 1;
 }
 
+static int by_address(const void *left, const void *right)
+{
+	const char *a = *(void *const *)left, *b = *(void *const *)right;
+
+	return (a > b) - (a < b);
+}
+
 static void push_array(struct shared *global, struct sp_bpf_element *packed)
 {
 	const struct snapshot *known = &global->known_elements;
 	const struct sp_map *map = global->own->map;
-	bool *was_known = zeros(map->highest_used + 1);
+	struct sp_entry **pushed = zeros((known->count + 1) * sizeof(*pushed));
 	char *key = grow(NULL, global->layout->key_size);
 	int hash = map_named(global->layout->maps[0]);
 
 	for (u32 i = 0; i < known->count; i++)
 		if (known->items[i].key)
-			was_known[push_known(global, hash, &known->items[i], packed)] = true;
-	for (u32 slot = 0; (slot = sp_map_next(map, slot));) {
-		if (was_known[slot] || !pack_key(global, slot, key))
+			pushed[i] = push_known(global, hash, &known->items[i], packed);
+	qsort(pushed, known->count, sizeof(*pushed), by_address);
+	sp_for_each_entry(entry, map) {
+		if (bsearch(&entry, pushed, known->count, sizeof(*pushed), by_address) ||
+		    !pack_key(global, entry, key))
 			continue;
 		packed->born_ns = next_birth();
-		pack_value(global, sp_value_at(map, slot, 0), packed);
+		pack_value(global, entry->value, packed);
 		store(global, hash, key, packed);
 	}
 	if (global->needs_listing)
 		list_elements(global);
 	global->needs_listing = false;
-	free(was_known);
+	free(pushed);
 	free(key);
 }
 

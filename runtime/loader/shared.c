@@ -56,6 +56,8 @@ void size_shared_globals(void)
 	for_each_shared(global) {
 		global->layout = &sp_bpf_globals[global - globals];
 		global->own = &sp_script.globals[global->layout->global];
+		if (is_array(global))
+			global->own->map->grows = false;
 	}
 	may_swap = may_swap_halves();
 	for_each_shared(global)

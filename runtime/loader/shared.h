@@ -40,7 +40,7 @@ void list_elements(struct shared *global);
 
 /* elements.c. Strings that are unpacked stay where they are. */
 void unpack_key(const struct shared *global, const char *key, union sp_value *columns);
-bool pack_key(const struct shared *global, u32 slot, char *key);
+bool pack_key(const struct shared *global, const struct sp_entry *entry, char *key);
 void unpack_value(const struct shared *global, const struct sp_bpf_element *element, void *value);
 void pack_value(const struct shared *global, const void *value, struct sp_bpf_element *element);
 

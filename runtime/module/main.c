@@ -9,6 +9,7 @@
 #include "module/compat.h"
 #include "module/control.h"
 #include "module/event.h"
+#include "module/growth.h"
 #include "module/probed_files.h"
 #include "module/ring.h"
 #include "module/protocol.h"
@@ -81,6 +82,7 @@ static bool start(u64 buffer_size)
 	state = OVER;
 	sp_session.target = global_pid(sp_session.target);
 	sp_session.runner = current->tgid;
+	sp_prepare_growth();
 	if (!sp_create_globals(nr_cpu_ids) || !sp_create_contexts() ||
 	    !sp_create_rings(buffer_size) || !sp_arm()) {
 		sp_close_rings();
@@ -243,6 +245,7 @@ static void __exit stapy_exit(void)
 	for (u32 i = 0; i < sp_script.family_count; i++)
 		if (sp_script.families[i]->unload)
 			sp_script.families[i]->unload();
+	sp_stop_growth();
 	sp_destroy_rings();
 	sp_destroy_contexts();
 	sp_destroy_globals();

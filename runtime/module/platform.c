@@ -9,7 +9,7 @@
 #include "module/memory_limit.h"
 #include "core/platform.h"
 
-static u64 allocated;
+static atomic64_t allocated;
 
 /* kvzalloc() prefers kmalloc(), which rounds up to a power of two. */
 static bool would_waste_pages(u64 size)
@@ -21,18 +21,33 @@ static bool would_waste_pages(u64 size)
 /* A script that wants most of the machine is refused before the OOM killer has to act. */
 sp_cold bool sp_reserve_memory(u64 size)
 {
-	struct sysinfo memory;
-
-	si_meminfo(&memory);
-	if ((allocated + size) >> PAGE_SHIFT > memory.totalram / 2)
-		return false;
-	allocated += size;
-	return true;
+	if ((u64)atomic64_add_return(size, &allocated) >> PAGE_SHIFT <= totalram_pages() / 2)
+		return true;
+	sp_release_memory(size);
+	return false;
 }
 
 void sp_release_memory(u64 size)
 {
-	allocated -= size;
+	atomic64_sub(size, &allocated);
+}
+
+bool sp_memory_is_plentiful(void)
+{
+	return atomic64_read(&allocated) >> PAGE_SHIFT < si_mem_available();
+}
+
+/* Not GFP_ATOMIC, whose reserves the machine's drivers need more. */
+void *sp_allocate_at_once(u32 size)
+{
+	void *block;
+
+	if (!sp_reserve_memory(size))
+		return NULL;
+	block = kzalloc(size, GFP_NOWAIT | __GFP_NOWARN);
+	if (!block)
+		sp_release_memory(size);
+	return block;
 }
 
 sp_cold void *sp_platform_allocate(u64 size)
@@ -51,6 +66,19 @@ sp_cold void *sp_platform_allocate(u64 size)
 void sp_platform_free(void *memory)
 {
 	kvfree(memory);
+}
+
+/* Begin and end probes run alone, and may sleep. */
+void sp_platform_mask_interrupts(struct sp_context *c)
+{
+	if (!c->may_sleep && !c->masks++)
+		local_irq_save(c->interrupt_flags);
+}
+
+void sp_platform_unmask_interrupts(struct sp_context *c)
+{
+	if (c->masks && !--c->masks)
+		local_irq_restore(c->interrupt_flags);
 }
 
 u64 sp_platform_now_ns(void)

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "core/embedded_calls.h"
+#include "core/map.h"
 #include "core/output.h"
 #include "core/platform.h"
 #include "runner/backend.h"
@@ -39,6 +40,35 @@ void *sp_platform_allocate(u64 size)
 void sp_platform_free(void *memory)
 {
 	free(memory);
+}
+
+u64 sp_platform_block_size(u32 element_size, u32 padding)
+{
+	return padding + (u64)SP_INITIAL_CAPACITY * element_size;
+}
+
+bool sp_platform_grow(sp_unused struct sp_context *c, struct sp_map *map)
+{
+	static u64 grown, allowance;
+	struct sp_block *block;
+
+	if (sp_map_room(map))
+		return true;
+	allowance = allowance ?: memory_allowance();
+	block = grown + map->block_size <= allowance ? sp_platform_allocate(map->block_size) : NULL;
+	if (!block)
+		return false;
+	grown += map->block_size;
+	sp_map_extend(map, block);
+	return true;
+}
+
+void sp_platform_mask_interrupts(sp_unused struct sp_context *c)
+{
+}
+
+void sp_platform_unmask_interrupts(sp_unused struct sp_context *c)
+{
 }
 
 u64 sp_platform_now_ns(void)

@@ -15,7 +15,7 @@ from stapy.syntax.parse import Parser
 from stapy.syntax.preprocess import Environment
 from stapy.syntax.source import source_from_bytes
 
-MAXMAPENTRIES = 2048
+WRAPPING_CAPACITY = 2048
 
 
 def evaluate(script, max_string):
@@ -44,7 +44,7 @@ class _Store(dict):
 
     def __init__(self, name, capacity=None, wraps=False):
         self.default = b"" if "string" in name else 0
-        self.capacity, self.wraps = capacity or MAXMAPENTRIES, wraps
+        self.capacity, self.wraps = capacity or (WRAPPING_CAPACITY if wraps else None), wraps
 
     def __missing__(self, keys):
         return self.default

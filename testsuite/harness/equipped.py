@@ -10,7 +10,7 @@ from stapy.diagnostics import StapyError
 FAMILIES = CASES / "families"
 SCENES = FAMILIES / "scenes.c"
 # An emulated CPU may hold a lock for as long as the host keeps it waiting.
-PATIENCE = ("-DMAXTRYLOCK=50000", "-DSTP_NO_OVERLOAD", "-DMAXSKIPPED=1000000")
+PATIENCE = ("-DSTP_NO_OVERLOAD", "-DMAXSKIPPED=1000000")
 _MODULES = ("virtio_scsi", "sd_mod", "virtio_blk", "dummy", "nfsd", "nfsv3", "nfsv4")
 
 

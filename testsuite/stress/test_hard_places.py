@@ -197,7 +197,7 @@ def test_20_a_storm_of_processes_that_reuse_their_ids(rig, runtime, scaled, repo
         {inside}"$@" -c "unshare -pf {program} storm {count} {plugin}"; status=$?
         echo $usual > pid_max; wait $stranger && exit $status
     """
-    built = rig.build(runtime, script, *PATIENCE, "-DMAXTASKS=32", "-DMAXTRYLOCK=1000000")
+    built = rig.build(runtime, script, *PATIENCE, "-DMAXTASKS=32")
     result = rig.shell(steps, built, program, plugin, time_limit=600 + count)
     # BPF skips the hits on a CPU where a uprobe's handler has been preempted.
     (begun, ended, total), skipped = numbers(result), lost(result, "nested") * (runtime == "bpf")

@@ -180,6 +180,6 @@ def test_24_runs_of_one_script_leave_each_other_alone(rig, runtime, scaled, repo
         kill "$@"; for runner; do wait $runner || exit; done
         cat /tmp/run* | grep -v ready | sort -n
     """
-    result = rig.shell(steps, rig.build(runtime, script, *PATIENCE, "-DMAXTRYLOCK=1000000"))
+    result = rig.shell(steps, rig.build(runtime, script, *PATIENCE))
     assert numbers(result) == [0] + [5 * rig.cpus] * (count - 2)
     report(f"{count} runs at once")

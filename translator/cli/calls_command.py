@@ -13,7 +13,7 @@ from stapy.report.formats import CALL_FORMATS
 
 _NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9}
 # The end probe visits every thread, and a hit that gave up on a lock would leave no mark.
-_LIMITS = ("MAXACTION_INTERRUPTIBLE=200000", "MAXTRYLOCK=10000")
+_LIMITS = ("MAXACTION_INTERRUPTIBLE=200000",)
 
 
 class _Options(NamedTuple):

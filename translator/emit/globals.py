@@ -19,15 +19,16 @@ def write_global_op(out: Writer, op: ops.GlobalOp) -> None:
     table = "&" + out.tables.name(op.variable)
     match op:
         case ops.Load(result=ops.Variable() as result):
-            out.load(result, _address(out, op, _found(out, op)))
+            value = f"sp_value_of({table}, {_found(out, op)})" if op.keys else f"(void *){table}"
+            out.load(result, value)
         case ops.Store() | ops.Add():
             _update(out, op)
         case ops.Accumulate():
             _accumulate(out, op)
         case ops.Contains(result=ops.Variable() as result) if op.wildcards:
-            out.assign(result, f"sp_map_find_slice({_slice(out, op)}) != 0")
+            out.assign(result, f"sp_map_find_slice({_slice(out, op)}) != NULL")
         case ops.Contains(result=ops.Variable() as result):
-            out.assign(result, f"{_found(out, op)} != 0")
+            out.assign(result, f"{_found(out, op)} != NULL")
         case ops.Delete() if op.wildcards:
             out.line(f"sp_map_delete_slice({_slice(out, op)});")
         case ops.Delete():
@@ -41,7 +42,7 @@ def write_global_op(out: Writer, op: ops.GlobalOp) -> None:
 
 
 def _search(out: Writer, op: ops.GlobalOp, function: str, *context: str) -> str:
-    """A call that yields an element's slot. A lone key has a faster function of its own."""
+    """A call that yields an element's entry. A lone key has a faster function of its own."""
     if len(op.keys) != 1:
         keys = out.values(op.keys)
     elif op.keys[0].type is Type.LONG:
@@ -56,7 +57,7 @@ def _found(out: Writer, op: ops.GlobalOp) -> str:
 
 
 def _insert(out: Writer, op: ops.GlobalOp) -> None:
-    out.line(f"slot = {_search(out, op, 'sp_map_insert', 'c')};")
+    out.line(f"entry = {_search(out, op, 'sp_map_insert', 'c')};")
     out.check(op.span)
 
 
@@ -68,15 +69,10 @@ def _given(op: ops.GlobalOp) -> int:
     return sum(1 << column for column in range(len(op.keys)) if column not in op.wildcards)
 
 
-def _address(out: Writer, op: ops.GlobalOp, slot: str) -> str:
-    name = out.tables.name(op.variable)
-    return f"sp_value_at(&{name}, {slot}, 0)" if op.keys else f"(void *)&{name}"
-
-
 def _update(out: Writer, op: ops.Store | ops.Add) -> None:
     if op.keys:
         _insert(out, op)
-    address = _address(out, op, "slot")
+    address = "entry->value" if op.keys else f"(void *)&{out.tables.name(op.variable)}"
     if op.result:
         out.assign(op.result, f"*(s64 *){address} += {out.read(op.operands[-1])}")
     else:
@@ -86,7 +82,7 @@ def _update(out: Writer, op: ops.Store | ops.Add) -> None:
 def _accumulate(out: Writer, op: ops.Accumulate) -> None:
     table, sample = "&" + out.tables.name(op.variable), out.read(op.operands[-1])
     _insert(out, op)
-    out.line(f"share = sp_accumulate(c, {table}, slot, {sample});")
+    out.line(f"share = sp_accumulate(c, {table}, entry, {sample});")
     if op.variable.keeps_squares:
         out.line(f"sp_add_moments(share, {sample});")
     if op.variable.histogram:
@@ -96,27 +92,25 @@ def _accumulate(out: Writer, op: ops.Accumulate) -> None:
 @contextmanager
 def foreach(out: Writer, loop: ops.Foreach, number: int) -> Iterator[None]:
     """Writes the loop around what is written inside the `with`."""
-    table, slot, left = "&" + out.tables.name(loop.variable), f"slot{number}", f"left{number}"
+    table, entry, left = "&" + out.tables.name(loop.variable), f"entry{number}", f"left{number}"
     with out.braces(""):
         out.line(f"s64 {left} = {out.read(loop.operands[-1])};")
         if loop.order:
-            order = f"&orders[{out.tables.orders(loop)}]"
-            out.line(
-                f"sp_sort({order}, {left if _may_sort_in_part(out, loop) else 'SP_NO_LIMIT'});"
-            )
-            heading = f"u32 i = 0, {slot}; ({slot} = sp_sorted_slot({order}, i)); i++"
+            wanted = left if _may_sort_in_part(out, loop) else "SP_NO_LIMIT"
+            heading = f"sp_for_each_sorted({entry}, &orders[{out.tables.orders(loop)}], {wanted})"
         else:
-            heading = f"u32 {slot} = 0; ({slot} = sp_map_next({table}, {slot}));"
-        with out.braces(f"for ({heading})"):
+            heading = f"sp_for_each_entry({entry}, {table})"
+        with out.braces(heading):
             if given := _given(loop):
-                out.line(f"if (!sp_map_matches({table}, {slot}, {out.values(loop.keys)}, {given}))")
+                keys = out.values(loop.keys)
+                out.line(f"if (!sp_map_matches({table}, {entry}, {keys}, {given}))")
                 out.line("\tcontinue;")
             out.line(f"if ({left}-- <= 0)")
             out.line("\tbreak;")
             for column, key in enumerate(loop.key_variables):
-                out.load(key, f"sp_key_at({table}, {slot}, {column})")
+                out.load(key, f"sp_key_at({table}, {entry}, {column})")
             if loop.value_variable:
-                out.load(loop.value_variable, f"sp_value_at({table}, {slot}, 0)")
+                out.load(loop.value_variable, f"{entry}->value")
             yield
 
 

@@ -15,11 +15,11 @@ _LIMITS = {
     "MAXACTION_INTERRUPTIBLE": (0, 1, _HIGHEST),
     "MAXNESTING": (0, 1, 100_000),
     "MAXSTRINGLEN": (0, 16, 65_536),
-    "MAXMAPENTRIES": (2048, 1, 1 << 28),
+    "MAXMAPENTRIES": (0, 1, 1 << 28),
     "MAXBACKTRACE": (64, 1, 1024),
     "MAXERRORS": (0, 0, _HIGHEST),
     "MAXSKIPPED": (100, 0, _HIGHEST),
-    "MAXTRYLOCK": (100, 0, 1_000_000),
+    "MAXTRYLOCK": (100_000, 0, 1_000_000),
     "TRYLOCKDELAY": (10, 1, 1000),
     "KRETACTIVE": (0, 0, 1_000_000),
     "MAXTASKS": (32_768, 1, 1 << 22),
@@ -28,6 +28,8 @@ _LIMITS = {
     "STP_OVERLOAD_INTERVAL": (1_000_000_000, 1, _HIGHEST),
 }
 MOST_ELEMENTS = _LIMITS["MAXMAPENTRIES"][2]
+INITIAL_CAPACITY = 2048
+"""Of an array without a size, as in runtime/core/map.h."""
 
 Limits = dict[str, int]
 

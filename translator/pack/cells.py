@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from stapy.diagnostics import Diagnostic, Reporter, StapyError, render
 from stapy.inputs import note_inputs
+from stapy.ir.limits import INITIAL_CAPACITY
 from stapy.ir.types import Type
 from stapy.options.parser import Arguments
 from stapy.options.records import CompileOptions, RunOptions
@@ -160,7 +161,9 @@ def _parameters(translation: Translation) -> Iterator[Parameter]:
         if each.span.source.is_library:
             continue
         if each.key_types:
-            yield Parameter(f"{each.name}.size", "long", each.capacity or capacity)
+            yield Parameter(
+                f"{each.name}.size", "long", each.capacity or capacity or INITIAL_CAPACITY
+            )
         elif isinstance(each.initial, bytes):
             yield Parameter(each.name, "string", each.initial.decode(errors="replace"))
         elif each.type is Type.STRING:

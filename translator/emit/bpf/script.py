@@ -25,6 +25,7 @@ from stapy.emit.bpf.writer import Unit
 from stapy.emit.render import render
 from stapy.emit.tables import Tables
 from stapy.ir import ops
+from stapy.ir.limits import INITIAL_CAPACITY
 from stapy.ir.ops import Variable, walk
 from stapy.ir.program import Global, Program
 from stapy.probes.sites import UserSite
@@ -173,7 +174,7 @@ class _Script:
         return _laps_for(self.options.limits["MAXACTION"])
 
     def capacity(self, array: Global) -> int:
-        return array.capacity or self.options.limits["MAXMAPENTRIES"]
+        return array.capacity or self.options.limits["MAXMAPENTRIES"] or INITIAL_CAPACITY
 
     def _settings(self) -> dict[str, int]:
         features, architecture = self.features, self.options.target.architecture
