@@ -108,7 +108,7 @@ sp_inline struct sp_lane *sp_enter(bool is_preemptible)
 
 sp_inline void sp_exit(struct sp_lane *c)
 {
-	*sp_word(c, SP_WORD_STOPPED) = true;
+	*sp_word(c, SP_WORD_STOPPED) = bpf_ktime_get_ns();
 	c->wants_wakeup = true;
 }
 

@@ -26,7 +26,8 @@ enum sp_bpf_word {
 	 * reads it once, inside an RCU read-side section and after it has set its lane's `busy`.
 	 */
 	SP_WORD_GATE,
-	SP_WORD_STOPPED,	/* set by a handler: exit(), overload, too many errors. Closes the gate too */
+	/* Set by a handler: 1 at an overload, or the time of exit() or of one error too many. */
+	SP_WORD_STOPPED,	/* closes the gate too */
 	SP_WORD_ERRORS_LEFT,	/* starts as MAXERRORS. Only so that handlers stop at once */
 	SP_WORD_MAXACTION,
 	SP_WORD_OVERLOAD_THRESHOLD,

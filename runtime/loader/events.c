@@ -76,6 +76,7 @@ void take_records(void)
 	if (buffers)
 		buffers->drain(take_batch);
 	if (has_begun && !sp_session.stopping && read_word(SP_WORD_STOPPED)) {
+		event_exit_ns = read_word(SP_WORD_STOPPED);
 		report_overload(&event_context);
 		sp_request_stop();
 	}

@@ -49,6 +49,8 @@ bool backend_wait(int signals)
 
 struct sp_tally backend_stop(void)
 {
+	if (finish_timers)
+		finish_timers();
 	sp_disarm();
 	sp_end(&user_context);
 	flush_output();

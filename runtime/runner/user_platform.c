@@ -21,6 +21,8 @@
 struct sp_context user_context = { .is_phase = true };
 const struct sp_origin *borrowed_origin;
 u64 (*run_due_timers)(void);
+void (*finish_timers)(void);
+u64 event_exit_ns;
 
 struct sp_context *sp_current_context(void)
 {

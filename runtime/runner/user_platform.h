@@ -14,6 +14,10 @@ extern const struct sp_origin *borrowed_origin;
 
 /* Set while the script has timers. Returns the nanoseconds until the next one is due. */
 extern u64 (*run_due_timers)(void);
+/* Likewise. Runs or counts the ticks that are still due as the run ends. */
+extern void (*finish_timers)(void);
+/* When a handler in the kernel called exit(), which the runner may learn much later; or 0. */
+extern u64 event_exit_ns;
 
 void prepare_user_context(void);
 /* Dies with the reason that was given to sp_refuse(). */
