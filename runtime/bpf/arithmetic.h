@@ -84,12 +84,6 @@ sp_inline s64 sp_scaled_quotient(s64 dividend, s64 divisor, u64 reciprocal, u64 
 			    dividend ^ divisor);
 }
 
-/* A hash in its high bits. The factor is 2^64 over the golden ratio. */
-sp_inline u64 sp_scatter(u64 value)
-{
-	return value * 0x9e3779b97f4a7c15ULL;
-}
-
 /* How many bits it takes to write `value`. */
 sp_inline u64 sp_bit_length(u64 value)
 {

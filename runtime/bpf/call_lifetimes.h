@@ -41,7 +41,7 @@ static long sp_pass_on_hashed(sp_unused void *map, struct sp_call *key, struct s
 static long sp_pass_on_seated(sp_unused void *map, sp_unused u32 *index, struct sp_seat *seat,
 			      struct sp_succession *how)
 {
-	sp_pass_on((struct sp_call){ { seat->call[0], seat->call[1] } }, (void *)seat->values, how);
+	sp_pass_on((struct sp_call){ { seat->header.call[0], seat->header.call[1] } }, (void *)seat->values, how);
 	return 0;
 }
 #endif

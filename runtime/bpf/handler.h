@@ -6,6 +6,8 @@
 
 #define SP_MESSAGE_AT (SP_FAULT_AT + __builtin_offsetof(struct sp_bpf_fault, length))
 
+#define SP_BUSY_IN_KPROBE 0x100
+
 SP_MAP(sp_unsent, SP_ARRAY, 4, sizeof(struct sp_bpf_fault) + sp_padded(SP_MAX_STRING - 1), 1);
 
 sp_inline void sp_locate(struct sp_lane *c, u32 location)
@@ -55,14 +57,14 @@ sp_inline bool sp_catch(struct sp_lane *c)
  * A program that can be preempted takes its lane with an atomic. Any other is only ever interrupted
  * by programs that finish before it goes on.
  */
-sp_inline bool sp_take_lane(struct sp_lane *c, bool is_preemptible)
+sp_inline bool sp_take_lane(struct sp_lane *c, bool is_preemptible, enum sp_program_kind kind)
 {
 	volatile u64 *busy = &c->counts.busy;
 
 	if (!is_preemptible) {
 		if (*busy)
 			return false;
-		*busy = 1;
+		*busy = kind == SP_KPROBE_PROGRAM ? SP_BUSY_IN_KPROBE : 1;
 		return true;
 	}
 	__sync_fetch_and_add(busy, 1);
@@ -81,8 +83,16 @@ sp_inline void sp_leave(struct sp_lane *c, bool is_preemptible)
 		*(volatile u64 *)&c->counts.busy = 0;
 }
 
+/* 0 if it is closed. */
+sp_inline s64 sp_open_gate(struct sp_lane *c)
+{
+	s64 gate = *sp_word(c, SP_WORD_GATE);
+
+	return sp_unlikely(!gate || *sp_word(c, SP_WORD_STOPPED)) ? 0 : gate;
+}
+
 /* This CPU's lane, or NULL if the handler must not run. */
-sp_inline struct sp_lane *sp_enter(bool is_preemptible)
+sp_inline struct sp_lane *sp_enter(bool is_preemptible, enum sp_program_kind kind)
 {
 	u64 cpu = bpf_get_smp_processor_id();
 	struct sp_lane *c = sp_entry_of(&sp_lanes, cpu);
@@ -90,17 +100,19 @@ sp_inline struct sp_lane *sp_enter(bool is_preemptible)
 
 	if (!c)
 		return NULL;
-	if (sp_unlikely(!sp_take_lane(c, is_preemptible))) {
+	if (sp_unlikely(!sp_take_lane(c, is_preemptible, kind))) {
 		c->counts.reentries++;
+		c->counts.runs[kind].refused += kind != SP_OTHER_PROGRAM;
 		return NULL;
 	}
 	sp_barrier();
-	gate = *sp_word(c, SP_WORD_GATE);
-	if (sp_unlikely(!gate || *sp_word(c, SP_WORD_STOPPED))) {
+	gate = sp_open_gate(c);
+	if (sp_unlikely(!gate)) {
+		c->counts.runs[kind].refused += kind != SP_OTHER_PROGRAM;
 		sp_leave(c, is_preemptible);
 		return NULL;
 	}
-	c->counts.has_fired = true;
+	c->counts.runs[kind].served = kind == SP_OTHER_PROGRAM ? 1 : c->counts.runs[kind].served + 1;
 	c->cpu = cpu;
 	c->half = gate - 1;
 	return c;
@@ -162,6 +174,21 @@ sp_inline void sp_settle_failure(struct sp_lane *c, void *context)
 	c->failure = SP_OK;
 	c->wants_wakeup = false;
 }
+
+/*
+ * Passes on the result of a helper that reads memory. Older kernels take each of its faults for a
+ * kprobe's miss. A string that faults is tried again byte by byte, as any copy may be on 64 bits.
+ */
+sp_inline int sp_note_faults(struct sp_lane *c, int result, bool is_string)
+{
+	u64 faults = is_string || SP_WORD_SIZE == 8 ? 2 : 1;
+
+	if (SP_COUNTS_FAILED_READS && sp_unlikely(result < 0))
+		c->counts.most_faults += c->counts.busy / SP_BUSY_IN_KPROBE * faults;
+	return result;
+}
+
+#define sp_has_copied(c, result) (!sp_note_faults(c, result, false))
 
 /* A program's pointer, as the helpers want it. */
 #define sp_untagged(address) ((s64)((u64)(address) << SP_TAG_BITS) >> SP_TAG_BITS)

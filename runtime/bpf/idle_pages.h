@@ -17,7 +17,7 @@
 sp_inline u64 sp_word_at(struct sp_lane *c, u64 address)
 {
 	c->word = 0;
-	bpf_probe_read_kernel(&c->word, SP_WORD_SIZE, address);
+	sp_note_faults(c, bpf_probe_read_kernel(&c->word, SP_WORD_SIZE, address), false);
 	return c->word;
 }
 
@@ -103,7 +103,7 @@ sp_inline bool sp_read_idle_number(struct sp_lane *c, u64 size, u64 address)
 
 	from &= sp_below_mask((address & (page_size - 1)) + size, page_size + 1);
 	c->word = 0;
-	return !bpf_probe_read_kernel(&c->word, sp_masked(size - 1, 7) + 1, from);
+	return sp_has_copied(c, bpf_probe_read_kernel(&c->word, sp_masked(size - 1, 7) + 1, from));
 }
 
 /* Copies those of the bytes that are on the page of the first, and returns how many. */
@@ -112,7 +112,7 @@ sp_inline u64 sp_copy_from_page(struct sp_lane *c, char *to, u64 size, u64 addre
 	u64 page_size = SP_PAGE_SIZE, from = SP_FIND_PAGE(address);
 
 	size = sp_least(size, page_size - (address & (page_size - 1)));
-	return size & ~sp_sign_mask(bpf_probe_read_kernel(to, sp_length_in_range(size), from));
+	return size & ~sp_sign_mask(sp_note_faults(c, bpf_probe_read_kernel(to, sp_length_in_range(size), from), false));
 }
 
 /* Returns how many of the bytes it could copy. */

@@ -12,17 +12,17 @@ sp_inline bool sp_is_address(s64 address)
 	return SP_WORD_SIZE == 8 || address == (s32)address || address == (u32)address;
 }
 
-sp_inline bool sp_read(bool in_user_space, void *to, u64 size, s64 address)
+sp_inline bool sp_read(struct sp_lane *c, bool in_user_space, void *to, u64 size, s64 address)
 {
-	return !(in_user_space ? bpf_probe_read_user(to, size, sp_untagged(address)) :
-				 bpf_probe_read_kernel(to, size, address));
+	return sp_has_copied(c, in_user_space ? bpf_probe_read_user(to, size, sp_untagged(address)) :
+						bpf_probe_read_kernel(to, size, address));
 }
 
 sp_inline s64 sp_read_number(struct sp_lane *c, bool in_user_space, s64 address, s64 size)
 {
 	c->word = 0;
 	if (!sp_is_address(address) ||
-	    !(sp_read(in_user_space, &c->word, sp_masked((size - 1) & 7, 7) + 1, address) ||
+	    !(sp_read(c, in_user_space, &c->word, sp_masked((size - 1) & 7, 7) + 1, address) ||
 	      (in_user_space && sp_read_idle_number(c, size, sp_untagged(address)))))
 		sp_fail(c, in_user_space ? SP_USER_READ_FAULT : SP_KERNEL_READ_FAULT, address);
 	return c->word;
@@ -42,10 +42,10 @@ sp_inline s64 sp_copy_string(struct sp_lane *c, bool in_user_space, u64 to, s64 
 	/* Many kernels leave the NUL of an empty user string out of the count. */
 	if (!copied)
 		return 0;
-	if (copied > 0 || (__builtin_constant_p(limit) && limit == SP_MAX_STRING - 1))
+	if (sp_note_faults(c, copied, true) > 0 || (__builtin_constant_p(limit) && limit == SP_MAX_STRING - 1))
 		return (s64)copied - 1;
 	/* The helper looks at one byte more than it keeps, and that one may be out of reach. */
-	if (!sp_read(in_user_space, text, sp_length_in_range(limit), address))
+	if (!sp_read(c, in_user_space, text, sp_length_in_range(limit), address))
 		return -1;
 	return limit;
 }
@@ -70,7 +70,7 @@ sp_inline void sp_read_string(struct sp_lane *c, bool in_user_space, u64 to, s64
 sp_inline void sp_read_bytes(struct sp_lane *c, bool in_user_space, u64 to, s64 address, u64 count)
 {
 	if (!sp_is_address(address) ||
-	    !(sp_read(in_user_space, sp_text(c, to)->text, sp_length_in_range(count), address) ||
+	    !(sp_read(c, in_user_space, sp_text(c, to)->text, sp_length_in_range(count), address) ||
 	      (in_user_space && sp_read_idle_bytes(c, sp_text(c, to)->text, count, sp_untagged(address)) == count)))
 		sp_fail(c, in_user_space ? SP_USER_READ_FAULT : SP_KERNEL_READ_FAULT, address);
 	else

@@ -53,7 +53,7 @@ sp_inline s64 sp_find_absent_page(struct sp_lane *c)
 	u64 address = sp_untagged(sp_fault(c)->number), vma = 0;
 
 	/* A read is shorter than a page, so if it starts well it has failed on the next. */
-	if (!bpf_probe_read_user(&c->word, 1, address))
+	if (sp_has_copied(c, bpf_probe_read_user(&c->word, 1, address)))
 		address = (address | (SP_SMALLEST_PAGE - 1)) + 1;
 	if (address < SP_SMALLEST_PAGE)
 		return false;

@@ -47,15 +47,32 @@ enum sp_bpf_word {
 	SP_WORD_PAGE_BITS,
 	SP_WORD_ADDRESS_BITS,
 	SP_WORD_RUNNER_IS_LATE,	/* so that no thread waits for it, until it answers one */
+	SP_WORD_EXITS,		/* these two are for loader/stale_calls.c */
+	SP_WORD_HAS_FORGOTTEN_CALLS,
 	SP_WORD_LOCK,		/* these two are the handlers' own */
 	SP_WORD_LAST_BORN,
 	SP_WORD_FIRST_FREE,	/* those of sp_bpf_globals follow */
 };
 
+/* The kernel passes some programs over without counting that. Their runs are counted instead. */
+enum sp_program_kind {
+	SP_OTHER_PROGRAM,
+	SP_KPROBE_PROGRAM,	/* see loader/kprobe_misses.c */
+	SP_SAVER_PROGRAM,	/* a kprobe's too, which saves @entry values */
+	SP_OVERFLOW_PROGRAM,	/* see loader/overflows.c */
+	SP_CLOCK_PROGRAM,	/* see clocks.h */
+	SP_PROGRAM_KINDS
+};
+
 /* Only handlers write this. */
 struct sp_bpf_lane {
 	u64 busy;
-	u64 has_fired;
+	struct {
+		u64 served;	/* of SP_OTHER_PROGRAM, only whether any was */
+		u64 refused;	/* the lane was busy, or the gate closed */
+	} runs[SP_PROGRAM_KINDS];
+	u64 most_faults;	/* of reads, in programs of the kind SP_KPROBE_PROGRAM */
+	u64 lost_samples;
 	u64 reentries;
 	u64 skipped;
 	u64 missed;

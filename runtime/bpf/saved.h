@@ -5,12 +5,8 @@
 #ifndef SP_BPF_SAVED_H
 #define SP_BPF_SAVED_H
 
+#include "bpf/call_protocol.h"
 #include "bpf/handler.h"
-
-/* The stack pointer; and the site, above the ID of the thread or, in user space, the process. */
-struct sp_call {
-	u64 words[2];
-};
 
 SP_MAP(sp_saved, SP_HASH, sizeof(struct sp_call), SP_SAVED_SIZE, SP_MOST_CALLS);
 
@@ -59,15 +55,14 @@ sp_inline u64 sp_context_address(struct sp_lane *c, void *context)
 
 #define sp_this_call(c, stack_pointer) \
 	sp_name_call(c, stack_pointer, bpf_get_current_pid_tgid(), c->site)
-#define sp_save(c, stack_pointer) sp_save_call(c, sp_this_call(c, stack_pointer))
-#define sp_recall(c, stack_pointer, ...) sp_recall_call(c, sp_this_call(c, stack_pointer), __VA_ARGS__)
 
-sp_inline void sp_save_call(struct sp_lane *c, struct sp_call *call)
+/* False if there is no room. */
+sp_inline bool sp_save_call(struct sp_lane *c, struct sp_call *call)
 {
-	if (sp_unlikely(c->failure))
-		sp_take_call(call, sp_at(c, SP_SAVED_AT));
-	else if (!sp_keep_call(call, sp_at(c, SP_SAVED_AT)))
-		c->counts.missed++;
+	if (!sp_unlikely(c->failure))
+		return sp_keep_call(call, sp_at(c, SP_SAVED_AT));
+	sp_take_call(call, sp_at(c, SP_SAVED_AT));
+	return true;
 }
 
 /* The stack pointer at the entry was that of `call` plus fewer than `tries` times `step`. */
@@ -78,6 +73,22 @@ sp_inline bool sp_recall_call(struct sp_lane *c, struct sp_call *call, u64 tries
 			return true;
 		call->words[0] += step;
 	}
+	return false;
+}
+
+/* These are for kernel functions. Once the runner has dropped records, misses show at the return. */
+
+sp_inline void sp_save(struct sp_lane *c, u64 stack_pointer)
+{
+	if (!sp_save_call(c, sp_this_call(c, stack_pointer)))
+		c->counts.missed += 1 - *sp_word(c, SP_WORD_HAS_FORGOTTEN_CALLS);
+}
+
+sp_inline bool sp_recall(struct sp_lane *c, u64 stack_pointer, u64 tries, u64 step)
+{
+	if (sp_recall_call(c, sp_this_call(c, stack_pointer), tries, step))
+		return true;
+	c->counts.missed += *sp_word(c, SP_WORD_HAS_FORGOTTEN_CALLS);
 	return false;
 }
 

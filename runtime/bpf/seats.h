@@ -5,16 +5,10 @@
 #ifndef SP_BPF_SEATS_H
 #define SP_BPF_SEATS_H
 
-#define SP_SEAT_BITS 11
 #define SP_CACHE_LINE 64
 
 struct sp_seat {
-	u64 calls;	/* that have this seat, be they in it or in the hash */
-	/*
-	 * Zeros if it is free. One word or the other belongs to a single thread, which therefore
-	 * never takes a half-written call for its own.
-	 */
-	u64 call[2];
+	struct sp_seat_header header;
 	u64 values[SP_SAVED_SIZE / 8];
 } __attribute__((__aligned__(SP_CACHE_LINE)));
 
@@ -26,23 +20,22 @@ sp_inline u64 sp_count_calls(volatile struct sp_seat *seat, s64 change)
 	u64 before;
 
 	if (!SP_HAS_FETCHING_ATOMICS) {
-		__sync_fetch_and_add(&seat->calls, change);
-		return seat->calls;
+		__sync_fetch_and_add(&seat->header.calls, change);
+		return seat->header.calls;
 	}
-	before = __sync_fetch_and_add(&seat->calls, change);
+	before = __sync_fetch_and_add(&seat->header.calls, change);
 	SP_PIN(before);
 	return before + change;
 }
 
 sp_inline volatile struct sp_seat *sp_seat_of(struct sp_call *call)
 {
-	return sp_entry_of(&sp_seats,
-			   sp_scatter(call->words[0] + sp_scatter(call->words[1])) >> (64 - SP_SEAT_BITS));
+	return sp_entry_of(&sp_seats, sp_seat_number(call));
 }
 
 sp_inline bool sp_is_seated(volatile struct sp_seat *seat, struct sp_call *call)
 {
-	return seat->call[0] == call->words[0] && seat->call[1] == call->words[1];
+	return seat->header.call[0] == call->words[0] && seat->header.call[1] == call->words[1];
 }
 
 /* Its values, where they are kept; or NULL. */
@@ -50,7 +43,7 @@ sp_inline void *sp_find_call(struct sp_call *call)
 {
 	volatile struct sp_seat *seat = sp_seat_of(call);
 
-	if (!seat || !seat->calls)
+	if (!seat || !seat->header.calls)
 		return NULL;
 	return sp_is_seated(seat, call) ? (void *)seat->values : bpf_map_lookup_elem(&sp_saved, call);
 }
@@ -63,8 +56,8 @@ sp_inline bool sp_keep_call(struct sp_call *call, const void *values)
 		return false;
 	/* An earlier call may have left its record, in either place, by missing its return. */
 	if (sp_is_seated(seat, call) || sp_count_calls(seat, 1) == 1) {
-		seat->call[0] = call->words[0];
-		seat->call[1] = call->words[1];
+		seat->header.call[0] = call->words[0];
+		seat->header.call[1] = call->words[1];
 		sp_copy_words((void *)seat->values, values, SP_SAVED_SIZE);
 		return true;
 	}
@@ -82,9 +75,9 @@ sp_inline bool sp_take_call(struct sp_call *call, void *values)
 		return false;
 	if (sp_is_seated(seat, call)) {
 		sp_copy_words(values, (void *)seat->values, SP_SAVED_SIZE);
-		seat->call[0] = 0;
-		seat->call[1] = 0;
-	} else if (!seat->calls || !sp_copy_from_hash(call, values)) {
+		seat->header.call[0] = 0;
+		seat->header.call[1] = 0;
+	} else if (!seat->header.calls || !sp_copy_from_hash(call, values)) {
 		return false;
 	} else if (bpf_map_delete_elem(&sp_saved, call)) {
 		return true;

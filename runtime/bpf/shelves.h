@@ -7,6 +7,7 @@
 #define SP_BPF_SHELVES_H
 
 #include "bpf/elements.h"
+#include "bpf/scatter.h"
 
 SP_MAP(sp_shelves, SP_ARRAY, 4, SP_SHELF_SIZE, 1);
 

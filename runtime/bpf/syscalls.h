@@ -119,7 +119,8 @@ sp_inline void sp_await_return(struct sp_lane *c, u32 handler, u64 found)
 {
 	SP_LONG(SP_SAVED_AT) = found;
 	SP_LONG(SP_SAVED_AT + 8) = SP_ARGUMENT(SP_CALL_NUMBER);
-	sp_save_call(c, sp_this_system_call(c, handler));
+	if (!sp_save_call(c, sp_this_system_call(c, handler)))
+		c->counts.missed++;
 }
 
 sp_inline bool sp_resume_call(struct sp_lane *c, const u64 *context, u32 handler)

@@ -14,7 +14,6 @@
 #define SP_LEVEL_SHIFT 24
 #define SP_DEEPEST_LEVEL 31
 #define SP_IS_NOTE (1ULL << 30)
-#define SP_IS_USERS (1ULL << 31)
 
 /* What comes before the @entry values. */
 struct sp_user_call {
@@ -237,7 +236,7 @@ sp_inline bool sp_take_reentry(struct sp_lane *c, void *context, u64 site)
 /* The program of the roles that run no handler and cannot sleep. */
 sp_inline int sp_note_jump(void *context, u64 site)
 {
-	struct sp_lane *c = sp_enter(SP_CAN_PREEMPT_UPROBES);
+	struct sp_lane *c = sp_enter(SP_CAN_PREEMPT_UPROBES, SP_OTHER_PROGRAM);
 	volatile struct sp_thread *thread;
 
 	if (!c)

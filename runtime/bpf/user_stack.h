@@ -16,12 +16,12 @@ SP_MAP(sp_seen_code, SP_HASH, sizeof(struct sp_bpf_code), sizeof(u32), SP_MOST_S
 enum sp_stop { SP_STOPPED, SP_RETURNED };
 
 /* Replaces the unwinder's `value` with what it points to. */
-sp_inline bool sp_load_value(sp_unused struct sp_lane *c, volatile struct sp_bpf_unwinder *frame)
+sp_inline bool sp_load_value(struct sp_lane *c, volatile struct sp_bpf_unwinder *frame)
 {
 	u64 address = frame->value;
 
 	frame->value = 0;
-	if (!bpf_probe_read_user((void *)&frame->value, SP_CONVENTION.word_size, address))
+	if (sp_has_copied(c, bpf_probe_read_user((void *)&frame->value, SP_CONVENTION.word_size, address)))
 		return true;
 	if (!sp_read_idle_number(c, SP_CONVENTION.word_size, address))
 		return false;

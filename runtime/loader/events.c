@@ -11,6 +11,7 @@
 #include "loader/kernel_image.h"
 #include "loader/linear_map.h"
 #include "loader/kernel_memory.h"
+#include "loader/lanes.h"
 #include "loader/loader.h"
 #include "loader/machine.h"
 #include "loader/object.h"
@@ -34,6 +35,7 @@ int records_descriptor = -1;
 struct sp_context event_context;
 struct sp_tally event_losses;
 void (*take_return_address)(const struct sp_bpf_batch *batch);
+void (*sweep_calls)(bool is_due);
 
 static const struct buffer_kind *buffers;
 static bool has_begun;
@@ -141,6 +143,8 @@ u64 tend_events(void)
 	if (!has_begun)
 		return WAIT_FOR_EVER;
 	take_records();
+	if (sweep_calls)
+		sweep_calls(sp_platform_now_ns() >= review_due_ns);
 	if (sp_platform_now_ns() >= review_due_ns) {
 		review_due_ns = sp_platform_now_ns() + REVIEW_INTERVAL_NS;
 		take_records_and_drops();
@@ -197,8 +201,7 @@ static bool arm(void)
 	for (u32 i = 0; i < sp_script.family_count; i++)
 		if (sp_script.families[i]->prepare)
 			sp_script.families[i]->prepare();
-	/* The last is for identity_of_mapping(). */
-	resize_map("sp_lanes", possible_cpus() + !!find_map("sp_identities"));
+	size_lanes();
 	if ((output = find_map("sp_output"))) {
 		bool is_ring = bpf_map__type(output) == MAP_TYPE_RING_BUFFER;
 
@@ -239,6 +242,7 @@ static void begin(void)
 		describe_linear_map();
 	set_wall_clock();
 	share_globals();
+	start_counting_misses();
 
 	has_begun = true;
 	write_word(SP_WORD_GATE, sp_session.stopping ? 0 : 1 + half);
@@ -267,6 +271,7 @@ static void disarm(void)
 	wait_for_programs();
 	take_records_and_drops();
 	event_losses = count_losses();
+	add_misses(&event_losses);
 	raise_unsent_faults(event_losses.errors);
 	review_skips(event_losses.skipped);
 	take_globals_back();

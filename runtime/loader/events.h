@@ -25,6 +25,9 @@ u64 tend_events(void);
 /* Complete once the family is disarmed. */
 extern struct sp_tally event_losses;
 
+/* Called as the events are tended, and once a second with `is_due`. */
+extern void (*sweep_calls)(bool is_due);
+
 /* Takes each batch of the kind SP_BATCH_RETURN_ADDRESS. */
 extern void (*take_return_address)(const struct sp_bpf_batch *batch);
 

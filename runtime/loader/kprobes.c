@@ -4,13 +4,12 @@
 #include <string.h>
 
 #include "core/session.h"
-#include "loader/attach.h"
 #include "loader/kernel_image.h"
+#include "loader/kprobe_misses.h"
 #include "loader/machine.h"
 #include "loader/modules.h"
 #include "loader/named_sites.h"
 #include "loader/perf_events.h"
-#include "loader/return_probes.h"
 #include "loader/sites.h"
 #include "runner/report.h"
 #include "runner/signals.h"
@@ -88,27 +87,17 @@ static bool has_memory_for_returns(void)
 	return available >= floor;
 }
 
-static void place(const struct sp_kprobe_site *site, const char *program, bool on_return)
+static void place(const struct sp_kprobe_site *site, bool on_return)
 {
 	struct kernel_point point = point_of(site);
-	bool is_placed;
+	bool is_saver = site->on_return && !on_return;
 
 	if (!point.symbol && !point.offset)
 		return;
-	if (on_return)
-		is_placed = place_return_probe(point, calls_to_follow(site), site->attachment);
-	else
-		is_placed = attach(open_kprobe(point, false), program, site->attachment) >= 0;
-	if (is_placed)
-		placed += on_return == site->on_return;
+	if (attach_kprobe(point, on_return ? calls_to_follow(site) : 0, site->attachment, is_saver))
+		placed += !is_saver;
 	else if (!site->is_guess || errno != EILSEQ)
 		warn_of_refusal(site);
-}
-
-static void disarm(void)
-{
-	count_missed_returns();
-	check_that_modules_stayed();
 }
 
 /*
@@ -127,17 +116,14 @@ static bool arm(void)
 		if (!has_memory_for_returns())
 			return sp_refuse(ENOMEM, "the script's kernel probes need too much of this machine's "
 						 "memory; probe the returns of fewer functions");
-		place(site, site->attachment->program, true);
+		place(site, true);
 	}
-	while (site-- > sites && !is_asked_to_stop()) {
-		const struct sp_attachment *programs = site->attachment;
-
-		if (!site->on_return || programs->entry_program)
-			place(site, programs->entry_program ?: programs->program, false);
-	}
+	while (site-- > sites && !is_asked_to_stop())
+		if (!site->on_return || site->attachment->entry_program)
+			place(site, false);
 	return placed || is_asked_to_stop() ||
 	       sp_refuse(0, "the kernel took none of the script's kernel probes; "
 			    "probe a caller of the function instead");
 }
 
-const struct sp_family sp_bpf_kprobe_family = { .arm = arm, .disarm = disarm };
+const struct sp_family sp_bpf_kprobe_family = { .arm = arm, .disarm = check_that_modules_stayed };

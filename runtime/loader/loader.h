@@ -5,6 +5,7 @@
 #ifndef LOADER_LOADER_H
 #define LOADER_LOADER_H
 
+#include "bpf/protocol.h"
 #include "core/image.h"
 #include "core/script.h"
 
@@ -15,6 +16,7 @@ struct sp_loader {
 	bool events_print;
 	bool runs_beside_events;	/* a native handler does: not only at the beginning or the end */
 	bool has_cookies;
+	bool counts_misses;	/* of kprobes: see kprobe_misses.c */
 	bool waits_in_uprobes;	/* until a return address is probed */
 	bool has_batches;	/* for reading maps */
 	bool has_test_runs;
@@ -39,6 +41,7 @@ struct sp_attachment {
 	u32 location;			/* of its handler */
 	const char *program;
 	const char *entry_program;	/* for the function's start, if the site is its return */
+	enum sp_program_kind kind;	/* of `program` */
 };
 
 extern const struct sp_loader sp_loader;

@@ -5,6 +5,7 @@
 #include "core/types.h"
 
 #define MAP_TYPE_RING_BUFFER 27
+#define MAP_IS_MAPPABLE (1U << 10)
 #define RING_HEADER_SIZE 8
 #define RING_BUSY (1U << 31)
 #define RING_DISCARDED (1U << 30)
@@ -16,6 +17,12 @@
 struct program_info {
 	u64 earlier[26];
 	u64 recursion_misses;
+};
+
+/* The start of a struct bpf_link_info, if the link is to a kprobe. */
+struct kprobe_link_info {
+	u64 earlier[6];
+	u64 missed;
 };
 
 #endif

@@ -1,6 +1,5 @@
 /* Probes on the overflows of perf events. */
-#include "loader/hotplug.h"
-#include "loader/wide_events.h"
+#include "loader/overflows.h"
 
 static bool arm(void)
 {
@@ -13,10 +12,12 @@ static bool arm(void)
 			.freq = sample->is_frequency,
 		};
 
-		if (!open_on_each_cpu(attributes, sample->event.point, attach_handler, sample->site))
+		if (!attach_on_each_cpu(attributes, sample->event.point, sample->site))
 			return false;
 	}
 	return true;
 }
 
-const struct sp_family sp_sample_family = { .arm = arm, .disarm = warn_of_late_cpus };
+const struct sp_family sp_sample_family = {
+	.arm = arm, .begin = begin_overflows, .disarm = disarm_overflows,
+};

@@ -71,6 +71,7 @@ struct sp_return_site {
 };
 
 extern const struct sp_family sp_bpf_call_family;
+extern const struct sp_family sp_bpf_stale_call_family;
 extern const struct sp_family sp_bpf_return_address_family;
 extern const struct sp_return_site sp_return_sites[];
 extern const u32 sp_return_site_count;

@@ -3,6 +3,7 @@
 
 #include "bpf/protocol.h"
 #include "core/page_faults.h"
+#include "loader/lanes.h"
 #include "loader/loader.h"
 #include "loader/machine.h"
 #include "loader/object.h"
@@ -10,90 +11,107 @@
 #include "loader/tally.h"
 #include "runner/report.h"
 
-u64 missed_by_probes;
+const struct miss_counter *kprobe_miss_counter;
+u64 overflows_due;
 
-/* The kernel runs no program on a CPU that is already in one. Only recent ones count that. */
-static u64 count_passed_over(void)
+/* The kernel's own counts of the times that it has passed a program over. */
+struct recursions {
+	u64 of_savers, of_kprobes, of_others;
+};
+
+static struct recursions recursions_before;
+
+static u64 *share_of(struct recursions *all, const struct bpf_program *program)
 {
+	const char *name = bpf_program__name(program);
+
+	/* The first only faults pages in, for the handler that follows it. The second serves no hit. */
+	if (!strcmp(bpf_program__section_name(program), "raw_tracepoint.s") ||
+	    !strcmp(name, "sp_watch_clocks"))
+		return NULL;
+	if (bpf_program__type(program) != BPF_PROG_TYPE_KPROBE)
+		return &all->of_others;
+	if (!sp_loader.counts_misses)
+		return NULL;
+	return strstr(name, "_entry") ? &all->of_savers : &all->of_kprobes;
+}
+
+static struct recursions count_recursions(void)
+{
+	struct recursions all = { 0 };
 	struct bpf_program *program;
-	u64 count = 0;
 
 	bpf_object__for_each_program(program, object) {
 		struct program_info about = { 0 };
 		u32 size = sizeof(about);
+		u64 *share = share_of(&all, program);
 
-		/* Such a program only faults pages in, for the handler that follows it. */
-		if (!strcmp(bpf_program__section_name(program), "raw_tracepoint.s"))
-			continue;
-		if (!bpf_obj_get_info_by_fd(bpf_program__fd(program), &about, &size))
-			count += about.recursion_misses;
+		if (share && !bpf_obj_get_info_by_fd(bpf_program__fd(program), &about, &size))
+			*share += about.recursion_misses;
 	}
-	return count;
+	return all;
+}
+
+void start_counting_misses(void)
+{
+	if (kprobe_miss_counter)
+		kprobe_miss_counter->start();
+	recursions_before = count_recursions();
+}
+
+void add_misses(struct sp_tally *tally)
+{
+	struct recursions now = count_recursions();
+	u64 savers = now.of_savers - recursions_before.of_savers;
+	u64 kprobes = now.of_kprobes - recursions_before.of_kprobes;
+	u64 overflows = count_runs(SP_OVERFLOW_PROGRAM);
+
+	/* A call that loses both its saver and its return is one hit. */
+	tally->reentries += savers > kprobes ? savers : kprobes;
+	tally->reentries += now.of_others - recursions_before.of_others;
+	tally->reentries += overflows_due > overflows ? overflows_due - overflows : 0;
+	if (kprobe_miss_counter)
+		kprobe_miss_counter->finish(tally);
 }
 
 struct sp_tally count_losses(void)
 {
-	struct sp_tally tally = { .missed = missed_by_probes, .is_silent = sp_session.has_run };
-	struct bpf_map *lanes = find_map("sp_lanes");
-	struct sp_bpf_lane *lane = lanes ? grow(NULL, lookup_size(lanes)) : NULL;
+	struct sp_tally tally = { .is_silent = sp_session.has_run };
 
-	for (u32 cpu = 0; lane && cpu < possible_cpus(); cpu++) {
-		read_entry(bpf_map__fd(lanes), cpu, lane);
-		tally.is_silent &= !lane->has_fired;
+	for_each_lane(lane) {
+		for (int kind = 0; kind < SP_PROGRAM_KINDS; kind++)
+			tally.is_silent &= !lane->runs[kind].served;
 		tally.errors += lane->unsent_errors;
 		tally.skipped += lane->skipped;
-		tally.reentries += lane->reentries;
+		tally.reentries += lane->reentries + lane->lost_samples;
 		tally.missed += lane->missed;
 		tally.dropped += lane->dropped;
 	}
-	free(lane);
-	if (!sp_session.running)
-		tally.reentries += count_passed_over();
 	return tally;
 }
 
 u64 *count_drops_by_cpu(void)
 {
-	struct bpf_map *lanes = find_map("sp_lanes");
-	struct sp_bpf_lane *lane;
-	u64 *dropped;
+	u64 *dropped = read_lane(0) ? grow(NULL, possible_cpus() * sizeof(*dropped)) : NULL;
 
-	if (!lanes)
-		return NULL;
-	lane = grow(NULL, lookup_size(lanes));
-	dropped = grow(NULL, possible_cpus() * sizeof(*dropped));
-	for (u32 cpu = 0; cpu < possible_cpus(); cpu++) {
-		read_entry(bpf_map__fd(lanes), cpu, lane);
-		dropped[cpu] = lane->dropped;
-	}
-	free(lane);
+	for_each_lane(lane)
+		dropped[lane_cpu] = lane->dropped;
 	return dropped;
 }
 
 void report_overload(struct sp_context *c)
 {
-	struct bpf_map *lanes = find_map("sp_lanes");
-	struct sp_bpf_lane *lane = grow(NULL, lookup_size(lanes));
-
-	for (u32 cpu = 0; cpu < possible_cpus(); cpu++) {
-		read_entry(bpf_map__fd(lanes), cpu, lane);
+	for_each_lane(lane)
 		if (lane->overload_busy_ns)
-			sp_give_up_overloaded(c, lane->overload_busy_ns, lane->overload_period_ns, cpu);
-	}
-	free(lane);
+			sp_give_up_overloaded(c, lane->overload_busy_ns, lane->overload_period_ns, lane_cpu);
 }
 
 void report_stand_ins(void)
 {
-	struct bpf_map *lanes = find_map("sp_lanes");
-	struct sp_bpf_lane *lane = grow(NULL, lookup_size(lanes));
 	s64 count = 0;
 
-	for (u32 cpu = 0; cpu < possible_cpus(); cpu++) {
-		read_entry(bpf_map__fd(lanes), cpu, lane);
+	for_each_lane(lane)
 		count += lane->stand_ins;
-	}
-	free(lane);
 	if (count > 0)
 		report_warning("%lld read%s" SP_STAND_INS " %s not resident; " SP_ABSENT_PAGE_ADVICE
 			       ", or use --runtime=kernel", count, count == 1 ? "" : "s",

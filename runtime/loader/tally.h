@@ -14,7 +14,16 @@ void report_overload(struct sp_context *c);
 /* For -t: adds the handlers' times to the session's. */
 void collect_timings(void);
 
-/* Hits that a probe family knows to have been missed. It adds them as it disarms. */
-extern u64 missed_by_probes;
+/* The hits for which the kernel has run no program, between these two. The gate is closed at both. */
+void start_counting_misses(void);
+void add_misses(struct sp_tally *tally);
+
+/* Kernel probes set this as they are attached, to take part in those two. */
+extern const struct miss_counter {
+	void (*start)(void);
+	void (*finish)(struct sp_tally *tally);
+} *kprobe_miss_counter;
+/* How often programs of the kind SP_OVERFLOW_PROGRAM should have run. */
+extern u64 overflows_due;
 
 #endif

@@ -2,16 +2,18 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "bpf/protocol.h"
+#include "core/platform.h"
+#include "loader/lanes.h"
 #include "loader/machine.h"
 #include "loader/object.h"
 #include "loader/perf_events.h"
 #include "loader/waiting.h"
 #include "runner/report.h"
 
-/* A look at a lane copies all of it. */
+/* A look at a lane that is not mapped copies all of it. */
 #define MOST_BYTES_LOOKED_AT (8 << 20)
-#define MOST_LOOKS 64
+#define FEWEST_LOOKS 64
+#define LONGEST_LOOK_NS 500000
 #define LOOK_INTERVAL_US 1000
 
 /* The kernel waits for running programs whenever a map of maps is changed. */
@@ -53,19 +55,14 @@ static bool interrupt_each_cpu(void)
 	return true;
 }
 
-static bool sees_each_lane_free(const struct bpf_map *lanes)
+static bool sees_each_lane_free(void)
 {
-	static struct sp_bpf_lane *lane;
-
-	lane = lane ?: grow(NULL, lookup_size(lanes));
 	for (u32 cpu = 0; cpu < possible_cpus(); cpu++) {
-		int looks = 0;
+		u64 deadline = sp_platform_now_ns() + LONGEST_LOOK_NS;
 
-		do
-			read_entry(bpf_map__fd(lanes), cpu, lane);
-		while (lane->busy && ++looks < MOST_LOOKS);
-		if (lane->busy)
-			return false;
+		for (int looks = 1; read_lane(cpu)->busy; looks++)
+			if (looks >= FEWEST_LOOKS && sp_platform_now_ns() > deadline)
+				return false;
 	}
 	return true;
 }
@@ -76,7 +73,7 @@ void wait_for_programs(void)
 	wait_for_grace_period();
 	if (!has_sleepable_programs)
 		return;
-	while (!sees_each_lane_free(find_map("sp_lanes")))
+	while (!sees_each_lane_free())
 		usleep(LOOK_INTERVAL_US);
 }
 
@@ -86,9 +83,9 @@ void wait_for_programs(void)
  */
 void wait_for_handlers(void)
 {
-	const struct bpf_map *lanes = find_map("sp_lanes");
+	u64 copied = lanes_are_mapped() ? 0 : (u64)lookup_size(find_map("sp_lanes")) * possible_cpus();
 
-	if ((u64)lookup_size(lanes) * possible_cpus() > MOST_BYTES_LOOKED_AT ||
-	    !interrupt_each_cpu() || !sees_each_lane_free(lanes) || !interrupt_each_cpu())
+	if (copied > MOST_BYTES_LOOKED_AT ||
+	    !interrupt_each_cpu() || !sees_each_lane_free() || !interrupt_each_cpu())
 		wait_for_programs();
 }

@@ -1,9 +1,8 @@
 /* Hardware watchpoints on the kernel's memory. */
 #include <linux/hw_breakpoint.h>
 
-#include "loader/hotplug.h"
 #include "loader/kernel_image.h"
-#include "loader/wide_events.h"
+#include "loader/overflows.h"
 
 static bool arm(void)
 {
@@ -17,10 +16,12 @@ static bool arm(void)
 			.bp_len = watch->length,
 		};
 
-		if (!open_on_each_cpu(attributes, watch->point, attach_handler, watch->site))
+		if (!attach_on_each_cpu(attributes, watch->point, watch->site))
 			return false;
 	}
 	return true;
 }
 
-const struct sp_family sp_watch_family = { .arm = arm, .disarm = warn_of_late_cpus };
+const struct sp_family sp_watch_family = {
+	.arm = arm, .begin = begin_overflows, .disarm = disarm_overflows,
+};

@@ -1,7 +1,6 @@
 #include <errno.h>
 
 #include "core/perf_advice.h"
-#include "loader/attach.h"
 #include "loader/hotplug.h"
 #include "loader/machine.h"
 #include "loader/wide_events.h"
@@ -24,13 +23,4 @@ bool open_on_each_cpu(struct perf_event_attr attributes, const char *point,
 			error = errno;
 	}
 	return (is_open && error == ENODEV) || sp_refuse_perf_event(error, attributes.type, point);
-}
-
-bool attach_handler(int event, sp_unused u32 cpu, const void *site)
-{
-	const struct sp_attachment *attachment = sp_attachments;
-
-	while (&sp_script.sites[attachment->site] != site)
-		attachment++;
-	return attach(event, attachment->program, attachment) >= 0;
 }

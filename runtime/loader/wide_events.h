@@ -9,7 +9,4 @@
 bool open_on_each_cpu(struct perf_event_attr attributes, const char *point,
 		      bool (*use)(int event, u32 cpu, const void *data), const void *data);
 
-/* A `use`, for a struct sp_site. */
-bool attach_handler(int event, u32 cpu, const void *site);
-
 #endif

@@ -195,6 +195,7 @@ class _Loader(Script):
             *choosing,
             *["counter"] * ("counters.h" in self.code.headers),
             *["bpf_call"] * ("user_calls.h" in self.code.headers),
+            *["bpf_stale_call"] * ("exits.h" in self.code.headers),
             *["bpf_return_address"] * self.jumps_out,
             *attaching,
             *["file"] * bool(self.facilities.file_sites),

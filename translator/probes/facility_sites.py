@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from stapy.probes.traits import Cell
 
 HEADER = "core/facility_sites.h"
+CPU_CLOCK, TASK_CLOCK = (1, 0), (1, 1)
+"""Perf events, by type and config."""
 
 
 class SampleSite(NamedTuple):
@@ -28,6 +30,10 @@ class SampleSite(NamedTuple):
     @property
     def traits(self) -> Traits:
         return Traits(kinds.SAMPLE, Table("sample", HEADER, "perf_event"), space="any")
+
+    @property
+    def is_clock(self) -> bool:
+        return (self.type, self.config) in (CPU_CLOCK, TASK_CLOCK)
 
     def describe(self) -> str:
         return f"{self.period} a second" if self.is_frequency else f"every {self.period} events"

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from stapy.diagnostics import StapyError
-from stapy.probes.facility_sites import CounterSite, SampleSite
+from stapy.probes.facility_sites import CPU_CLOCK, TASK_CLOCK, CounterSite, SampleSite
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.options import known_config, require_option, tick_ns
 from stapy.probes.patterns import quoted
 from stapy.probes.sites import UserObject
 
-_CPU_CLOCK, _TASK_CLOCK = (1, 0), (1, 1)
 _SECOND = 1_000_000_000
 _DEFAULT_PERIOD = 1_000_000
 _USUAL_HZ = 250
@@ -31,7 +30,7 @@ def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
         period = _number(parameters, "hz", 1, _HIGHEST_RATE)
         point += f".hz({period})"
     elif "sample" in parameters:
-        least = _SECOND // _HIGHEST_RATE if event in (_CPU_CLOCK, _TASK_CLOCK) else 1
+        least = _SECOND // _HIGHEST_RATE if event in (CPU_CLOCK, TASK_CLOCK) else 1
         period = _number(parameters, "sample", least, (1 << 63) - 1)
         point += f".sample({period})"
 
@@ -47,9 +46,9 @@ def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
 def _profile(parameters: Parameters, surroundings: Surroundings) -> Match:
     if "hz" not in parameters:
         period = tick_ns(surroundings) if known_config(surroundings) else _SECOND // _USUAL_HZ
-        return Match(SampleSite(*_CPU_CLOCK, period), ".".join(parameters))
+        return Match(SampleSite(*CPU_CLOCK, period), ".".join(parameters))
     rate = _number(parameters, "hz", 1, _HIGHEST_RATE)
-    return Match(SampleSite(*_CPU_CLOCK, _SECOND // rate), f"timer.profile.freq.hz({rate})")
+    return Match(SampleSite(*CPU_CLOCK, _SECOND // rate), f"timer.profile.freq.hz({rate})")
 
 
 def _executable(parameters: Parameters, surroundings: Surroundings) -> UserObject | None:

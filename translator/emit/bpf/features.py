@@ -30,6 +30,7 @@ _ARRIVALS = {
     "return_stacks": Arrival((5, 16), "BPF_MAP_TYPE_BLOOM_FILTER"),
     "sleepable_uprobes": Arrival((6, 0), "BPF_LSM_CGROUP"),
     "packet_hooks": Arrival((6, 4), "BPF_PROG_TYPE_NETFILTER"),
+    "kprobe_misses": Arrival((6, 7), "BPF_CGROUP_UNIX_CONNECT"),
     "sleepable_syscalls": Arrival((7, 2), "BPF_TRACE_FENTRY_MULTI"),
 }
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from stapy.diagnostics import Reporter, Span
 from stapy.emit.user_sites import Uprobe
@@ -12,6 +12,9 @@ from stapy.targets.target import Target
 
 if TYPE_CHECKING:
     from stapy.emit.bpf.tasks import Following
+
+ProgramKind = Literal["OTHER", "KPROBE", "SAVER", "OVERFLOW", "CLOCK"]
+"""An enum sp_program_kind of runtime/bpf/protocol.h."""
 
 
 class Features(NamedTuple):
@@ -43,6 +46,8 @@ class Features(NamedTuple):
     """6.0: a program of the section `uprobe.s` may fault."""
     packet_hooks: bool = False
     """6.4: netfilter runs programs. They call a kernel function, so never on ARMv7."""
+    kprobe_misses: bool = False
+    """6.7: the kernel tells of every hit of a kprobe that ran no program."""
     sleepable_syscalls: bool = False
     """7.2: so may one on the tracepoints of system calls."""
     full_jit: bool = True
@@ -96,6 +101,7 @@ class Attachment(NamedTuple):
     """For the start of the function, if the site is its return."""
     prefetch_program: str | None = None
     """For the start of a system call, before any other."""
+    kind: ProgramKind = "OTHER"
 
 
 class UprobeProgram(NamedTuple):

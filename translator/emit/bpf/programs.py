@@ -9,7 +9,7 @@ from stapy.emit.bpf.body import Body
 from stapy.emit.bpf.features import setting_of
 from stapy.emit.bpf.formats import MOST_STAGED
 from stapy.emit.bpf.inlining import Inliner
-from stapy.emit.bpf.interface import Attachment, BpfOptions
+from stapy.emit.bpf.interface import Attachment, BpfOptions, ProgramKind
 from stapy.emit.bpf.page_faults import finds_absent_pages
 from stapy.emit.bpf.space import text_size
 from stapy.emit.bpf.tidying import tidy
@@ -99,6 +99,14 @@ class Group:
     def invokes(self, *names: str) -> bool:
         steps = (op for body in self.bodies() for op in walk(body))
         return any(isinstance(op, ops.Invoke) and op.primitive.name in names for op in steps)
+
+    def kind(self, is_entry: bool) -> ProgramKind:
+        """Runs are counted only where the kernel does not count the programs that it skips."""
+        if self.trigger.kind != "KPROBE":
+            return self.trigger.kind
+        if self._options.features.kprobe_misses:
+            return "OTHER"
+        return "SAVER" if is_entry else "KPROBE"
 
     @property
     def records_calls(self) -> bool:
@@ -234,6 +242,7 @@ class Group:
                 self._program(self.name, number),
                 None if self.entry_steps is None else self._program(self.name + "_entry", number),
                 self._program(self.name + "_prefetch", number) if self.prefetch_steps else None,
+                self.trigger.kind,
             )
             for number, placement in self.placements.items()
         ]

@@ -173,6 +173,13 @@ class _Script:
         """Every lap costs an action."""
         return _laps_for(self.options.limits["MAXACTION"])
 
+    @property
+    def _leaves_stale_calls(self) -> bool:
+        """A system call always returns, and with walks a thread frees its user-space calls."""
+        if "user_calls.h" in self.unit.headers and not self.features.map_walks:
+            return True
+        return any(x.trigger.kind == "KPROBE" and x.entry_steps is not None for x in self.groups)
+
     def capacity(self, array: Global) -> int:
         return array.capacity or self.options.limits["MAXMAPENTRIES"] or INITIAL_CAPACITY
 
@@ -181,11 +188,13 @@ class _Script:
         has = (*features._fields, "calls")
         listed = (each.variable for each in self.unit.shared.values() if each.roster)
         largest = max(map(self.capacity, listed), default=0)
+        has_kprobes = any(group.trigger.kind == "KPROBE" for group in self.groups)
         return {
             **{f"HAS_{name.upper()}": int(getattr(features, name)) for name in has},
             "WALK_LAPS": _laps_for(_STEPS_PER_ELEMENT * largest),
             "WORD_SIZE": architecture.word_size,
             "TAG_BITS": architecture.tag_bits,
+            "COUNTS_FAILED_READS": int(has_kprobes and not features.cookies),
             "MAX_STRING": self.max_string,
             "SUPPRESSES_ERRORS": int(self.options.suppresses_errors),
             "SITE_COUNT": self.site_count,
@@ -250,7 +259,13 @@ class _Script:
             self.constants["SAVED_SIZE"] = max(8, *saved)
             calls = max(self.options.limits["KRETACTIVE"], _LEAST_CALLS_FOLLOWED)
             self.constants["MOST_CALLS"] = calls
+            if self._leaves_stale_calls:
+                headers.add("exits.h")
         space.reserve("FAULT", _FAULT_HEADER + string)
+        if clocks := sum(len(x.placements) for x in self.groups if x.trigger.kind == "CLOCK"):
+            headers.add("clocks.h")
+            space.reserve("CLOCKS", 8 + 8 * clocks)
+            self.constants["CLOCK_COUNT"] = clocks
         if self.options.is_timed:
             headers.add("timing.h")
         if "lock.h" in headers and not self.features.calls:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from stapy.diagnostics import Span
-from stapy.emit.bpf.interface import BpfOptions
+from stapy.emit.bpf.interface import BpfOptions, ProgramKind
 from stapy.emit.bpf.preemption import can_preempt_tracepoints, can_preempt_uprobes
 from stapy.emit.bpf.refusals import too_old, unsupported
 from stapy.emit.bpf.tasks import Audience, audience_of
 from stapy.ir.program import Placement
-from stapy.probes.facility_sites import PacketSite, SampleSite
+from stapy.probes.facility_sites import PacketSite, SampleSite, WatchSite
 from stapy.probes.sites import (
     AbsoluteSite,
     KernelSite,
@@ -19,7 +19,6 @@ from stapy.probes.sites import (
     SyscallSite,
     TaskSite,
     TracepointSite,
-    UserObject,
     UserSite,
 )
 
@@ -40,6 +39,7 @@ class Trigger(NamedTuple):
     """What gives it arguments: see events.py and packets.py."""
     audience: Audience | None = None
     """None if it fires in any task."""
+    kind: ProgramKind = "OTHER"
 
     @property
     def is_user_return(self) -> bool:
@@ -55,15 +55,18 @@ class Trigger(NamedTuple):
 def trigger_of(placement: Placement, options: BpfOptions, span: Span) -> Trigger:
     match site := placement.site:
         case KernelSite():
-            return Trigger("kprobe", is_return=site.on_return, bias="kernel")
+            return Trigger("kprobe", is_return=site.on_return, bias="kernel", kind="KPROBE")
         case ModuleSite():
-            return Trigger("kprobe", is_return=site.on_return, bias="module")
+            return Trigger("kprobe", is_return=site.on_return, bias="module", kind="KPROBE")
         case SymbolSite():
-            return Trigger("kprobe", is_return=site.on_return)
+            return Trigger("kprobe", is_return=site.on_return, kind="KPROBE")
         case AbsoluteSite():
-            return Trigger("kprobe")
-        case SampleSite(executable=UserObject(path=path)):
-            return Trigger("perf_event", audience=Audience(executable=path))
+            return Trigger("kprobe", kind="KPROBE")
+        case SampleSite():
+            audience = Audience(executable=site.executable.path) if site.executable else None
+            return Trigger("perf_event", audience=audience, kind=_kind_of_sample(site))
+        case WatchSite():
+            return Trigger("perf_event", kind="OVERFLOW")
         case TracepointSite():
             return _on_tracepoint(options)._replace(event="tracepoint")
         case SyscallSite():
@@ -88,6 +91,13 @@ def trigger_of(placement: Placement, options: BpfOptions, span: Span) -> Trigger
     if (table := site.traits.table) and table.bpf_program:
         return Trigger(table.bpf_program)
     raise unsupported(f"probe {placement.point}", span)
+
+
+def _kind_of_sample(site: SampleSite) -> ProgramKind:
+    """The kernel changes the period of an event with a frequency, so its count tells nothing."""
+    if site.is_clock:
+        return "CLOCK"
+    return "OTHER" if site.is_frequency else "OVERFLOW"
 
 
 def _on_tracepoint(options: BpfOptions) -> Trigger:

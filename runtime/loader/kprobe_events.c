@@ -1,6 +1,6 @@
 /*
  * A return probe that perf_event_open() makes follows as few calls at once as there are CPUs, and
- * tells no one of the rest. So these are defined in tracefs, which takes a number and counts misses.
+ * before Linux 6.7 no such probe tells of its misses. One that is defined in tracefs does better.
  * A definition is idle without our descriptor, but outlives it: a second process removes them all
  * when the runner is gone.
  */
@@ -15,11 +15,9 @@
 #include <unistd.h>
 
 #include "core/platform.h"
-#include "loader/attach.h"
 #include "loader/detaching.h"
+#include "loader/kprobe_events.h"
 #include "loader/machine.h"
-#include "loader/return_probes.h"
-#include "loader/tally.h"
 #include "runner/descriptors.h"
 #include "runner/report.h"
 
@@ -33,6 +31,7 @@
 static int tracefs = -1, definitions = -1, keeper = -1;
 static char prefix[32];
 static u32 count;
+static u32 *tags;	/* by the numbers of the definitions */
 
 /* Where it is not mounted, a mount that no other process sees will do. */
 static int open_tracefs(void)
@@ -105,7 +104,7 @@ static void start_keeper(void)
 	atexit(wait_for_removal);
 }
 
-static bool can_define(void)
+bool can_define_kprobes(void)
 {
 	if (prefix[0])
 		return definitions >= 0;
@@ -116,8 +115,8 @@ static bool can_define(void)
 	if (definitions >= 0)
 		start_keeper();
 	else
-		report_warning("return probes will miss calls, uncounted, while a few are in progress; "
-			       "try 'mount -t tracefs tracefs /sys/kernel/tracing'");
+		report_warning("without tracefs, return probes follow only a few calls at once, and missed "
+			       "hits may go uncounted; try 'mount -t tracefs tracefs /sys/kernel/tracing'");
 	return definitions >= 0;
 }
 
@@ -133,27 +132,37 @@ static int open_definition(u32 number)
 	return open_perf_event(&attributes, 0);
 }
 
-bool place_return_probe(struct kernel_point point, u32 calls, const struct sp_attachment *attachment)
+int open_defined_kprobe(struct kernel_point point, u32 calls, u32 tag)
 {
-	if (!can_define())
-		return attach(open_kprobe(point, true), attachment->program, attachment) >= 0;
-	if (dprintf(definitions, "r%u:stapy/%s%u %s%s%llu\n", calls < MOST_CALLS ? calls : MOST_CALLS,
-		    prefix, count, point.symbol ?: "", point.symbol ? "+" : "", point.offset) < 0)
-		return false;
-	return attach(open_definition(count++), attachment->program, attachment) >= 0;
+	char type[16] = "p";
+
+	if (calls)
+		snprintf(type, sizeof(type), "r%u", calls < MOST_CALLS ? calls : MOST_CALLS);
+	if (dprintf(definitions, "%s:stapy/%s%u %s%s%llu\n", type, prefix, count, point.symbol ?: "",
+		    point.symbol ? "+" : "", point.offset) < 0)
+		return -1;
+	tags = grow(tags, (count + 1) * sizeof(*tags));
+	tags[count] = tag;
+	return open_definition(count++);
 }
 
-void count_missed_returns(void)
+void read_kprobe_profile(struct kprobe_profile *totals)
 {
 	FILE *profile = count ? fdopen(openat(tracefs, "kprobe_profile", O_RDONLY | O_CLOEXEC), "r") :
 				NULL;
+	size_t length = strlen(prefix);
 	char name[128];
-	u64 missed;
+	u64 hits, missed;
 
 	if (!profile)
 		return;
-	while (fscanf(profile, "%127s %*u %llu", name, &missed) == 2)
-		if (!strncmp(name, prefix, strlen(prefix)))
-			missed_by_probes += missed;
+	while (fscanf(profile, "%127s %llu %llu", name, &hits, &missed) == 3) {
+		unsigned long number = strncmp(name, prefix, length) ? count : strtoul(name + length, NULL, 10);
+
+		if (number < count) {
+			totals[tags[number]].hits += hits;
+			totals[tags[number]].missed += missed;
+		}
+	}
 	fclose(profile);
 }
