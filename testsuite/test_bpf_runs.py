@@ -5,7 +5,16 @@ from itertools import accumulate
 
 import pytest
 
-from harness.running import AMD64, ARM64, ARM64_16K, ARMV7, NEWEST, build, in_full_run
+from harness.running import (
+    AMD64,
+    ARM64,
+    ARM64_16K,
+    ARMV7,
+    NEWEST,
+    build,
+    in_full_run,
+    without_missed_ticks,
+)
 
 OLDEST = "--bpf-level=4.19"
 NARROW = "debian11-arm64-armhf"
@@ -60,7 +69,7 @@ def test_a_timer_that_reports_and_deletes_loses_no_count(target, level, guests, 
         probe end { report(); foreach (k+ in totals) println(k, " ", totals[k]) }
         probe end { println(ticks > 2) }
     """
-    result = run_threads(guests, programs, target, script, *level)
+    result = without_missed_ticks(run_threads(guests, programs, target, script, *level))
     assert result == (0, b"counts 8000\nhits 8000\nsizes 3996000\nspread 8000\n1\n", b"")
 
 

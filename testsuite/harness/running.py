@@ -1,6 +1,7 @@
 """Builds scripts in this process, and runs them here or in guests that many tests share."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -101,6 +102,11 @@ def _build_and_run(arguments, run):
         return Result(1, b"", recorder.text + render(error.diagnostic, "error").encode())
     result = run(built)
     return result._replace(stderr=recorder.text + result.stderr)
+
+
+def without_missed_ticks(result):
+    """An emulated runner may not keep up with a timer of a few milliseconds, and then says so."""
+    return result._replace(stderr=re.sub(rb"WARNING: \d+ timer ticks? w.*\n", b"", result.stderr))
 
 
 def run_process(command, **options):
