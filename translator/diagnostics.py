@@ -55,6 +55,8 @@ class Note(NamedTuple):
 
 
 class Diagnostic(NamedTuple):
+    """An error or a warning. As a string, it reads as the command shows it."""
+
     code: str
     """A stable name for the kind of fault, such as `unknown-function`."""
     message: str
@@ -63,6 +65,19 @@ class Diagnostic(NamedTuple):
     hint: str = ""
     """The next step."""
     notes: tuple[Note, ...] = ()
+
+    @property
+    def severity(self) -> str:
+        return "error"
+
+    def __str__(self) -> str:
+        return render(self, self.severity).removesuffix("\n")
+
+
+class _Warning(Diagnostic):
+    @property
+    def severity(self) -> str:
+        return "warning"
 
 
 class StapyError(Exception):
@@ -137,7 +152,7 @@ class WarningLog:
 
     @property
     def warnings(self) -> list[Diagnostic]:
-        return list(self._kept.values())
+        return [_Warning(*each) for each in self._kept.values()]
 
     def warn(self, diagnostic: Diagnostic) -> None:
         # One handler may be elaborated for many sites.

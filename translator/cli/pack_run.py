@@ -76,7 +76,7 @@ def _run_here_or_in_guest(
         runner,
         pack.path,
         *map(Path, options.run.vm_files),
-        *files_for(target, programs, options.run.command),
+        *files_for(target, programs, options.run.command_line),
     ]
     note_inputs(*files)
     check_outputs(options)

@@ -24,7 +24,7 @@ class _Options(NamedTuple):
 def run(words: list[str], console: Console) -> int:
     command = ReportCommand(PROFILE, words, PROFILE_FORMATS)
     own, traced = command.arguments.record(_Options), command.options.run
-    target = traced.command or (traced.process and f"process {traced.process}")
+    target = traced.command_line or (traced.process and f"process {traced.process}")
     has_target = bool(target) and not own.is_system_wide
     subject = str(target) if has_target else "the whole machine"
     script = partial(profile_script, own.frequency, subject, has_target=has_target)

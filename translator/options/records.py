@@ -8,6 +8,7 @@ from typing import NamedTuple
 from stapy.diagnostics import StapyError
 
 RUNTIMES = ("kernel", "bpf", "user", "auto")
+OLDEST_BPF_LEVEL = (4, 19)
 _OPTIONAL_SOURCES = {"dwarf", "btf", "uprobe-counter"}
 _MOST_FILE_MEGABYTES, _MOST_FILES = 1_000_000, 100_000
 
@@ -52,8 +53,13 @@ class CompileOptions(NamedTuple):
     signing_key: str | None = None
     signing_certificate: str | None = None
 
+    @property
+    def is_for_bpf(self) -> bool:
+        return self.runtime == "bpf" or self.portable or self.bpf_level is not None
+
     def check(self) -> None:
         """Raises a usage error for a value that is unknown, or at odds with another."""
+        _check_lists(self)
         if unknown := set(self.without) - _OPTIONAL_SOURCES:
             hint = "choose among dwarf, btf and uprobe-counter"
             raise usage_error(f"--without cannot be '{min(unknown)}'", hint)
@@ -63,6 +69,12 @@ class CompileOptions(NamedTuple):
         if self.runtime not in RUNTIMES:
             hint = "choose kernel, bpf, user or auto"
             raise usage_error(f"there is no runtime '{self.runtime}'", hint)
+        if self.is_for_bpf and self.runtime not in ("auto", "bpf"):
+            option = "--portable" if self.portable else "--bpf-level"
+            message = f"{option} and --runtime={self.runtime} contradict each other"
+            raise usage_error(message, "give only one of them")
+        if self.bpf_level and tuple(self.bpf_level) < OLDEST_BPF_LEVEL:
+            raise usage_error(f"bpf_level cannot be {self.bpf_level}", "give a release from 4.19")
         if self.suppress_time_limits and not self.guru_mode:
             raise usage_error("--suppress-time-limits can let a script hang the machine", "add -g")
         if self.signing_certificate and not self.signing_key:
@@ -72,7 +84,8 @@ class CompileOptions(NamedTuple):
 class RunOptions(NamedTuple):
     """What a script traces, and whether it runs here or in a guest."""
 
-    command: str | None = None
+    command: str | Sequence[str | Path] | None = None
+    """A line that may have shell syntax, or the program and its arguments."""
     process: int | None = None
     settings: Sequence[str] = ()
     buffer_megabytes: int | None = None
@@ -84,8 +97,19 @@ class RunOptions(NamedTuple):
     vm_arguments: Sequence[str] = ()
     vm_kernel_arguments: Sequence[str] = ()
 
+    @property
+    def command_line(self) -> str | None:
+        if self.command is None or isinstance(self.command, str):
+            return self.command
+        import shlex
+
+        return shlex.join(map(str, self.command))
+
     def check(self) -> None:
         """Raises a usage error for a value that is malformed, or at odds with another."""
+        _check_lists(self)
+        if isinstance(self.command, Path):
+            raise usage_error("command cannot be a path alone", "put it in a list")
         if self.command is not None and self.process:
             raise usage_error("-c and -x both choose the target", "give only one of them")
         if self.vm and self.process:
@@ -162,6 +186,13 @@ class Invocation(NamedTuple):
     def names_outputs(self) -> bool:
         output = self.output
         return any((self.compile.module_name, output.file, output.recording, output.report_file))
+
+
+def _check_lists(options: CompileOptions | RunOptions) -> None:
+    """A string is a sequence too, and would be taken letter by letter."""
+    for field, default in options._field_defaults.items():
+        if default == () and isinstance(value := getattr(options, field), str | Path):
+            raise usage_error(f"{field} takes a list", f"write {field}=[{value!r}]")
 
 
 def usage_error(message: str, hint: str) -> StapyError:

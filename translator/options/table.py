@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from stapy.options.parser import Arguments, Option, count, every, number_up_to, once
 from stapy.options.records import (
+    OLDEST_BPF_LEVEL,
     RUNTIMES,
     CompileOptions,
     Invocation,
@@ -20,7 +21,7 @@ _FOR_BPF = ("--bpf", "--bpf-level", "--portable")
 
 def _level(name: str, values: list[str]) -> tuple[int, int]:
     numbers = re.fullmatch(r"([0-9]{1,4})\.([0-9]{1,4})", values[-1])
-    if not numbers or (level := (int(numbers[1]), int(numbers[2]))) < (4, 19):
+    if not numbers or (level := (int(numbers[1]), int(numbers[2]))) < OLDEST_BPF_LEVEL:
         raise usage_error(f"{name} cannot be '{values[-1]}'", "give a release from 4.19, as X.Y")
     return level
 

@@ -17,8 +17,12 @@ def become(command: list[str]) -> NoReturn:
     try:
         os.execv(command[0], command)
     except OSError as error:
-        raise StapyError(
-            "cannot-run",
-            f"cannot run {command[0]}: {error.strerror}",
-            hint="set STAPY_CACHE to a directory on a file system that allows programs",
-        ) from None
+        raise cannot_run(command[0], error) from None
+
+
+def cannot_run(program: str, error: OSError) -> StapyError:
+    return StapyError(
+        "cannot-run",
+        f"cannot run {program}: {error.strerror}",
+        hint="set STAPY_CACHE to a directory on a file system that allows programs",
+    )

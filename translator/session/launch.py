@@ -27,7 +27,7 @@ def check_permission(run: RunOptions, uses_kernel: bool) -> None:
 
 def runner_arguments(run: RunOptions, output: OutputOptions) -> list[str]:
     """They end with the `output_arguments`."""
-    arguments = _with_values({"-c": run.command, "-x": run.process})
+    arguments = _with_values({"-c": run.command_line, "-x": run.process})
     arguments += (word for setting in run.settings for word in ("-G", setting))
     arguments += shared_arguments(run, output) + ["-v"] * bool(output.verbosity)
     return arguments + output_arguments(output)

@@ -1,4 +1,4 @@
-"""A session checks and builds scripts for one target. The order of the passes is only here."""
+"""Sessions, which take a script from its text to its run. The order of the passes is only here."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 from stapy.diagnostics import Diagnostic, Reporter, StapyError, WarningLog, system_fault
-from stapy.options.records import CompileOptions, RunOptions, TargetOptions
+from stapy.options.records import CompileOptions, RunOptions, TargetOptions, usage_error
 from stapy.session.artifact import Artifact
 from stapy.session.chosen_target import chosen_target
 from stapy.session.translation import Board, Script, Translation
@@ -21,6 +22,7 @@ from stapy.targets.target import Target
 
 if TYPE_CHECKING:
     from stapy.probes.family import Surroundings
+    from stapy.session.run import Run
 
 _PASSES = {1: "parsed the script", 2: "elaborated it", 3: "translated it to C", 4: "compiled it"}
 # Stages recurse over trees whose depth the parser limits.
@@ -55,11 +57,13 @@ class Checked:
 
     def raise_errors(self) -> None:
         if self.failure:
+            # A traceback would otherwise show only the message, without its place and its hint.
+            self.failure.__notes__ = list(map(str, self.errors))
             raise self.failure
 
 
 class Session:
-    """Checks and builds scripts for one target. A process may have any number of sessions."""
+    """Checks, builds and starts scripts for one target. A process may have several sessions."""
 
     def __init__(
         self, target: str | TargetOptions | Board | None = None, reporter: Reporter | None = None
@@ -73,6 +77,20 @@ class Session:
         )
         self._reporter = reporter
         self._log = WarningLog(reporter)
+        self._runs: WeakSet[Run] = WeakSet()
+        """One that goes on is kept alive by its thread."""
+
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(self, *details: Any) -> None:
+        with ExitStack() as stack:
+            for run in list(self._runs):
+                stack.callback(run.__exit__, *details)
+
+    def close(self) -> None:
+        """Closes the runs that this session has started."""
+        self.__exit__(None, None, None)
 
     @cached_property
     def board(self) -> Board:
@@ -121,6 +139,20 @@ class Session:
             path = checked.translation.compile(keep_in)
         checked.raise_errors()
         return Artifact(path, checked.translation)
+
+    def start(self, artifact: Artifact, run: RunOptions | None = None) -> Run:
+        """Runs it here or in a guest. By default, `run` is what its check was given."""
+        from stapy.session.run import Run
+        from stapy.session.runners import GuestRunner, LocalRunner
+
+        if artifact.translation.board is not self.board:
+            raise usage_error("another session built this script", "start it in that session")
+        run = artifact.translation.run if run is None else run
+        run.check()
+        self.check_place(run)
+        started = Run(GuestRunner(artifact, run) if run.vm else LocalRunner(artifact, run))
+        self._runs.add(started)
+        return started
 
     def list_points(
         self,

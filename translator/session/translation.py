@@ -39,8 +39,12 @@ class Board(NamedTuple):
 
 def source_of(script: Script) -> Source:
     if isinstance(script, str):
-        return source_from_bytes("<input>", os.fsencode(script))
+        return _source_from_text("<input>", script)
     return script if isinstance(script, Source) else read_source(script)
+
+
+def _source_from_text(name: str, text: str) -> Source:
+    return source_from_bytes(name, text.encode(errors="surrogateescape"))
 
 
 def traced_program(board: Board, run: RunOptions) -> str | None:
@@ -52,7 +56,7 @@ def traced_program(board: Board, run: RunOptions) -> str | None:
 
         return executable_of(run.process)
     try:
-        words = shlex.split(run.command or "")
+        words = shlex.split(run.command_line or "")
     except ValueError as error:
         message = f"the command of -c is not complete: {error}"
         raise usage_error(message, "check its quotes") from None
@@ -77,7 +81,8 @@ class Translation:
         self.target = board.target._replace(debug_sources=sources)
         self._arguments = list(map(str, options.arguments))
         self._fallback_reason: str | None = None
-        self._use_runtime("kernel" if options.runtime == "auto" else options.runtime)
+        first_choice = "bpf" if options.is_for_bpf else "kernel"
+        self._use_runtime(first_choice if options.runtime == "auto" else options.runtime)
 
     def _use_runtime(self, runtime: str) -> None:
         options, target, reporter = self.options, self.target, self.reporter
@@ -108,9 +113,7 @@ class Translation:
         if self.options.time_limit:
             texts.append(f"probe timer.s({self.options.time_limit}) {{ exit() }}")
         self._script = source_of(script)
-        more = (
-            source_from_bytes(f"<input{i}>", os.fsencode(text)) for i, text in enumerate(texts, 2)
-        )
+        more = (_source_from_text(f"<input{i}>", text) for i, text in enumerate(texts, 2))
         self.trees = [self.library.add_script(source) for source in (self._script, *more)]
 
     def elaborate(self) -> None:
