@@ -1,4 +1,4 @@
-/* One lock, among event handlers, for the globals that single instructions cannot keep whole. */
+/* The one lock that makes event handlers atomic. emit/bpf/locking.py decides who takes it. */
 #ifndef SP_BPF_LOCK_H
 #define SP_BPF_LOCK_H
 
@@ -36,13 +36,8 @@ sp_inline void sp_release(sp_unused struct sp_lane *c)
 }
 #endif
 
-#if SP_HAS_CALLS
-SP_STEPS(sp_try_to_lock, 256)
-SP_SUBPROGRAM(sp_try_to_lock_repeatedly)
-
-#define sp_wait_for_lock(c) SP_CALL(sp_try_to_lock_repeatedly)
-#else
-sp_inline bool sp_wait_for_lock(struct sp_lane *c)
+#if !SP_HAS_CALLS || !SP_HAS_FULL_JIT
+sp_inline bool sp_wait_briefly(struct sp_lane *c)
 {
 	sp_unrolled for (int tries = 0; tries < 16; tries++) {
 		if (sp_try_to_lock(c))
@@ -52,18 +47,80 @@ sp_inline bool sp_wait_for_lock(struct sp_lane *c)
 	}
 	return false;
 }
+#else
+#define sp_wait_briefly sp_wait_for_lock
 #endif
+
+#if SP_HAS_CALLS
+#define SP_POLLS 256
+#define SP_MOST_HALVINGS 10
+#define SP_LOCK_DEADLINE (*SP_WORK(u64))
+
+/* True if the wait is over. The clock is read first, since the waiter may lose its CPU too. */
+sp_inline bool sp_poll_lock(struct sp_lane *c)
+{
+	sp_rolled for (int polls = 0; polls < SP_POLLS; polls++) {
+		u64 now = bpf_ktime_get_ns();
+
+		if (sp_try_to_lock(c)) {
+			c->is_locked = true;
+			return true;
+		}
+		if (now > SP_LOCK_DEADLINE)
+			return true;
+	}
+	return false;
+}
+
+SP_STEPS(sp_poll_lock, SP_POLLS)
+
+/*
+ * The holder may be preempted, or its virtual CPU may be, so the wait is long. But a program cannot
+ * mask interrupts, and one that stops the holder may want a spinlock that the waiter's CPU holds.
+ * Only the deadline ends that, so each skip halves this CPU's later waits.
+ */
+sp_inline bool sp_contend_for_lock(struct sp_lane *c)
+{
+	u64 halvings = c->counts.skipped < SP_MOST_HALVINGS ? c->counts.skipped : SP_MOST_HALVINGS;
+
+	SP_LOCK_DEADLINE = bpf_ktime_get_ns() + ((u64)*sp_word(c, SP_WORD_LOCK_WAIT) >> halvings);
+	sp_poll_lock_repeatedly(c);
+	return *(volatile u64 *)&c->is_locked;
+}
+
+SP_SUBPROGRAM(sp_contend_for_lock)
+
+#define sp_wait_for_lock(c) (sp_try_to_lock(c) || SP_CALL(sp_contend_for_lock))
+#else
+#define sp_wait_for_lock sp_wait_briefly
+#endif
+
+/* A handler has changed nothing before it locks, so a skip need only forget what it printed. */
+sp_inline void sp_end_wait(struct sp_lane *c, bool has_lock)
+{
+	sp_barrier();
+	if (has_lock) {
+		c->is_locked = true;
+		return;
+	}
+	c->failure = SP_SKIPPED;
+	c->staged = 0;
+	c->staged_records = 0;
+}
 
 sp_inline void sp_lock(struct sp_lane *c)
 {
-	if (c->is_locked)
-		return;
-	if (sp_wait_for_lock(c))
-		c->is_locked = true;
-	else
-		c->failure = SP_SKIPPED;
-	sp_barrier();
+	if (!c->is_locked)
+		sp_end_wait(c, sp_wait_for_lock(c));
 }
+
+/* Idle tasks share their ID. On ARMv7, the long wait would cost every other task the JIT. */
+#define SP_LOCK_IF_IDLE(thread, where, label) do {		\
+	if (sp_unlikely(!(thread)) && !c->is_locked) {		\
+		sp_end_wait(c, sp_wait_briefly(c));		\
+		SP_CHECK(where, label);				\
+	}							\
+} while (0)
 
 sp_inline void sp_unlock(struct sp_lane *c)
 {

@@ -30,6 +30,7 @@ enum sp_bpf_word {
 	SP_WORD_STOPPED,	/* closes the gate too */
 	SP_WORD_ERRORS_LEFT,	/* starts as MAXERRORS. Only so that handlers stop at once */
 	SP_WORD_MAXACTION,
+	SP_WORD_LOCK_WAIT,	/* in nanoseconds */
 	SP_WORD_OVERLOAD_THRESHOLD,
 	SP_WORD_OVERLOAD_INTERVAL,
 	SP_WORD_TARGET,

@@ -229,6 +229,7 @@ static void begin(void)
 	write_word(SP_WORD_SECONDS_EAST, sp_timezone_offset);
 	write_word(SP_WORD_ERRORS_LEFT, sp_limits.maxerrors - sp_session.errors);
 	write_word(SP_WORD_MAXACTION, sp_limits.maxaction);
+	write_word(SP_WORD_LOCK_WAIT, 1000LL * sp_limits.maxtrylock * sp_limits.trylockdelay);
 	write_word(SP_WORD_OVERLOAD_THRESHOLD, sp_limits.stp_overload_threshold);
 	write_word(SP_WORD_OVERLOAD_INTERVAL, sp_limits.stp_overload_interval);
 	write_word(SP_WORD_TELLS_ORIGINS, sp_session.tells_origins);

@@ -14,6 +14,7 @@ from stapy.diagnostics import Span
 from stapy.emit.bpf.arithmetic import arithmetic
 from stapy.emit.bpf.formats import write_format, write_record
 from stapy.emit.bpf.globals import write_global_op
+from stapy.emit.bpf.locking import LockIfIdle
 from stapy.emit.bpf.page_faults import provide_for_page_faults
 from stapy.emit.bpf.primitives import (
     BINDINGS,
@@ -141,6 +142,9 @@ class Body(Writer):
                 write_global_op(self, op)
             case ops.Charge():
                 self.leave_on_failure("SP_CHARGE", op.actions)
+            case LockIfIdle():
+                self.include("lock.h")
+                self.leave_on_failure("SP_LOCK_IF_IDLE", self.read(op.operands[0]))
             case ops.Lock():
                 self.include("lock.h")
                 self.line("sp_lock(c);")

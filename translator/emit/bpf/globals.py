@@ -53,7 +53,7 @@ def _add(out: Writer, op: ops.Add, address: str, shared: Shared) -> None:
     amount = out.read(op.operands[-1])
     # The runner takes no lock, but may add to a word atomically.
     meets_runner = shared.sharing == "WORD" and out.features.full_jit
-    if shared.sharing == "HALVES" or (shared.is_locked and not meets_runner):
+    if shared.sharing == "HALVES" or shared.is_private or (shared.is_locked and not meets_runner):
         out.line(f"*{address} += {amount};")
     elif op.result and not shared.is_locked:
         out.assign(op.result, f"__sync_fetch_and_add({address}, {amount}) + {amount}")

@@ -17,7 +17,6 @@ from stapy.emit.bpf.triggers import Trigger
 from stapy.emit.bpf.writer import Unit
 from stapy.ir import ops
 from stapy.ir.analysis import CallGraph
-from stapy.ir.locks import lock_late
 from stapy.ir.ops import Constant, Op, walk
 from stapy.ir.prefetch import Prefetcher, reads_user_memory
 from stapy.ir.program import Handler, Placement, Probe
@@ -200,7 +199,6 @@ class Group:
         self.saved_size = saved[-1]
         for steps, start in zip(self.bodies(), self._starts(unit), strict=True):
             is_entry = steps is self.entry_steps
-            _place_lock(steps, unit)
             trigger = self.trigger._replace(is_return=False) if is_entry else self.trigger
             body = Body(unit, steps, self.probe.handler.span, trigger, saved)
             unit.primitives |= body.primitives
@@ -294,12 +292,3 @@ def _can_restart(body: Body) -> bool:
     """A sleepable program may not use the maps that hold counters."""
     uses_counters = "read_counter" in body.primitives
     return body.reads_user_memory and finds_absent_pages(body.unit) and not uses_counters
-
-
-def _place_lock(steps: list[Op], unit: Unit) -> None:
-    under_lock: set[Op] = set()
-    for op in reversed(list(walk(steps))):
-        is_locked = isinstance(op, ops.GlobalOp) and unit.shared[op.variable].is_locked
-        if is_locked or any(not under_lock.isdisjoint(nested) for nested in op.bodies()):
-            under_lock.add(op)
-    lock_late(steps, under_lock)

@@ -11,6 +11,7 @@ from stapy.emit.bpf.facilities import check_facilities, facility_constants
 from stapy.emit.bpf.idle_pages import idle_page_constants
 from stapy.emit.bpf.interface import BpfCode, BpfOptions
 from stapy.emit.bpf.lengths import Lengths
+from stapy.emit.bpf.locking import EventHandler, Locking
 from stapy.emit.bpf.page_faults import finds_absent_pages
 from stapy.emit.bpf.programs import NAME_READERS, Group, site_name
 from stapy.emit.bpf.reasons import NAMED
@@ -130,7 +131,12 @@ class _Script:
             if any(not each.site.traits.is_event for each in probe.placements):
                 lengths.note_native(tables.graph.walk_through(probe.handler.body), live)
         lengths.settle(list(bodies))
-        shared = share_globals(program, [body for _, body in bodies], lengths, self.features)
+        handlers = [EventHandler(body, group.trigger) for group, body in bodies]
+        locking = Locking(handlers, (), self.features)
+        for handler in handlers:
+            locking.place_locks(handler)
+        steps = [body for _, body in bodies]
+        shared = share_globals(program, steps, lengths, self.features, locking)
 
         self.unit = unit = Unit(options, tables, lengths, shared)
         unit.keeps_groups = any(group.invokes("match_group") for group in self.groups)
@@ -268,7 +274,7 @@ class _Script:
             self.constants["CLOCK_COUNT"] = clocks
         if self.options.is_timed:
             headers.add("timing.h")
-        if "lock.h" in headers and not self.features.calls:
+        if "lock.h" in headers and not (self.features.calls and self.features.full_jit):
             space.reserve("PAUSE", _PAUSE_SIZE)
             self.constants["PAUSE_SIZE"] = _PAUSE_SIZE
         if "tokens.h" in headers:

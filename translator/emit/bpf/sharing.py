@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
+from stapy.emit.bpf.accesses import global_ops, only_adds, uses_in, visits_all, writes
 from stapy.emit.bpf.interface import Features
 from stapy.emit.bpf.lengths import Lengths
+from stapy.emit.bpf.locking import Locking
 from stapy.emit.bpf.space import padded, power_of_two
 from stapy.emit.text import c_name
 from stapy.ir import ops
@@ -36,6 +38,8 @@ class Shared(NamedTuple):
     text_width: int
     """The room for a value that is a string."""
     is_locked: bool
+    is_private: bool
+    """No two handlers use one element at once."""
     is_only_read: bool
     is_only_added_to: bool
     first_use: ops.GlobalOp
@@ -68,83 +72,42 @@ class Shared(NamedTuple):
 
 def live_globals(bodies: list[list[Op]]) -> set[Global]:
     """Those that event handlers do more than add to."""
-    return {
-        op.variable
-        for body in bodies
-        for op in walk(body)
-        if isinstance(op, ops.GlobalOp)
-        and (op.result or op.variable.wraps or not isinstance(op, ops.Add | ops.Accumulate))
-    }
+    return {op.variable for body in bodies for op in global_ops(body) if not only_adds(op)}
 
 
 def share_globals(
-    program: Program, bodies: list[list[Op]], lengths: Lengths, features: Features
+    program: Program, bodies: list[list[Op]], lengths: Lengths, features: Features, locking: Locking
 ) -> dict[Global, Shared]:
-    uses: dict[Global, list[ops.GlobalOp]] = {}
-    updated: set[Global] = set()
-    for body in bodies:
-        steps = [op for op in walk(body) if isinstance(op, ops.GlobalOp)]
-        for op in steps:
-            uses.setdefault(op.variable, []).append(op)
-        stored = {op.variable for op in steps if isinstance(op, ops.Store)}
-        updated |= stored.intersection(op.variable for op in steps if op.result)
-
+    uses = uses_in(op for body in bodies for op in walk(body))
     live = live_globals(bodies)
     shared: dict[Global, Shared] = {}
     for number, variable in enumerate(program.globals):
         if not (steps := uses.get(variable, [])):
             continue
-        writes = [op for op in steps if _writes(op)]
+        changes = list(filter(writes, steps))
         sharing = _live_sharing(variable) if variable in live else "HALVES"
         name, is_string = c_name("g", number, variable.name), variable.type is Type.STRING
         maps = {"WORD": (), "LIVE": (name,), "HALVES": (name, "h" + name[1:])}[sharing]
-        needs_lock = variable in updated or any(_needs_lock(op, features) for op in steps)
         shared[variable] = Shared(
             variable,
             number,
             f"SP_WORD_FIRST_FREE + {len(shared)}",
             sharing,
             maps if variable.key_types else maps[:1],
-            "r" + name[1:] if any(map(_walks, steps)) and not features.map_walks else "",
+            "r" + name[1:] if any(map(visits_all, steps)) and not features.map_walks else "",
             tuple(_key_widths(variable, lengths, features)),
             _text_width(lengths.of_column(variable, len(variable.key_types))) if is_string else 0,
-            is_locked=sharing != "HALVES" and bool(writes) and needs_lock,
-            is_only_read=not writes,
-            is_only_added_to=all(isinstance(op, ops.Add) for op in writes),
-            first_use=(writes or steps)[0],
+            is_locked=variable in locking.locked,
+            is_private=variable in locking.private,
+            is_only_read=not changes,
+            is_only_added_to=all(isinstance(op, ops.Add) for op in changes),
+            first_use=(changes or steps)[0],
         )
-    for variable in _used_only_by_lockers(bodies, shared):
-        shared[variable] = shared[variable]._replace(is_locked=True)
     return shared
-
-
-def _used_only_by_lockers(bodies: list[list[Op]], shared: dict[Global, Shared]) -> set[Global]:
-    """The lock can cover these too, and so keep their handlers atomic, with no other waiting."""
-    uses = [{op.variable for op in walk(body) if isinstance(op, ops.GlobalOp)} for body in bodies]
-    lock_free = [used for used in uses if not any(shared[each].is_locked for each in used)]
-    changing = (each for each in shared.values() if not each.is_only_read)
-    return {each.variable for each in changing if each.sharing != "HALVES"}.difference(*lock_free)
-
-
-def _writes(op: ops.GlobalOp) -> bool:
-    return isinstance(op, ops.Store | ops.Add | ops.Accumulate | ops.Delete)
 
 
 def _live_sharing(variable: Global) -> str:
     return "WORD" if variable.type is Type.LONG and not variable.key_types else "LIVE"
-
-
-def _needs_lock(op: ops.GlobalOp, features: Features) -> bool:
-    if isinstance(op, ops.Add) and not (
-        features.fetching_atomics if op.result else features.atomic_add
-    ):
-        return True
-    return _walks(op) or op.variable.type is not Type.LONG
-
-
-def _walks(op: ops.GlobalOp) -> bool:
-    may_evict = op.variable.wraps and isinstance(op, ops.Store | ops.Add | ops.Accumulate)
-    return may_evict or bool(op.wildcards) or isinstance(op, ops.Foreach)
 
 
 def _text_width(length: int) -> int:
