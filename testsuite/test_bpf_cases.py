@@ -3,7 +3,7 @@
 import pytest
 
 from harness.cases import cases_in
-from harness.running import AMD64, ARM64, ARM64_16K, ARMV7, NEWEST, in_full_run
+from harness.running import AMD64, ARM64, ARM64_16K, ARMV7, DEBIAN_13, NEWEST, in_full_run
 
 LANGUAGE = cases_in("language")
 PROBES = cases_in("probes")
@@ -52,7 +52,7 @@ def test_language(case, target, guests):
 @pytest.mark.parametrize(
     ("case", "target"),
     [
-        *matrix(PROBES, [ARM64, ARMV7]),
+        *matrix(PROBES, [ARM64, ARMV7, *DEBIAN_13]),
         *matrix(named(PROBES, *PROBE_CASES), [AMD64, ARM64_16K]),
         *matrix(named(PROBES, *PROBE_CASES, "process-life", "tracepoints"), [NEWEST]),
     ],

@@ -20,11 +20,6 @@ PROBES = cases_in("probes")
 REFUSALS = snippets_in("refusals.txt")
 WARNINGS = snippets_in("warnings.txt")
 OTHER_TARGETS = (ARM64_16K, NEWEST, "debian11-arm64-armhf", "debian11-amd64")
-ON_DEBIAN_13 = (
-    *("user-function", "tail-calls", "call-and-return", "plt-returns", "user-marks", "syscalls"),
-    *("syscall-decoding", "tracepoints", "process-life", "process-mappings", "target-set"),
-    *("user-backtraces", "kernel-backtraces", "task-context", "bad-pointers"),
-)
 
 
 def on_targets(cases, quick, full=()):
@@ -54,7 +49,9 @@ def test_language_in_a_module(case, target, guests):
     case.check(guests.run(target, *arguments_of(case)))
 
 
-@pytest.mark.parametrize(("case", "target"), on_targets(PROBES, MAIN_TARGETS, [ARM64_16K, NEWEST]))
+@pytest.mark.parametrize(
+    ("case", "target"), on_targets(PROBES, MAIN_TARGETS, [ARM64_16K, NEWEST, *DEBIAN_13])
+)
 def test_probes(case, target, guests, programs):
     case.check(guests.run(target, *programs.arguments_for(case, target)))
 
@@ -65,22 +62,6 @@ def test_probes(case, target, guests, programs):
 )
 def test_probes_on_a_fixed_address_program(case, target, guests, programs):
     case.check(guests.run(target, *programs.arguments_for(case, target, "-no-pie", "-fno-pie")))
-
-
-@pytest.mark.full
-@pytest.mark.parametrize(
-    ("target", "runtime", "case"),
-    [
-        pytest.param(target, runtime, case, id=f"{target}-{runtime}-{case.name}")
-        for target in DEBIAN_13
-        for runtime in ("kernel", "bpf")
-        for case in PROBES
-        if case.name in ON_DEBIAN_13 and case.runs_on(runtime, target)
-    ],
-)
-def test_probes_on_debian_13(target, runtime, case, guests, programs):
-    arguments = programs.arguments_for(case, target)
-    case.check(guests.run(target, "--without=dwarf", *arguments, runtime=runtime))
 
 
 @pytest.mark.parametrize("snippet", REFUSALS, ids=lambda snippet: snippet.code)

@@ -21,7 +21,6 @@ ARM64_16K = "debian13-arm64-16k"
 NEWEST = "debian13-backports-arm64"
 DEBIAN_13_AMD64, ARMV7_6_12 = ("debian13-amd64", "debian13-backports-amd64"), "debian13-armhf"
 DEBIAN_13 = (*DEBIAN_13_AMD64, ARMV7_6_12)
-"""Their tests do without the kernel's DWARF, which is a download of up to a gigabyte each."""
 STAPY = Path(sys.executable).with_name("stapy")
 TIME_LIMIT = 90
 
