@@ -109,6 +109,19 @@ def test_a_killed_ssh_disarms_the_probes(board):
 
 
 @full
+def test_the_next_run_removes_the_files_of_a_killed_relay(board):
+    directories = "ls -d /tmp/stapy-* | wc -l"
+    with tracing(board) as killed:
+        relay = board.shell("pidof stapy-relay").stdout.decode()
+        with tracing(board):
+            board.shell(f"kill -9 {relay}")
+            assert killed.wait() == 1
+            assert board.shell(directories).stdout == b"2\n"
+            assert on(board, "-e", OPENS, *CAT).stdout == OPENED
+            assert board.shell(directories).stdout == b"1\n"
+
+
+@full
 def test_a_link_that_dies_silently_disarms_the_probes(board):
     with tracing(board, STAPY_REMOTE_TIMEOUT="8") as process:
         time.sleep(10)  # A script that prints nothing is not taken for a dead link.

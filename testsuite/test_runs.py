@@ -49,18 +49,6 @@ def test_killing_the_runner_disarms_and_unloads(target, guests, programs):
     assert (after, output) == (b"0", [b"ready"])
 
 
-def test_killing_the_keeper_too_leaves_an_idle_module_that_hinders_nothing(guests, programs):
-    built = module(ARM64, WATCH, programs.build(ARM64, "calls.c"))
-    script = f"""
-        {START} kill -9 $(grep -l stapy-keeper /proc/[0-9]*/comm | cut -d/ -f3) $runner
-        wait $runner; {KPROBES}
-        "$@" -c 'sleep 0.2'
-        rmmod $(grep stapy /proc/modules | cut -d' ' -f1)
-    """
-    result = guests.shell(ARM64, script, built)
-    assert (result.status, result.stdout) == (0, b"0\nready\nend 1\n")
-
-
 def test_a_thumb_caller_survives_a_run_that_ends_inside_the_probed_call(guests, programs):
     program = programs.build(ARMV7, "calls.c")
     script = READY + 'probe process(@1).function("nap").return { println("back") }'
@@ -251,8 +239,3 @@ def test_the_word_to_stop_does_not_wait_for_the_reader(guests):
     """
     built = module(ARM64, "probe timer.s(1) { exit() }")
     assert guests.shell(ARM64, steps, built).stdout == b"told\n"
-
-
-def test_a_runner_whose_keeper_was_killed_unloads_the_module_itself(guests):
-    command = "kill -9 $(grep -l stapy-keeper /proc/[0-9]*/comm | cut -d/ -f3)"
-    assert guests.run(ARM64, "-e", "probe end { print(1) }", "-c", command) == (0, b"1", b"")

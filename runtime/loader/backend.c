@@ -10,6 +10,7 @@
 #include "loader/rejection.h"
 #include "loader/tally.h"
 #include "runner/backend.h"
+#include "runner/leftovers.h"
 #include "runner/module_checks.h"
 #include "runner/output.h"
 #include "runner/probed_file.h"
@@ -61,6 +62,7 @@ static void allow_many_descriptors(void)
 
 void backend_load(void)
 {
+	remove_leftovers();
 	allow_many_descriptors();
 	note_probed_files();
 	prepare_user_context();

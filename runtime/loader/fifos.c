@@ -6,13 +6,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/request.h"
 #include "runner/errands.h"
+#include "runner/leftovers.h"
+#include "runner/owned_directory.h"
 #include "runner/report.h"
 
 #define SPARE_NAME ".stapy-next"
@@ -42,8 +43,7 @@ static int open_own_directory(int parent, const char *path)
 
 static void claim_directory(void)
 {
-	int length = geteuid() ? sprintf(directory_path, "/var/tmp/systemtap-%u", geteuid()) :
-				 sprintf(directory_path, "/var/tmp/systemtap-root");
+	int length = sprintf(directory_path, "%s", fifo_parent());
 
 	mkdir("/var", 0755);
 	if (!mkdir("/var/tmp", 0))
@@ -51,12 +51,12 @@ static void claim_directory(void)
 	close(open_own_directory(AT_FDCWD, directory_path));
 	length += sprintf(directory_path + length, "/%.*s", NAME_MAX, program_invocation_short_name);
 	directory = open_own_directory(AT_FDCWD, directory_path);
-	if (!flock(directory, LOCK_EX | LOCK_NB))
-		return;
-	/* The same script is running already. A second module would be renamed like this too. */
-	close(directory);
-	sprintf(directory_path + length, "_%d", getpid());
-	directory = open_own_directory(AT_FDCWD, directory_path);
+	/* If the same script is running already, a second module would be renamed like this too. */
+	for (int number = getpid(); !own_directory(directory); number++) {
+		close(directory);
+		sprintf(directory_path + length, "_%d", number);
+		directory = open_own_directory(AT_FDCWD, directory_path);
+	}
 }
 
 static void make_fifo(const struct sp_file *file)
@@ -69,20 +69,7 @@ static void make_fifo(const struct sp_file *file)
 
 static void remove_all(void)
 {
-	const char *const *path = sp_file_directories;
-
-	for (u32 i = 0; i < sp_file_count; i++) {
-		/* This lets go of whoever is waiting to open it. */
-		int both_ends = openat(directory, sp_files[i].path, O_RDWR | O_CLOEXEC);
-
-		unlinkat(directory, sp_files[i].path, 0);
-		close(both_ends);
-	}
-	while (*path)
-		path++;
-	while (path > sp_file_directories)
-		unlinkat(directory, *--path, AT_REMOVEDIR);
-	rmdir(directory_path);
+	remove_directory(directory_path, ONLY_FIFOS);
 }
 
 /* The next reader gets a new FIFO, or this one would never see the end of its text. */

@@ -11,47 +11,23 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-#include "core/platform.h"
 #include "loader/detaching.h"
 #include "loader/kprobe_events.h"
 #include "loader/machine.h"
 #include "runner/descriptors.h"
 #include "runner/report.h"
+#include "runner/tracefs.h"
 
 #define MOST_CALLS 4096
 #define REMOVAL_TRIES 6000
 #define REMOVAL_PAUSE_US 100000
-/* linux/mount.h has these only from 5.2. */
-#define FSCONFIG_CREATE 6
-#define CLOSE_ON_EXEC 1
 
 static int tracefs = -1, definitions = -1, keeper = -1;
 static char prefix[32];
 static u32 count;
 static u32 *tags;	/* by the numbers of the definitions */
-
-/* Where it is not mounted, a mount that no other process sees will do. */
-static int open_tracefs(void)
-{
-	static const char *const places[] = { "/sys/kernel/tracing", "/sys/kernel/debug/tracing" };
-	int directory = -1;
-
-	for (size_t i = 0; i < sizeof(places) / sizeof(*places); i++) {
-		directory = open(places[i], O_PATH | O_CLOEXEC);
-		if (!faccessat(directory, "kprobe_events", W_OK, 0))
-			return directory;
-		close(directory);
-	}
-#ifdef SYS_fsopen
-	directory = syscall(SYS_fsopen, "tracefs", CLOSE_ON_EXEC);
-	if (!syscall(SYS_fsconfig, directory, FSCONFIG_CREATE, NULL, NULL, 0))
-		return syscall(SYS_fsmount, directory, CLOSE_ON_EXEC, 0);
-#endif
-	return -1;
-}
 
 /* The numbers of the definitions have no gaps. One is busy until the runner's descriptor is closed. */
 static void remove_definitions(void)
@@ -88,6 +64,7 @@ static void wait_for_removal(void)
 	shutdown(keeper, SHUT_WR);
 	while (read(keeper, &nothing, 1) < 0 && errno == EINTR)
 		;
+	remove_definitions();	/* Somebody may have killed the keeper. */
 }
 
 static void start_keeper(void)
@@ -108,10 +85,9 @@ bool can_define_kprobes(void)
 {
 	if (prefix[0])
 		return definitions >= 0;
-	snprintf(prefix, sizeof(prefix), "r%d_%x_", getpid(), (u32)sp_platform_now_ns());
 	tracefs = open_tracefs();
-	/* Never O_TRUNC, which would remove everyone's definitions. */
-	definitions = openat(tracefs, "kprobe_events", O_WRONLY | O_APPEND | O_CLOEXEC);
+	definitions = open_definitions(tracefs);
+	snprintf(prefix, sizeof(prefix), DEFINITION_PREFIX, claim_run_number(definitions));
 	if (definitions >= 0)
 		start_keeper();
 	else

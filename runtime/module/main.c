@@ -10,6 +10,7 @@
 #include "module/control.h"
 #include "module/event.h"
 #include "module/growth.h"
+#include "module/owners.h"
 #include "module/probed_files.h"
 #include "module/ring.h"
 #include "module/protocol.h"
@@ -232,6 +233,8 @@ static int __init stapy_init(void)
 {
 	char name[sizeof(SP_CONTROL_PREFIX) + MODULE_NAME_LEN];
 
+	if (!sp_note_owners())
+		return -EINTR;
 	snprintf(name, sizeof(name), SP_CONTROL_PREFIX "%s", THIS_MODULE->name);
 	control_file = proc_create(name, 0600, NULL, &control_operations);
 	return control_file ? 0 : -ENOMEM;

@@ -11,6 +11,11 @@
 
 #define SP_CONTROL_PREFIX "stapy_"
 
+/* The name of the runner's child that loads the module, and unloads it. */
+#define SP_KEEPER_NAME "stapy-keeper"
+/* A parameter in sysfs, which reads Y once that keeper and its runner are both dead. */
+#define SP_ABANDONED_NAME "stapy_abandoned"
+
 /* The same for 32-bit and 64-bit runners. */
 struct sp_request {
 	u64 arguments[2];

@@ -25,6 +25,7 @@
 #include <unistd.h>
 
 #include "guest/init.h"
+#include "runner/owned_directory.h"
 
 #define MAX_STREAMS 16
 #define OUTPUT_CHUNK (1 << 14)
@@ -91,15 +92,14 @@ static void signal_command(int number)
 	}
 }
 
-static void remove_directory(void)
+/* A relay that was killed has left its own beside ours. */
+static void take_directory(void)
 {
-	pid_t remover = fork();
+	char parent[PATH_MAX];
 
-	if (remover <= 0) {
-		execlp("rm", "rm", "-rf", directory, NULL);
-		_exit(EXIT_FAILURE);
-	}
-	waitpid(remover, NULL, 0);
+	own_directory(open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+	snprintf(parent, sizeof(parent), "%s/..", directory);
+	remove_abandoned_directories(parent, "stapy-", ANY_FILES);
 }
 
 static _Noreturn void give_up(void)
@@ -110,7 +110,7 @@ static _Noreturn void give_up(void)
 	for (int tries = 0; tries < GRACE_TRIES && is_running(); tries++)
 		usleep(GRACE_PAUSE_US);
 	signal_command(SIGKILL);
-	remove_directory();
+	remove_directory(directory, ANY_FILES);
 	_exit(EXIT_FAILURE);
 }
 
@@ -312,6 +312,7 @@ int main(int argc, char **argv)
 		return EXIT_FAILURE;
 	}
 	directory = argv[1];
+	take_directory();
 	patience = atoi(argv[2]);
 	last_heard = now();
 	streams[STANDARD_OUTPUT] = streams[STANDARD_ERROR] = input.pipe = -1;
@@ -338,7 +339,7 @@ int main(int argc, char **argv)
 		serve_once();
 	for (int number = 0; number < stream_count; number++)
 		drain(number);
-	remove_directory();
+	remove_directory(directory, ANY_FILES);
 	send_frame(FRAME_EXITED, status, 0);
 	return EXIT_SUCCESS;
 }

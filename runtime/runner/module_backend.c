@@ -16,6 +16,7 @@
 #include "module/protocol.h"
 #include "runner/backend.h"
 #include "runner/file_identity.h"
+#include "runner/leftovers.h"
 #include "runner/module_checks.h"
 #include "runner/module_keeper.h"
 #include "runner/output.h"
@@ -150,6 +151,7 @@ void backend_load(void)
 {
 	char path[128];
 
+	remove_leftovers();
 	snprintf(path, sizeof(path), "/proc/" SP_CONTROL_PREFIX "%s", load_module(module_path, image));
 	atexit(unload);
 	control = open(path, O_RDWR | O_CLOEXEC);

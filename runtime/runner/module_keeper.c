@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "module/protocol.h"
 #include "runner/module_keeper.h"
 #include "runner/report.h"
 
@@ -96,7 +97,7 @@ static _Noreturn void keep(struct bytes image, char *name)
 
 	/* Be out of the way of signals to the runner's group, and hold none of its pipes open. */
 	setsid();
-	prctl(PR_SET_NAME, "stapy-keeper");
+	prctl(PR_SET_NAME, SP_KEEPER_NAME);
 	signal(SIGPIPE, SIG_IGN);
 	for (int descriptor = 0; descriptor < from_keeper[1]; descriptor++)
 		if (descriptor != to_keeper[0])

@@ -86,7 +86,8 @@ def _is_this_machine(shell: Shell) -> bool:
 class _Run:
     def __init__(self, job: Job, number: int, merger: Merger, reporter: Reporter) -> None:
         self.job = job
-        relay = build_program(job.target, "relay", [RUNTIME / "relay/relay.c"], reporter)
+        sources = [RUNTIME / "relay/relay.c", RUNTIME / "runner/owned_directory.c"]
+        relay = build_program(job.target, "relay", sources, reporter)
         files = dict.fromkeys(word for word in job.command if isinstance(word, Path))
         self._names = {relay: "stapy-relay"}
         for index, file in enumerate(files):
