@@ -14,6 +14,7 @@ from harness.running import (
     ARM64,
     ARM64_16K,
     ARMV7,
+    ARMV7_6_12,
     STAPY,
     Recorder,
     build,
@@ -242,7 +243,36 @@ def test_a_32_bit_program_under_an_arm64_kernel(runtime, guests, programs):
     assert output_of(result) == "interrupted main\n"
 
 
-@pytest.mark.parametrize("target", [ARM64, in_full_run(AMD64)])
+@pytest.mark.full
+def test_bpf_unwinds_by_the_kernels_exception_index_as_a_module_does():
+    """From a tracepoint, a kprobe and a return, through a module and a replaced return address."""
+    script = """
+        function show(event) {
+          if (execname() != "losetup" || seen[event]++) return;
+          for (frame = tokenize(backtrace(), " "); frame != ""; frame = tokenize("", " "))
+            if ((name = symname(strtol(frame, 16))) !~ "^__(bpf_trace|traceiter|sys_trace)|^ret_")
+              traces[event] .= " " . name
+        }
+        global seen, traces, returns
+        probe kprobe.function("fget") { if (modname(stack(1)) == "loop") show("call") }
+        probe kprobe.function("fget").return { if (modname(stack(0)) == "loop") show("return") }
+        probe kernel.trace("sched_process_exit") { show("tracepoint") }
+        probe kprobe.function("blkdev_ioctl").return, kprobe.function("blkdev_ioctl").return,
+              kprobe.function("do_group_exit").return { returns++ }
+        probe end { foreach (event+ in traces) println(event, traces[event]); delete returns }
+    """
+    options = ["--target", ARMV7_6_12, "--vm", "--vm-module=loop", "-w", "-e", script, "-c"]
+    options += ["mknod /tmp/loop b 7 0; seq 999 > /tmp/disk; losetup /tmp/loop /tmp/disk"]
+    by_module, by_bpf = (
+        output_of(run_process([STAPY, f"--runtime={runtime}", *options], timeout=300))
+        for runtime in ("kernel", "bpf")
+    )
+    assert by_bpf == by_module
+    assert len(re.findall("lo_ioctl .*blkdev_ioctl sys_ioctl\n", by_bpf)) == 2, by_bpf
+    assert "tracepoint do_exit do_group_exit" in by_bpf
+
+
+@pytest.mark.parametrize("target", [ARM64, in_full_run(AMD64), in_full_run(ARMV7_6_12)])
 def test_kernel_return_probes_with_bpf(target, guests, programs):
     case = CASES["kernel-return-backtraces"]
     case.check(guests.run(target, *programs.arguments_for(case, target), runtime="bpf"))

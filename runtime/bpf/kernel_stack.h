@@ -3,6 +3,9 @@
 #define SP_BPF_KERNEL_STACK_H
 
 #include "bpf/traces.h"
+#if SP_MAY_HAVE_EXCEPTION_INDEX
+#include "bpf/exception_index.h"
+#endif
 
 SP_HELPER(67, int, get_stack, void *context, void *to, u64 size, u64 flags);
 SP_HELPER(173, u64, get_func_ip, void *context);
@@ -40,10 +43,25 @@ sp_inline void sp_name_kernel_address(struct sp_lane *c)
 
 SP_DEFINE_SPELLING(kernel, sp_name_kernel_address(c), '\n')
 
+/* Wherever the kernel would fail. Its own unwinder is much quicker than an interpreted one. */
+sp_inline bool sp_unwinds_by_index(sp_unused struct sp_lane *c, sp_unused enum sp_start start)
+{
+#if SP_MAY_HAVE_EXCEPTION_INDEX
+	return start != SP_AT_INTERRUPT && sp_setting(index_count) &&
+	       (start != SP_AT_KPROBE || sp_first_replaced(c));
+#else
+	return false;
+#endif
+}
+
 sp_inline void sp_capture_kernel_stack(struct sp_lane *c, void *context, enum sp_start start)
 {
 	volatile struct sp_trace *trace = sp_trace_of(c);
 
+	if (sp_unwinds_by_index(c, start)) {
+		trace->captured_context = (u64)context;
+		return;
+	}
 	trace->captured_count = bpf_get_stack(context, (void *)trace->captured, sizeof(trace->captured), 0);
 	trace->captured_count = sp_not_negative(trace->captured_count) >> 3;
 #ifdef SP_LINK_REGISTER_AT
@@ -55,14 +73,6 @@ sp_inline void sp_capture_kernel_stack(struct sp_lane *c, void *context, enum sp
 	/* A kprobe reports the address after its breakpoint. */
 	trace->captured[0] -= start == SP_AT_KPROBE;
 #endif
-}
-
-sp_inline bool sp_is_trampoline(u64 address)
-{
-	sp_unrolled for (u32 i = 0; i < SP_TRAMPOLINES; i++)
-		if (address == sp_table_long(__builtin_offsetof(struct sp_bpf_tables, trampolines) + 8 * i))
-			return true;
-	return false;
 }
 
 #ifdef SP_LINK_REGISTER_AT
@@ -130,7 +140,7 @@ sp_inline s64 sp_walk_captured(struct sp_lane *c, u64 start)
 	trace->position = 0;
 	sp_unrolled for (s64 i = 0; i < 4; i++)
 		if (start == SP_IN_TRACER && i < trace->captured_count &&
-		    trace->captured[i] - sp_setting(tracer_start) < sp_setting(tracer_size))
+		    trace->captured[i] - sp_setting(tracer.start) < sp_setting(tracer.size))
 			trace->position = i + 1;
 	if (start == SP_AT_KPROBE || start == SP_AT_INTERRUPT) {
 		if (!trace->captured_count || !SP_CALL(sp_add_kernel_frame, trace->captured[0], false))
@@ -152,9 +162,56 @@ sp_inline s64 sp_walk_captured(struct sp_lane *c, u64 start)
 
 SP_SUBPROGRAM(sp_walk_captured, a)
 
+#if SP_MAY_HAVE_EXCEPTION_INDEX
+
+/* Adds the frame that the walk is at. An entry may cover several functions, so a symbol tells a start. */
+sp_inline s64 sp_add_indexed_frame(struct sp_lane *c)
+{
+	volatile struct sp_index_walk *walk = sp_index_walk_of(c);
+
+	walk->lacks_frame = false;
+	if (!walk->follows_call) {
+		sp_begin_name(c, walk->pc, false);
+		sp_name_kernel_address(c);
+		walk->lacks_frame = !sp_trace_of(c)->name.offset;
+	} else if (sp_is_trampoline(walk->pc)) {
+		walk->pc = SP_CALL(sp_take_replaced_address);
+	}
+	return sp_add_kernel_frame(c, walk->pc, walk->follows_call);
+}
+
+SP_SUBPROGRAM(sp_add_indexed_frame)
+
+sp_inline s64 sp_walk_by_index(struct sp_lane *c, u64 start)
+{
+	u64 context = (u32)sp_trace_of(c)->captured_context;
+
+	sp_index_walk_of(c)->replaced = sp_first_replaced(c);
+	if (start == SP_AT_KPROBE)
+		sp_start_at_kprobe(c, context);
+	else if (start == SP_AT_RETURN)
+		sp_start_at_return(c, context);
+	else if (!sp_start_in_tracer(c, context))
+		return 0;
+	sp_rolled for (int i = 0; i < SP_MOST_FRAMES; i++)
+		if (!SP_CALL(sp_add_indexed_frame) || !sp_go_to_caller(c))
+			break;
+	return 0;
+}
+
+SP_SUBPROGRAM(sp_walk_by_index, a)
+
+#endif
+
 sp_inline void sp_walk_kernel_stack(struct sp_lane *c, u64 most, enum sp_start start)
 {
 	sp_begin_trace(c, most);
+#if SP_MAY_HAVE_EXCEPTION_INDEX
+	if (sp_unwinds_by_index(c, start)) {
+		SP_CALL(sp_walk_by_index, start);
+		return;
+	}
+#endif
 	SP_CALL(sp_walk_captured, start);
 }
 

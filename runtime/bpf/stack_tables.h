@@ -13,11 +13,24 @@
 
 #define SP_TABLE_PAGE_SIZE 4096
 #define SP_MOST_SEEN_CODE 4096
+#define SP_INDEX_ENTRY_SIZE 8
+
+struct sp_bpf_range {
+	u64 start, size;
+};
+
+/* An exception index in an ARMv7 kernel's memory, and the code that it covers. */
+struct sp_bpf_index {
+	u64 start, end;
+	u64 entries, count;
+};
 
 struct sp_bpf_tables {
 	u64 address_mask;		/* clears pointer authentication codes in user space */
 	u64 trampolines[SP_TRAMPOLINES];
-	u64 tracer_start, tracer_size;	/* of the kernel's code that calls a tracepoint's program */
+	struct sp_bpf_range tracer;	/* the kernel's code that calls a tracepoint's program */
+	struct sp_bpf_range interpreter;	/* and that which enters the interpreter */
+	u32 indexes, index_count;	/* in the order of their code */
 	u32 most_frames;
 	u32 kernel_images;		/* in the order of their addresses */
 	u32 kernel_image_count;

@@ -42,7 +42,7 @@ struct sp_trace {
 	/* From the kernel's own unwinder, which only a program's own function can call. */
 	s64 captured_count;
 	u64 captured[SP_MOST_FRAMES];
-	u64 captured_lr, captured_fp, returning_from;
+	u64 captured_lr, captured_fp, captured_context, returning_from;
 };
 
 _Static_assert(sizeof(struct sp_trace) <= SP_TRACE_SIZE, "the translator left too little room");
@@ -79,6 +79,14 @@ sp_inline u64 sp_table_text(struct sp_lane *c, u64 at)
 	sp_table_word((at) + __builtin_offsetof(type, member)))
 #define sp_setting(member) sp_table_member(struct sp_bpf_tables, 0, member)
 #define sp_of_image(image, member) sp_table_member(struct sp_bpf_image, image, member)
+
+sp_inline bool sp_is_trampoline(u64 address)
+{
+	sp_unrolled for (u32 i = 0; i < SP_TRAMPOLINES; i++)
+		if (address == sp_table_long(__builtin_offsetof(struct sp_bpf_tables, trampolines) + 8 * i))
+			return true;
+	return false;
+}
 
 /* How many rows start with a key of at most `key`. Rows of more than 8 bytes have 64-bit keys. */
 sp_inline s64 sp_count_keys(struct sp_lane *c, u64 rows, u64 count, u64 row_size, u64 key)

@@ -7,6 +7,7 @@
 #include "bpf/stack_tables.h"
 #include "core/past_code.h"
 #include "loader/attach.h"
+#include "loader/exception_indexes.h"
 #include "loader/file_probes.h"
 #include "loader/kernel_memory.h"
 #include "loader/kernel_symbols.h"
@@ -17,6 +18,9 @@
 #include "runner/report.h"
 
 #define MOST_TRACED_ARGUMENTS 12
+/* The interpreter has an entry for each size of a program's stack. */
+#define STACK_STEP 32
+#define LARGEST_STACK 512
 
 static const char *const trampoline_names[SP_TRAMPOLINES] = { SP_TRAMPOLINE_NAMES };
 
@@ -67,26 +71,37 @@ static u32 add_images(const struct sp_image *images, u32 count)
 	return first;
 }
 
-/* There is one such function for each number of arguments. They are close together, in no order. */
-static void find_tracer(void)
+/* Of the functions that are named PREFIX and a multiple of `step`. They are close together, in no order. */
+static struct sp_bpf_range range_of(const char *prefix, u32 step, u32 last)
 {
-	u64 end = 0;
+	u64 start = 0, end = 0;
 
-	for (u32 arguments = 1; arguments <= MOST_TRACED_ARGUMENTS; arguments++) {
+	for (u32 number = step; number <= last; number += step) {
 		char name[32];
 		u64 address;
 		u32 size;
 
-		snprintf(name, sizeof(name), "bpf_trace_run%u", arguments);
+		snprintf(name, sizeof(name), "%s%u", prefix, number);
 		address = kernel_symbol(name, &size);
 		if (!address)
 			continue;
-		if (!end || address < header->tracer_start)
-			header->tracer_start = address;
+		if (!end || address < start)
+			start = address;
 		if (address + size > end)
 			end = address + size;
 	}
-	header->tracer_size = end - header->tracer_start;
+	return (struct sp_bpf_range){ start, end - start };
+}
+
+static void reserve_exception_indexes(void)
+{
+	u32 most = most_exception_indexes(), first;
+
+	if (!most)
+		return;
+	first = add(NULL, most * sizeof(struct sp_bpf_index));
+	header->indexes = first;
+	header->interpreter = range_of("__bpf_prog_run", STACK_STEP, LARGEST_STACK);
 }
 
 static void add_kernel(void)
@@ -96,7 +111,8 @@ static void add_kernel(void)
 
 	header->kernel_images = first;
 	header->kernel_image_count = images.count;
-	find_tracer();
+	header->tracer = range_of("bpf_trace_run", 1, MOST_TRACED_ARGUMENTS);
+	reserve_exception_indexes();
 	for (u32 i = 0; i < SP_TRAMPOLINES; i++)
 		header->trampolines[i] = kernel_symbol(trampoline_names[i], &size);
 }
@@ -150,6 +166,8 @@ static void identify_images(void)
 
 static bool arm(void)
 {
+	if (header->indexes)
+		header->index_count = find_exception_indexes((void *)(tables + header->indexes));
 	for (u32 page = 0; page * SP_TABLE_PAGE_SIZE < used; page++)
 		write_entry(map_named("sp_tables"), page, tables + page * SP_TABLE_PAGE_SIZE);
 	tables = grow(tables, SP_TABLE_PAGE_SIZE);

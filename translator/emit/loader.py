@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from stapy.emit.bpf.features import setting_of
+from stapy.emit.bpf.features import may_have_exception_index, setting_of
 from stapy.emit.bpf.idle_pages import meets_idle_pages
 from stapy.emit.bpf.interface import Attachment, BpfCode, BpfOptions
 from stapy.emit.bpf.script import emit_bpf
@@ -32,6 +32,7 @@ from stapy.probes.sites import (
     UserSite,
 )
 from stapy.probes.traits import Traits
+from stapy.targets.target import Target
 
 KERNEL_SOURCE = "script.bpf.c"
 
@@ -68,7 +69,7 @@ def emit_halves(
     tables = Tables(program, options.limits["MAXSTRINGLEN"])
     if bpf_options.target.debug_sources.is_portable:
         check_portability(program, tables.graph)
-    inquires = _inquires(program, tables)
+    inquires = _inquires(program, tables, bpf_options.target)
     more_headers = (*bpf_options.more_headers, *["bpf/inquiry.h"] * inquires)
     code = emit_bpf(program, bpf_options._replace(more_headers=more_headers), tables)
     check_native_handlers(program, tables.graph, bpf_options)
@@ -81,15 +82,18 @@ def emit_halves(
     return Halves(files, code)
 
 
-def _inquires(program: Program, tables: Tables) -> bool:
+def _inquires(program: Program, tables: Tables, target: Target) -> bool:
     """Whether the runner needs the program of bpf/inquiry.h."""
     steps = (step for _, step in native_steps(program, tables.graph))
     everywhere = (step for routine in program.routines() for step in ops.walk(routine.body))
+    invoked = {*filter(None, map(_invoked, everywhere))}
+    unwinds = any(PRIMITIVES[name].header == "core/backtrace.h" for name in invoked)
     return (
         any(_invoked(step) in _INQUIRIES for step in steps)
         or any(_relocates(probe, ModuleSite, tables) for probe in program.probes)
         or any(isinstance(each.site, SymbolSite) for p in program.probes for each in p.placements)
-        or needs_images({*filter(None, map(_invoked, everywhere))})
+        or needs_images(invoked)
+        or (unwinds and may_have_exception_index(target))
     )
 
 

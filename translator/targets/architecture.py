@@ -66,6 +66,8 @@ class KernelFacts(NamedTuple):
     """Whether a resident page can fault, merely to record that it is in use."""
     probes_faulting_instructions: bool = True
     has_watchpoints: bool = True
+    has_exception_index: bool = False
+    """Whether a kernel without frame pointers unwinds by .ARM.exidx."""
 
     def page_size(self, settings: Settings) -> int | None:
         return next((size for option, size in self.page_sizes.items() if settings(option)), None)

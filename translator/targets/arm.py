@@ -55,6 +55,7 @@ ARM = Architecture(
         breakpoint=bytes.fromhex("f901f0e7"),
         marks_pages_idle=True,
         has_watchpoints=False,
+        has_exception_index=True,
     ),
     bpf=BpfFacts(
         late_features=dict.fromkeys(

@@ -55,6 +55,12 @@ def features_of(target: Target, most: Level | None = None) -> Features:
     )
 
 
+def may_have_exception_index(target: Target) -> bool:
+    """If so, the runner looks for it in the running kernel."""
+    has_frames = setting_of(target.kernel, "CONFIG_UNWINDER_FRAME_POINTER")
+    return target.architecture.kernel.has_exception_index and not has_frames
+
+
 def level_of(release: str) -> Level:
     numbers = re.match(r"(\d{1,4})\.(\d{1,4})", release)
     return (int(numbers[1]), int(numbers[2])) if numbers else OLDEST_LEVEL

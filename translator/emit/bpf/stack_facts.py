@@ -7,7 +7,7 @@ from functools import partial
 
 from stapy.debuginfo.portable import not_portable
 from stapy.diagnostics import Span, StapyError
-from stapy.emit.bpf.features import setting_of
+from stapy.emit.bpf.features import may_have_exception_index, setting_of
 from stapy.emit.bpf.members import member_offset, size_of
 from stapy.emit.bpf.writer import Unit
 from stapy.targets.architecture import Settings
@@ -30,15 +30,23 @@ _RETURN_PROBES = (
     *("task_struct.utask", "uprobe_task.return_instances"),
     *(f"return_instance.{member}" for member in ("stack", "orig_ret_vaddr", "next")),
 )
+_REPLACED_RETURNS = (
+    "task_struct.kretprobe_instances",
+    *(f"kretprobe_instance.{member}" for member in ("llist", "ret_addr", "rph")),
+)
 _TREE_WALK_SIZE = 160
 
 
-def kernel_stack_facts(unit: Unit) -> Facts:
+def kernel_stack_facts(unit: Unit, span: Span) -> Facts:
     architecture, settings = unit.options.target.architecture, _settings(unit)
     facts: Facts = {
         "KERNEL_MACHINE": f"SP_MACHINE_{architecture.name.upper()}",
         "LOWEST_KERNEL_ADDRESS": f"{architecture.kernel.lowest_address(settings):#x}ULL",
+        "MAY_HAVE_EXCEPTION_INDEX": int(may_have_exception_index(unit.options.target)),
     }
+    if facts["MAY_HAVE_EXCEPTION_INDEX"] and not unit.options.target.debug_sources.is_portable:
+        with suppress(StapyError):
+            facts |= _offsets(_REPLACED_RETURNS, unit, span)
     if architecture.link_register:
         has_frames = settings("CONFIG_UNWINDER_FRAME_POINTER")
         facts["HAS_GCC_FRAMES"] = int(bool(has_frames and not settings("CONFIG_CC_IS_CLANG")))

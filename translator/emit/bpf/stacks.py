@@ -150,7 +150,7 @@ class StackCall:
         out.include("traces.h")
         if self._space == "kernel":
             out.include("kernel_stack.h")
-            out.unit.constants |= kernel_stack_facts(out.unit)
+            out.unit.constants |= kernel_stack_facts(out.unit, span)
         elif "mappings.h" not in out.unit.headers:
             out.include("mappings.h")
             out.unit.constants |= mapping_facts(out.unit, span)
