@@ -268,7 +268,7 @@ def test_bpf_unwinds_by_the_kernels_exception_index_as_a_module_does():
         for runtime in ("kernel", "bpf")
     )
     assert by_bpf == by_module
-    assert len(re.findall("lo_ioctl .*blkdev_ioctl sys_ioctl\n", by_bpf)) == 2, by_bpf
+    assert len(re.findall("loop_configure lo_ioctl .*sys_ioctl\n", by_bpf)) == 2, by_bpf
     assert "tracepoint do_exit do_group_exit" in by_bpf
 
 
