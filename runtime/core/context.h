@@ -38,8 +38,6 @@ struct sp_context {
 	bool may_sleep;			/* so it waits for room instead of dropping records */
 	u32 lane;			/* this CPU's share of aggregates and locks */
 	u32 nesting;
-	u32 masks;			/* the reasons for which interrupts are masked */
-	unsigned long interrupt_flags;	/* from before the first */
 	unsigned long stack_floor;	/* recursion stops here */
 
 	bool is_extended;		/* a report has had its further actions */

@@ -1,8 +1,6 @@
 #include "core/buffer.h"
-#include "core/lock.h"
 #include "core/map_keys.h"
 #include "core/map_storage.h"
-#include "core/platform.h"
 
 #define ALL_COLUMNS (~0U)
 
@@ -150,25 +148,6 @@ static struct sp_entry *add(struct sp_context *c, struct sp_map *map, const unio
 	return entry;
 }
 
-static struct sp_entry *add_in_turn(struct sp_context *c, struct sp_map *map,
-				    const union sp_value *keys, u64 hash)
-{
-	struct sp_entry *entry;
-	u32 tries = 0;
-
-	while (!sp_platform_exchange_if(&map->inserting, 0, 1)) {
-		if (!sp_keep_trying(&tries)) {
-			/* The handler is partly done, so it cannot be run again. */
-			c->will_retry = false;
-			c->failure = SP_SKIPPED;
-			return NULL;
-		}
-	}
-	entry = find_hashed(map, keys, hash) ?: add(c, map, keys, hash);
-	__atomic_store_n(&map->inserting, 0, __ATOMIC_RELEASE);
-	return entry;
-}
-
 struct sp_entry *sp_map_insert(struct sp_context *c, struct sp_map *map, const union sp_value *keys)
 {
 	u64 hash = hash_of(map, keys);
@@ -178,8 +157,14 @@ struct sp_entry *sp_map_insert(struct sp_context *c, struct sp_map *map, const u
 		return entry;
 	if (map->lanes == 1)
 		return add(c, map, keys, hash);
-	sp_platform_mask_interrupts(c);
-	entry = add_in_turn(c, map, keys, hash);
-	sp_platform_unmask_interrupts(c);
+
+	if (!sp_take_lock(&map->inserting, SP_WRITE, c->lane)) {
+		/* The handler is partly done, so it cannot be run again. */
+		c->will_retry = false;
+		c->failure = SP_SKIPPED;
+		return NULL;
+	}
+	entry = find_hashed(map, keys, hash) ?: add(c, map, keys, hash);
+	sp_release_lock(&map->inserting, SP_WRITE, c->lane);
 	return entry;
 }

@@ -12,6 +12,7 @@
 
 #include "core/context.h"
 #include "core/histogram.h"
+#include "core/spinlock.h"
 
 #define SP_MAX_KEYS 9
 #define SP_SHORT_KEY_SIZE 16
@@ -69,7 +70,7 @@ struct sp_map {
 	struct sp_block *first_block;
 	struct sp_block *last_block;
 
-	int inserting;			/* orders insertions by accumulators */
+	struct sp_lock inserting;	/* orders insertions by accumulators */
 	struct sp_entry *oldest;
 	struct sp_entry *newest;
 	struct sp_entry *free;

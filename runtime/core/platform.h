@@ -16,13 +16,6 @@ u64 sp_platform_block_size(u32 element_size, u32 padding);
  */
 bool sp_platform_grow(struct sp_context *c, struct sp_map *map);
 
-/*
- * Around the holding of a lock; they nest. An interrupt on the holder's CPU could wait for one of the
- * kernel's own locks, under which a probe on another CPU is waiting for the holder.
- */
-void sp_platform_mask_interrupts(struct sp_context *c);
-void sp_platform_unmask_interrupts(struct sp_context *c);
-
 /* Monotonic, and safe in any context. */
 u64 sp_platform_now_ns(void);
 void sp_platform_delay_us(u32 microseconds);

@@ -154,9 +154,3 @@ void sp_release_locks(struct sp_context *c)
 			push(global);
 	c->claims = NULL;
 }
-
-/* The runner's own copies have one thread, so nothing is ever waited for. */
-bool sp_keep_trying(sp_unused u32 *tries)
-{
-	return false;
-}

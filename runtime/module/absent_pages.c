@@ -6,6 +6,7 @@
 #include <linux/sched.h>
 
 #include "module/absent_pages.h"
+#include "module/event.h"
 #include "module/vma_tree.h"
 
 #define MOST_MICROSECONDS_FOR_A_LOCK 200
@@ -18,7 +19,7 @@ enum outcome {
 };
 
 /* Unlocking may wake a task. Code that runs with interrupts on holds no lock which that needs. */
-static bool may_lock(sp_unused const struct sp_context *c)
+static bool may_lock(const struct sp_context *c)
 {
 	if (in_interrupt())
 		return false;
@@ -27,7 +28,7 @@ static bool may_lock(sp_unused const struct sp_context *c)
 	if (c->registers && !c->is_return && interrupts_enabled((struct pt_regs *)c->registers))
 		return true;
 #endif
-	return !irqs_disabled();
+	return !sp_found_interrupts_masked(c);
 }
 
 /* The holder may be the code that the probe has interrupted. */

@@ -15,6 +15,7 @@
  * sp_kept_registers()		a digest of the registers that a call must preserve
  * sp_has_just_returned()	whether a return has led here, and not a catch or a longjmp
  * SP_POPPED_REGISTERS		how many of struct pt_regs a return instruction can load
+ * sp_yield_processor()		the hint that this processor waits for another
  */
 #ifndef SP_ARCH_H
 #define SP_ARCH_H

@@ -2,6 +2,7 @@
 #ifndef SP_EVENT_H
 #define SP_EVENT_H
 
+#include <linux/irqflags.h>
 #include <linux/percpu.h>
 #include <linux/preempt.h>
 #include <linux/ptrace.h>
@@ -12,6 +13,7 @@
 
 struct sp_cpu {
 	struct sp_context context;
+	unsigned long interrupt_flags;	/* as the probe found them */
 	u64 entered;		/* these four are in the stopwatch's ticks */
 	u64 period_start;
 	u64 period_busy;
@@ -42,11 +44,23 @@ static inline void sp_count_missed(u64 hits)
 	this_cpu_add(sp_cpus->missed, hits);
 }
 
-/* This CPU's context, with preemption off; or NULL if the handler must not run. */
+static inline bool sp_found_interrupts_masked(const struct sp_context *c)
+{
+	return !c->is_phase &&
+	       irqs_disabled_flags(container_of(c, struct sp_cpu, context)->interrupt_flags);
+}
+
+/*
+ * This CPU's context, or NULL if the handler must not run. Interrupts are masked until sp_leave().
+ * Hits in one would find the context busy. And it could wait for one of the kernel's locks, under which
+ * a probe on another CPU is waiting for a lock that this handler holds.
+ */
 static __always_inline struct sp_context *sp_enter(struct pt_regs *registers, bool will_retry)
 {
+	unsigned long flags;
 	struct sp_cpu *cpu;
 
+	raw_local_irq_save(flags);
 	preempt_disable_notrace();
 	if (unlikely(!smp_load_acquire(&sp_session.running)))
 		goto refuse;
@@ -59,7 +73,11 @@ static __always_inline struct sp_context *sp_enter(struct pt_regs *registers, bo
 	}
 	cpu->context.busy = true;
 	barrier();
+	/* Only now, since a script may probe the tracing of interrupts. */
+	if (!raw_irqs_disabled_flags(flags))
+		trace_hardirqs_off();
 
+	cpu->interrupt_flags = flags;
 	cpu->entered = sp_ticks();
 	cpu->context.registers = registers;
 	cpu->context.stack_floor = current_stack_pointer - THREAD_SIZE / 4;
@@ -68,6 +86,7 @@ static __always_inline struct sp_context *sp_enter(struct pt_regs *registers, bo
 	return &cpu->context;
 
 refuse:
+	raw_local_irq_restore(flags);
 	preempt_enable_notrace();
 	return NULL;
 }
@@ -76,13 +95,18 @@ static __always_inline void sp_leave(struct sp_context *c, bool was_hit)
 {
 	struct sp_cpu *cpu = container_of(c, struct sp_cpu, context);
 	u64 now = sp_ticks();
+	unsigned long flags;
 
 	cpu->period_busy += now - cpu->entered;
 	if (unlikely(now - cpu->period_start >= cpu->review_after))
 		sp_review(cpu, now, was_hit);
 
+	flags = cpu->interrupt_flags;
+	if (!raw_irqs_disabled_flags(flags))
+		trace_hardirqs_on();
 	barrier();
 	c->busy = false;
+	raw_local_irq_restore(flags);
 	preempt_enable_notrace();
 }
 

@@ -104,7 +104,7 @@ static bool may_allocate(const struct sp_context *c)
 {
 	if (IS_ENABLED(CONFIG_PREEMPT_RT) || in_nmi())
 		return false;
-	return c->will_retry || !(c->masks ? irqs_disabled_flags(c->interrupt_flags) : irqs_disabled());
+	return c->will_retry || !sp_found_interrupts_masked(c);
 }
 
 bool sp_platform_grow(struct sp_context *c, struct sp_map *map)

@@ -6,6 +6,7 @@
 #include <linux/timekeeping.h>
 #include <linux/vmalloc.h>
 
+#include "module/arch.h"
 #include "module/memory_limit.h"
 #include "core/platform.h"
 
@@ -68,26 +69,15 @@ void sp_platform_free(void *memory)
 	kvfree(memory);
 }
 
-/* Begin and end probes run alone, and may sleep. */
-void sp_platform_mask_interrupts(struct sp_context *c)
-{
-	if (!c->may_sleep && !c->masks++)
-		local_irq_save(c->interrupt_flags);
-}
-
-void sp_platform_unmask_interrupts(struct sp_context *c)
-{
-	if (c->masks && !--c->masks)
-		local_irq_restore(c->interrupt_flags);
-}
-
 u64 sp_platform_now_ns(void)
 {
 	return ktime_get_mono_fast_ns();
 }
 
+/* The hint lets an emulator or a hypervisor run the processor that is waited for. */
 void sp_platform_delay_us(u32 microseconds)
 {
+	sp_yield_processor();
 	udelay(microseconds);
 }
 

@@ -49,7 +49,7 @@ void sp_send_signal(struct sp_context *c, s64 signal)
 		sp_fail(c, "there is no signal %d", SP_NUMBER(signal));
 	else if (task->flags & PF_KTHREAD)
 		sp_fail(c, "a kernel thread cannot be sent a signal");
-	else if (!irqs_disabled() && !IS_ENABLED(CONFIG_PREEMPT_RT))
+	else if (!sp_found_interrupts_masked(c) && !IS_ENABLED(CONFIG_PREEMPT_RT))
 		send_sig(signal, task, 1);
 	else if (!delay(task, signal))
 		sp_fail(c, "too many signals are waiting to be sent");

@@ -65,14 +65,6 @@ bool sp_platform_grow(sp_unused struct sp_context *c, struct sp_map *map)
 	return true;
 }
 
-void sp_platform_mask_interrupts(sp_unused struct sp_context *c)
-{
-}
-
-void sp_platform_unmask_interrupts(sp_unused struct sp_context *c)
-{
-}
-
 u64 sp_platform_now_ns(void)
 {
 	struct timespec now;

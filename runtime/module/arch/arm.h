@@ -13,6 +13,12 @@
 #define sp_take_user_registers(frame, registers) sp_take_arm32_registers(frame, (registers)->uregs)
 #define sp_take_user_frame sp_take_arm32_frame
 
+#if __LINUX_ARM_ARCH__ >= 7
+#define sp_yield_processor() asm volatile("yield")
+#else
+#define sp_yield_processor() cpu_relax()
+#endif
+
 #define SP_POPPED_REGISTERS 16
 #define sp_user_stack_pointer(registers) ((registers)->ARM_sp)
 #define sp_user_return_address sp_entry_return_address

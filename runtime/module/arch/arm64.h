@@ -39,6 +39,8 @@ static inline void sp_take_user_frame(struct sp_unwinder *frame, const struct sp
 		sp_know_only_frame(frame, origin, 31, 29);
 }
 
+#define sp_yield_processor() cpu_relax()
+
 #define SP_POPPED_REGISTERS 0
 #define sp_user_stack_pointer(registers) ((registers)->sp)
 #define sp_user_return_address sp_entry_return_address

@@ -26,6 +26,8 @@ static inline void sp_take_user_frame(struct sp_unwinder *frame, const struct sp
 	sp_know_only_frame(frame, origin, 7, 6);
 }
 
+#define sp_yield_processor() cpu_relax()
+
 #define SP_POPPED_REGISTERS 0
 #define sp_user_stack_pointer(registers) ((registers)->sp)
 #define sp_user_return_address(registers) sp_user_word((registers)->sp)
