@@ -14,24 +14,47 @@
 #define MREMAP_DONTUNMAP 4
 #endif
 
-enum call { OTHER, MMAP, MUNMAP, MREMAP };
+enum call { OTHER, MMAP, MUNMAP, MREMAP, ATTACH, DETACH };
 
 /* In the order of translator/probes/tasks.py. */
 struct values {
 	u64 address, length, offset, protection;
 };
 
+static enum call call_of_32_bit_program(long number)
+{
+	if (number == (IS_ENABLED(CONFIG_X86) ? 397 : 305))
+		return ATTACH;
+	if (number == (IS_ENABLED(CONFIG_X86) ? 398 : 306))
+		return DETACH;
+	/* i386 and ARM agree on these. */
+	return number == 192 ? MMAP : number == 91 ? MUNMAP : number == 163 ? MREMAP : OTHER;
+}
+
 static enum call call_of(long number)
 {
-	/* i386 and ARM agree on these. */
 	if (sp_is_32_bit_call())
-		return number == 192 ? MMAP : number == 91 ? MUNMAP : number == 163 ? MREMAP : OTHER;
+		return call_of_32_bit_program(number);
 #ifdef CONFIG_64BIT
 	return number == __NR_mmap ? MMAP : number == __NR_munmap ? MUNMAP :
-	       number == __NR_mremap ? MREMAP : OTHER;
+	       number == __NR_mremap ? MREMAP : number == __NR_shmat ? ATTACH :
+	       number == __NR_shmdt ? DETACH : OTHER;
 #else
 	return OTHER;
 #endif
+}
+
+/* The calls for shared memory give no length. Each attachment has a file of its own. */
+static unsigned long attached_length(unsigned long start)
+{
+	struct sp_vma first, vma;
+	unsigned long end = start;
+
+	if (!sp_vma_at(start, &first) || !first.file)
+		return 0;
+	while (sp_vma_at(end, &vma) && vma.file == first.file)
+		end = vma.end;
+	return end - start;
 }
 
 static void announce(enum sp_task_event event, const struct sp_identity *identity,
@@ -70,6 +93,8 @@ static void announce_replaced(enum sp_task_event event, const struct sp_identity
 	if (call == MUNMAP || (call == MREMAP && !(flags & MREMAP_DONTUNMAP)) ||
 	    (call == MMAP && (flags & MAP_FIXED) && !(flags & MAP_FIXED_NOREPLACE)))
 		announce(event, identity, current, arguments[0], arguments[1]);
+	if (call == DETACH)
+		announce(event, identity, current, arguments[0], attached_length(arguments[0]));
 	if (call == MREMAP && (flags & MREMAP_FIXED))
 		announce(event, identity, current, arguments[4], arguments[2]);
 }
@@ -98,7 +123,9 @@ static void on_exit(sp_unused void *data, struct pt_regs *registers, long result
 	sp_read_syscall_arguments(registers, arguments);
 	if (address < 0)
 		announce_replaced(SP_TASK_MMAP, &identity, call, arguments);
-	else if (call != MUNMAP)
+	else if (call == ATTACH)
+		announce(SP_TASK_MMAP, &identity, current, address, attached_length(address));
+	else if (call == MMAP || call == MREMAP)
 		announce(SP_TASK_MMAP, &identity, current, address, arguments[call == MMAP ? 1 : 2]);
 }
 

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/shm.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -29,7 +30,7 @@ static void check(const char *step, char *area)
 
 	while (fgets(line, sizeof(line), maps))
 		if (sscanf(line, "%lx-%lx %*s %*s %*s %lu", &start, &end, &inode) == 3 &&
-		    (inode || strstr(line, "[vdso]")))
+		    (inode || strstr(line, "[vdso]") || strstr(line, "/SYSV")))
 			bytes += end - start;
 	fclose(maps);
 	checked(strcpy(line, step), bytes, area, page);
@@ -61,6 +62,18 @@ static void change_mappings(void)
 	wait(NULL);
 	munmap(area, 12 * page);
 	check("munmap", area);
+}
+
+static void share_memory(void)
+{
+	int segment = shmget(IPC_PRIVATE, 3 * page, 0600);
+	char *shared = shmat(segment, NULL, 0);
+
+	shmctl(segment, IPC_RMID, NULL);
+	check(shared == (void *)-1 ? "no shmat" : "shmat", NULL);
+	mprotect(shared + page, page, PROT_READ);
+	shmdt(shared);
+	check("shmdt", NULL);
 }
 
 /* The second time, the library lands elsewhere, and the file is there as plain data too. */
@@ -124,6 +137,8 @@ int main(int argc, char **argv)
 	program = argv[0];
 	if (!strcmp(argv[1], "change"))
 		change_mappings();
+	else if (!strcmp(argv[1], "share"))
+		share_memory();
 	else if (!strcmp(argv[1], "load"))
 		load_twice(argv[2]);
 	else if (!strcmp(argv[1], "churn"))
