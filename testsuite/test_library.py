@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -145,7 +146,7 @@ def test_asking_the_runner_from_an_event(target, runtime, guests):
     assert result.stderr == b"started\n"
 
 
-def test_system_does_not_fill_the_machine(tmp_path):
+def test_system_runs_every_command_without_filling_the_machine(tmp_path):
     # No command gets past the opening of the FIFO until all have been asked for.
     done = tmp_path / "done"
     os.mkfifo(done)
@@ -155,10 +156,11 @@ def test_system_does_not_fill_the_machine(tmp_path):
     command = build("--runtime=user", "-e", script).command
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as runner:
         assert runner.stdout.readline() == b"end\n"
+        children = Path(f"/proc/{runner.pid}/task/{runner.pid}/children")
+        assert len(children.read_text().split()) == 256
         with done.open("w"):
             output, errors = runner.communicate(timeout=TIME_LIMIT)
-    assert output == b"ran\n" * 256
-    assert errors.count(b"system() leaves commands out while 256 are running") == 1
+    assert (output, errors) == (b"ran\n" * 260, b"")
 
 
 @in_modules(ARM64)

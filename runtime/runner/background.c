@@ -1,4 +1,7 @@
 #define _GNU_SOURCE
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -8,34 +11,32 @@
 
 /* A script that starts a command at every exec would otherwise fill the machine. */
 #define MOST_RUNNING 256
+#define MOST_WAITING 65536
 #define CANNOT_RUN 127
 
+struct command {
+	struct command *next;
+	char text[];
+};
+
+/* A module's records are read by a thread of their own. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct command *first_waiting, *last_waiting;
 static pid_t running[MOST_RUNNING];
-static int running_count;
+static int running_count, waiting_count;
 
 /* The wait for the command of -c may have taken some already. */
-static void forget_ended(int wait_options)
+static void forget_ended(void)
 {
 	for (int i = running_count - 1; i >= 0; i--)
-		if (waitpid(running[i], NULL, wait_options))
+		if (waitpid(running[i], NULL, WNOHANG))
 			running[i] = running[--running_count];
 }
 
-void start_in_background(const char *command)
+static void start(const char *command)
 {
-	static bool has_warned;
-	pid_t child;
+	pid_t child = fork();
 
-	forget_ended(WNOHANG);
-	if (running_count == MOST_RUNNING) {
-		if (!has_warned)
-			report_warning("system() leaves commands out while %d are running; "
-				       "call it less often", MOST_RUNNING);
-		has_warned = true;
-		return;
-	}
-
-	child = fork();
 	if (child > 0) {
 		running[running_count++] = child;
 	} else if (child < 0) {
@@ -47,7 +48,42 @@ void start_in_background(const char *command)
 	}
 }
 
-void wait_for_background(void)
+bool tend_background(void)
 {
-	forget_ended(0);
+	bool is_busy;
+
+	pthread_mutex_lock(&lock);
+	forget_ended();
+	while (running_count < MOST_RUNNING && waiting_count) {
+		struct command *command = first_waiting;
+
+		first_waiting = command->next;
+		waiting_count--;
+		start(command->text);
+		free(command);
+	}
+	is_busy = running_count;
+	pthread_mutex_unlock(&lock);
+	return is_busy;
+}
+
+void start_in_background(const char *text)
+{
+	static bool has_warned;
+
+	pthread_mutex_lock(&lock);
+	if (waiting_count < MOST_WAITING) {
+		struct command *command = grow(NULL, sizeof(*command) + strlen(text) + 1);
+
+		strcpy(command->text, text);
+		command->next = NULL;
+		*(waiting_count++ ? &last_waiting->next : &first_waiting) = command;
+		last_waiting = command;
+	} else if (!has_warned) {
+		report_warning("system() leaves commands out while %d are waiting for their turn; "
+			       "call it less often", MOST_WAITING);
+		has_warned = true;
+	}
+	pthread_mutex_unlock(&lock);
+	tend_background();
 }

@@ -2,8 +2,10 @@
 #ifndef RUNNER_BACKGROUND_H
 #define RUNNER_BACKGROUND_H
 
+#include <stdbool.h>
+
 void start_in_background(const char *command);
-/* Once no more output can come. */
-void wait_for_background(void);
+/* Starts the commands whose turn has come. Tells whether any is still running. */
+bool tend_background(void);
 
 #endif

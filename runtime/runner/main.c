@@ -1,5 +1,6 @@
 /* One run of a script, whichever runtime it was built for. */
 #define _GNU_SOURCE
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -133,12 +134,15 @@ int main(int argc, char **argv)
 		if (take_switch_request())
 			switch_output_soon();
 		run_errand();
+		tend_background();
 	}
 
 	tally = backend_stop();
 	report_losses(tally);
 	finish_command(was_interrupted);
-	if (!was_interrupted)
-		wait_for_background();
+	while (!was_interrupted && tend_background()) {
+		poll(&(struct pollfd){ signals, POLLIN, 0 }, 1, -1);
+		was_interrupted = take_signals();
+	}
 	return exit_status();
 }
