@@ -77,6 +77,19 @@ def test_files_share_globals_with_events(runtime, guests):
     assert output_of(result) == "1000 1000\n" * 3
 
 
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_a_file_has_room_for_a_large_array(runtime, guests):
+    script = """
+    global calls
+    probe begin { for (i = 0; i < 20000; i++) calls[i] = i; println("ready") }
+    probe prometheus { @prometheus_dump_array1(calls, "calls_total", "pid") }
+    probe procfs("stop").write { delete calls; exit() }
+    """
+    commands = "grep -c ^calls_total __prometheus; echo > stop"
+    options = ("-DMAXACTION_INTERRUPTIBLE=100000",)
+    assert output_of(serve(guests, AMD64, commands, script, *options, runtime=runtime)) == "20000\n"
+
+
 METRICS = """
 global total = 7, calls, by_name, cut
 function doubled(n) { return sprint(2 * n) }

@@ -179,6 +179,18 @@ def test_a_closed_pipe_ends_the_run_quietly(guests):
     assert guests.shell(ARM64, '"$@" | head -n 1', built) == (0, b"tick\n", b"")
 
 
+def test_an_interrupt_waits_for_a_handler_and_is_not_skipped(guests, programs):
+    program = programs.build(AMD64, "distinct_keys.c", "-pthread")
+    script = """
+        global interrupts, lengths
+        probe kernel.function("hrtimer_interrupt") { interrupts <<< 1 }
+        probe syscall.getpgid { lengths <<< strlen(sprintf("%400d", $pid)) }
+        probe end { println(@count(interrupts) > 10, " ", @count(lengths)) }
+    """
+    result = guests.run(AMD64, "-DSTP_NO_OVERLOAD", "-e", script, "-c", f"{program} 200000")
+    assert result == (0, b"1 200000\n", b"")
+
+
 def test_a_hit_inside_a_handler_is_skipped_and_counted(guests):
     script = """
         global ticks

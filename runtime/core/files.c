@@ -14,9 +14,9 @@ bool sp_has_file_site(const struct sp_file *file, bool on_write)
 	return false;
 }
 
-u32 sp_file_size(const struct sp_file *file)
+u32 sp_stated_size(const struct sp_file *file)
 {
-	return file->size ?: sp_limits.stp_procfs_bufsize ?: sp_script.max_string;
+	return file->size ?: sp_limits.stp_procfs_bufsize;
 }
 
 bool sp_serve_file(const struct sp_file *file, bool on_write, struct sp_request_text *value)

@@ -1,7 +1,6 @@
 /* How handlers fail, and what becomes of the run when they do. */
 #include "core/arithmetic.h"
 #include "core/handler.h"
-#include "core/map.h"
 #include "core/platform.h"
 #include "core/text_sink.h"
 
@@ -52,12 +51,7 @@ static bool extend_for_report(struct sp_context *c)
 	if (!c->site->is_report || c->is_extended || sp_limits.maxaction < USUAL_MAXACTION)
 		return false;
 	c->is_extended = true;
-	for (u32 i = 0; i < sp_script.global_count; i++) {
-		const struct sp_map *map = sp_script.globals[i].map;
-
-		if (map && *map->key_types)
-			c->actions_left += (s64)ACTIONS_PER_ELEMENT * map->highest_used;
-	}
+	c->actions_left += ACTIONS_PER_ELEMENT * sp_element_count();
 	return c->actions_left >= 0;
 }
 

@@ -12,10 +12,17 @@ void sp_value(struct sp_context *c, struct sp_buffer *result)
 	sp_assign(result, (struct sp_str){ value->text, length });
 }
 
+static u32 room_for(struct sp_request_text *value, u32 wanted)
+{
+	if (wanted > value->size - value->length && value->enlarge)
+		value->enlarge(value, wanted);
+	return value->size - value->length;
+}
+
 void sp_append_value(struct sp_context *c, struct sp_str text)
 {
 	struct sp_request_text *value = c->value;
-	u32 room = value->size - value->length;
+	u32 room = room_for(value, text.length);
 
 	if (text.length > room && !value->is_cut) {
 		value->is_cut = true;
@@ -42,7 +49,7 @@ static char hex_digit(u8 number)
 /* One that does not fit is not cut in two: spaces fill the room that is left. */
 static void append_character(struct sp_context *c, struct sp_str character)
 {
-	if (character.length > c->value->size - c->value->length)
+	if (character.length > room_for(c->value, character.length))
 		character.text = "    ";
 	sp_append_value(c, character);
 }

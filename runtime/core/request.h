@@ -5,18 +5,24 @@
 #include "core/facility_sites.h"
 #include "core/context.h"
 
+#define SP_LEAST_FILE_SIZE (1 << 16)
+#define SP_MOST_FILE_SIZE (1 << 26)
+
 struct sp_request_text {
 	char *text;
 	u32 size;
 	u32 length;
 	bool is_cut;
+	/* Optional. It may move the text, to make room for `wanted` more bytes. */
+	void (*enlarge)(struct sp_request_text *value, u32 wanted);
 };
 
 /* Each runtime's own. It waits until the handler can run; false if the run is over, or on an error. */
 bool sp_serve(const struct sp_site *site, struct sp_request_text *value);
 
 bool sp_has_file_site(const struct sp_file *file, bool on_write);
-u32 sp_file_size(const struct sp_file *file);
+/* 0 if the user has stated none. */
+u32 sp_stated_size(const struct sp_file *file);
 /* Runs the file's handlers of one kind, in the script's order. */
 bool sp_serve_file(const struct sp_file *file, bool on_write, struct sp_request_text *value);
 

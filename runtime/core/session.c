@@ -67,6 +67,19 @@ sp_cold void sp_destroy_globals(void)
 	sp_platform_free(sp_session.timings);
 }
 
+u64 sp_element_count(void)
+{
+	u64 count = 0;
+
+	for (u32 i = 0; i < sp_script.global_count; i++) {
+		const struct sp_map *map = sp_script.globals[i].map;
+
+		if (map && *map->key_types)
+			count += __atomic_load_n(&map->highest_used, __ATOMIC_RELAXED);
+	}
+	return count;
+}
+
 sp_cold bool sp_create_context(struct sp_context *c, u32 lane)
 {
 	u32 string = (sizeof(struct sp_buffer) + sp_message_size() + 7) & ~7U;

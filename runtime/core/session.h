@@ -65,6 +65,9 @@ void sp_begin(struct sp_context *c);
 /* Runs the end or the error probes. No other handler may be running. */
 void sp_end(struct sp_context *c);
 
+/* The most that the script's arrays have held. */
+u64 sp_element_count(void);
+
 void sp_request_stop(void);
 /* Ends the run with an error of the runtime's own. */
 void sp_give_up(struct sp_context *c, const char *format, const union sp_value *values);

@@ -83,10 +83,18 @@ static void fill(void *data)
 		request->value.length = 0;
 }
 
+static void enlarge(struct sp_request_text *value, u32 wanted)
+{
+	value->size = MIN(2 * value->size + wanted, SP_MOST_FILE_SIZE);
+	value->text = grow(value->text, value->size);
+}
+
 static void *serve_readers(void *file)
 {
-	u32 size = sp_file_size(file);
-	struct request request = { file, { grow(NULL, size), size, 0, false } };
+	u32 stated = sp_stated_size(file), size = stated ?: SP_LEAST_FILE_SIZE;
+	struct request request = {
+		file, { .text = grow(NULL, size), .size = size, .enlarge = stated ? NULL : enlarge },
+	};
 	int reader;
 
 	while ((reader = openat(directory, request.file->path, O_WRONLY | O_CLOEXEC)) >= 0) {

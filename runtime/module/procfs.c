@@ -11,6 +11,7 @@
 
 /* All scripts share this, SystemTap's too. So whoever comes first makes it, and it stays. */
 #define SHARED_DIRECTORY "systemtap"
+#define BYTES_PER_ELEMENT 256
 
 struct open_file {
 	const struct sp_file *file;
@@ -33,7 +34,6 @@ static int open_file(struct inode *inode, struct file *file)
 	if (!opened)
 		return -ENOMEM;
 	opened->file = own;
-	opened->value.size = sp_file_size(own);
 	mutex_init(&opened->lock);
 	file->private_data = opened;
 	return 0;
@@ -48,12 +48,20 @@ static int release_file(__always_unused struct inode *inode, struct file *file)
 	return 0;
 }
 
+/* A handler cannot enlarge the buffer, so it has room for a report over every array. */
+static u32 default_size(void)
+{
+	return min_t(u64, SP_LEAST_FILE_SIZE + BYTES_PER_ELEMENT * sp_element_count(), SP_MOST_FILE_SIZE);
+}
+
 static int fill(struct open_file *opened)
 {
 	struct sp_request_text *value = &opened->value;
 
-	if (!value->text)
-		value->text = kvmalloc(value->size, GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	kvfree(value->text);
+	opened->is_filled = false;
+	value->size = sp_stated_size(opened->file) ?: default_size();
+	value->text = kvmalloc(value->size, GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
 	if (!value->text)
 		return -ENOMEM;
 	value->length = 0;
