@@ -73,6 +73,7 @@ def test_refusal(snippet):
     diagnostic = caught.value.diagnostic
     assert diagnostic.code == snippet.code, diagnostic
     assert diagnostic.hint
+    assert not caught.value.others, "one mistake must give one error"
     for phrase in snippet.phrases:
         assert phrase in render(diagnostic, "error")
 

@@ -26,6 +26,11 @@ The script's line follows, and then a `hint:` with the next step. An error gives
 `-w` hides warnings, and `-W` makes them errors. What a script or `stapyrun` reports during a run
 starts with `ERROR:` or `WARNING:`, and has no code: see [running.md](running.md).
 
+One run reports the independent errors of every probe point and statement, up to 50, in the script's
+order. Uses that share one mistake, such as a missing `global`, give one error. The parser stops at
+its first error. What BPF refuses and what the C compiler finds are reported once the script has no
+other error.
+
 `make reference` writes this page from [`tools/diagnostics.toml`](../tools/diagnostics.toml).
 """
 _SHAPE = re.compile(r"[a-z][a-z0-9]*(-[a-z0-9]+)*")

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple, Protocol
 
 _WIDEST_EXCERPT = 160
 _MOST_EXPANSIONS = 4
+_MOST_ERRORS = 50
 
 
 class Source:
@@ -93,6 +95,12 @@ class StapyError(Exception):
     ) -> None:
         super().__init__(message)
         self.diagnostic = Diagnostic(code, message, span, hint, notes)
+        self.others: tuple[Diagnostic, ...] = ()
+        """The further errors that the same pass found."""
+
+    @property
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        return (self.diagnostic, *self.others)
 
     def at(self, span: Span) -> StapyError:
         """This error, placed at `span` unless it already has a place."""
@@ -111,6 +119,64 @@ class AbsentError(StapyError):
 
 class DamagedFileError(StapyError):
     """A file is truncated or corrupt. Nothing takes that for a missing variable or type."""
+
+
+class DownloadError(StapyError):
+    """A file could not be fetched. No pass goes on after it, since each try may take long."""
+
+
+class ErrorList:
+    """The errors of a pass that goes on after one. What repeats an earlier mistake is left out."""
+
+    def __init__(self, most: int = _MOST_ERRORS) -> None:
+        self._most = most
+        self._errors: list[StapyError] = []
+        self._causes: set[object] = set()
+
+    def __bool__(self) -> bool:
+        return bool(self._errors)
+
+    def add(self, error: StapyError, *, once: bool = False) -> None:
+        """Raises them all if it is time to stop. With `once`, its message counts at one place."""
+        if len(self._errors) < self._most:
+            _, message, span, _, notes = error.diagnostic
+            noted = tuple(str(note.span) for note in notes if note.span)
+            causes: set[object] = {(str(span), noted) if span else message}
+            if once or noted:
+                # All the uses that disagree with one definition have that as their cause.
+                causes.add((message, noted))
+            if self._causes.isdisjoint(causes):
+                self._errors.append(error)
+            self._causes |= causes
+        if len(self._errors) >= self._most or isinstance(error, DownloadError):
+            self._most = len(self._errors)
+            self.raise_all()
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        try:
+            yield
+        except StapyError as error:
+            self.add(error)
+
+    def raise_all(self) -> None:
+        if self._errors:
+            raise self.as_one()
+
+    def as_one(self) -> StapyError:
+        """The first in the script, with the others in the order of their places."""
+        first, *others = sorted(self._errors, key=_place_in_script)
+        first.others = tuple(each.diagnostic for each in others)
+        return first
+
+
+def _place_in_script(error: StapyError) -> tuple[str, int]:
+    for span in (error.diagnostic.span, *(note.span for note in error.diagnostic.notes)):
+        while span and span.expanded_from:
+            span = span.expanded_from
+        if span and not span.source.is_library:
+            return span.source.name, span.start
+    return "", 0
 
 
 def system_fault(error: OSError) -> Diagnostic:
@@ -178,6 +244,10 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
         return ""
     *others, last = (f"'{candidate}'" for candidate in near)
     return f"did you mean {', '.join(others)} or {last}?" if others else f"did you mean {last}?"
+
+
+def render_error(error: StapyError) -> str:
+    return "".join(render(each, "error") for each in error.diagnostics)
 
 
 def render(diagnostic: Diagnostic, severity: str) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import pytest
 
-from stapy.diagnostics import StapyError, render
+from stapy.diagnostics import StapyError, render, render_error
 from stapy.options.table import invocation_of, parse
 from stapy.run.qemu import Guest, GuestOptions, Result
 from stapy.session.launch import runner_arguments
@@ -98,7 +98,7 @@ def _build_and_run(arguments, run):
     try:
         built = build(*arguments, reporter=recorder)
     except StapyError as error:
-        return Result(1, b"", recorder.text + render(error.diagnostic, "error").encode())
+        return Result(1, b"", recorder.text + render_error(error).encode())
     result = run(built)
     return result._replace(stderr=recorder.text + result.stderr)
 

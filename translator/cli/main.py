@@ -87,7 +87,8 @@ def _guarded(command: Entry) -> int:
         sys.stdout.flush()
         return status
     except StapyError as error:
-        console.error(error.diagnostic)
+        for each in error.diagnostics:
+            console.error(each)
     except KeyboardInterrupt:
         console.say("stapy: interrupted")
         return 128 + signal.SIGINT

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from stapy.diagnostics import StapyError
+from stapy.diagnostics import ErrorList, StapyError
 from stapy.elaborate import lower
 from stapy.elaborate.binding import Binder, Binding
 from stapy.elaborate.infer import Inference
@@ -38,26 +38,41 @@ class _ResolvedProbe(NamedTuple):
     placements: list[Placement]
 
 
-def elaborate(library: Library, surroundings: Surroundings, settings: Settings) -> Program:
-    """The program that the scripts which were added to `library` make."""
-    return _Elaborator(library, surroundings, settings).run()
+def elaborate(
+    library: Library, surroundings: Surroundings, settings: Settings, errors: ErrorList
+) -> Program:
+    """The program that the scripts which were added to `library` make.
+
+    It lacks each point, statement and probe that has put an error in `errors`, and is then fit
+    only for more checks. If too little is left for those, the errors are raised.
+    """
+    try:
+        return _Elaborator(library, surroundings, settings, errors).run()
+    except StapyError as error:
+        errors.add(error)
+        raise errors.as_one() from None
 
 
 class _Elaborator:
-    def __init__(self, library: Library, surroundings: Surroundings, settings: Settings) -> None:
+    def __init__(
+        self, library: Library, surroundings: Surroundings, settings: Settings, errors: ErrorList
+    ) -> None:
         self._library = library
+        self._errors = errors
         self._reporter = surroundings.reporter
         self._expander = PointExpander(library, surroundings, has_kernel=settings.has_kernel)
-        self._tables = Tables(library, Binder(library, surroundings))
+        self._tables = Tables(library, Binder(library, surroundings), errors)
         architecture = surroundings.target.architecture
         self._policy = Policy(
             self._reporter, surroundings.guru_mode, settings.skip_bad_variables, architecture
         )
         self._unit = Unit(architecture, settings.max_string)
-        self._inference = Inference()
+        self._inference = Inference(errors)
 
     def run(self) -> Program:
         probes = [each for written in self._written_probes() for each in self._resolve(written)]
+        if not probes or not all(each.overloads for each in self._tables.functions.values()):
+            self._errors.raise_all()
         if not probes:
             hint = 'add one, such as: probe begin { println("hello") exit() }'
             raise StapyError("no-probes", "the script has no probe that can fire", hint=hint)
@@ -67,6 +82,9 @@ class _Elaborator:
         for function in self._tables.functions.values():
             self._inference.function(function)
         self._infer(probes)
+        if self._errors:
+            # What was left out would make names look unused.
+            return self._lower(probes)
 
         overloads = (each for f in self._tables.functions.values() for each in f.overloads)
         for warning in warnings_about(self._tables, [*(p.routine for p in probes), *overloads]):
@@ -99,11 +117,12 @@ class _Elaborator:
                 handler = binder.announce([*expansion.conditions, *parts], expansion.matches)
                 announced.append((probe, expansion, handler))
         for probe, expansion, handler in announced:
-            for binding in binder.bind_announced(handler):
-                yield self._resolve_handler(probe, expansion, binding)
+            with self._errors.collecting():
+                for binding in binder.bind_announced(handler):
+                    yield self._resolve_handler(probe, expansion, binding)
 
     def _expand(self, probe: ast.Probe) -> Iterator[tuple[Expansion, ast.Probe]]:
-        for whole in self._expander.expand(probe.points):
+        for whole in self._expander.expand(probe.points, self._errors):
             for expansion, body in with_offers(whole, probe.body, self._library):
                 yield expansion, replace(probe, body=body)
 
@@ -147,12 +166,17 @@ class _Elaborator:
         for function in tables.functions.values():
             unit.functions[function] = lower.declare_function(function)
         for function in tables.functions.values():
-            lower.lower_function(unit, function)
+            with self._errors.collecting():
+                lower.lower_function(unit, function)
+        lowered = []
+        for probe in probes:
+            with self._errors.collecting():
+                lowered.append(self._lower_probe(probe))
         return Program(
             unit.architecture,
             list(unit.globals.values()),
             list(unit.functions.values()),
-            [self._lower_probe(probe) for probe in probes],
+            lowered,
             [
                 EmbeddedText(each.code, each.span)
                 for file in reversed(self._library.used.values())

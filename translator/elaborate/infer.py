@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from stapy.diagnostics import Span
+from stapy.diagnostics import ErrorList, Span, StapyError
 from stapy.elaborate import symbols
 from stapy.elaborate.printing import Field, fields_of
 from stapy.elaborate.symbols import FunctionSymbol, GlobalSymbol, GlobalUse, Routine
@@ -13,7 +13,8 @@ from stapy.syntax.comparisons import COMPARISONS
 
 
 class Inference:
-    def __init__(self) -> None:
+    def __init__(self, errors: ErrorList) -> None:
+        self._errors = errors
         self._result = TypeCell()
         self._values: list[tuple[TypeCell, Span]] = []
 
@@ -51,11 +52,21 @@ class Inference:
         self._values.append((cell, node.span))
         return cell
 
+    def _has_types(self, node: ast.Statement) -> bool:
+        """A statement with an error is left out, so that it causes no other."""
+        known = len(self._values)
+        try:
+            self._statement(node)
+        except StapyError as error:
+            del self._values[known:]
+            self._errors.add(error)
+            return False
+        return True
+
     def _statement(self, node: ast.Statement) -> None:
         match node:
             case ast.Block():
-                for statement in node.statements:
-                    self._statement(statement)
+                node.statements = list(filter(self._has_types, node.statements))
             case ast.Evaluate():
                 self._effect(node.expression)
             case ast.If():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-from stapy.diagnostics import DamagedFileError, Diagnostic, Reporter, StapyError
+from stapy.diagnostics import DamagedFileError, Diagnostic, ErrorList, Reporter, StapyError
 from stapy.elaborate.library import Library
 from stapy.elaborate.offers import with_all_offers
 from stapy.elaborate.points import Expansion, PointExpander
@@ -137,7 +137,7 @@ def _alias_variables(
     from stapy.elaborate.symbols import Routine
     from stapy.elaborate.tables import Tables
 
-    tables = Tables(library, Binder(library, surroundings))
+    tables = Tables(library, Binder(library, surroundings), ErrorList(most=1))
     policy = Policy(
         surroundings.reporter,
         guru_mode=True,
@@ -149,7 +149,7 @@ def _alias_variables(
     if binding.is_return:
         resolver.entry = Resolver(tables, policy, binding, at_entry=True)
     body = ast.Block(blocks[0].span, [resolver.statement(block) for block in blocks])
-    inference = Inference()
+    inference = Inference(tables.errors)
     for symbol in tables.globals.values():
         inference.declaration(symbol)
     for function in tables.functions.values():

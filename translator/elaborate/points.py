@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from stapy.diagnostics import AbsentError, Note, StapyError, did_you_mean
+from stapy.diagnostics import AbsentError, ErrorList, Note, StapyError, did_you_mean
 from stapy.elaborate.library import Library, home_of
 from stapy.probes.family import Match, Surroundings
 from stapy.probes.registry import FORMS, Form
@@ -39,7 +39,16 @@ class PointExpander:
         self._has_kernel = has_kernel
         self._open_aliases: set[int] = set()
 
-    def expand(self, points: Sequence[ast.ProbePoint]) -> list[Expansion]:
+    def expand(
+        self, points: Sequence[ast.ProbePoint], errors: ErrorList | None = None
+    ) -> list[Expansion]:
+        """With `errors`, a point that fails goes there, and the others are still expanded."""
+
+        def fail(error: StapyError) -> None:
+            if errors is None:
+                raise error from None
+            errors.add(error, once=True)
+
         expansions: list[Expansion] = []
         absent: list[StapyError] = []
         for point in points:
@@ -49,9 +58,10 @@ class PointExpander:
                 placed, code = error.at(point.span), error.diagnostic.code
                 if not (point.optional or point.sufficient):
                     # Scripts list all the calls that do a job, whichever a processor has.
-                    if code != "absent-call":
-                        raise placed from None
-                    absent.append(placed)
+                    if code == "absent-call":
+                        absent.append(placed)
+                    else:
+                        fail(placed)
                 elif (
                     code == "inlined-function" and point.optional and not home_of(point).is_library
                 ):
@@ -59,14 +69,18 @@ class PointExpander:
                     self._surroundings.reporter.warn(placed.diagnostic)
                 continue
             except StapyError as error:
-                raise error.at(point.span) from None
+                fail(error.at(point.span))
+                if point.sufficient:
+                    break
+                continue
             if point.condition:
                 found = [e._replace(conditions=(point.condition, *e.conditions)) for e in found]
             expansions += found
             if found and point.sufficient:
                 break
         if absent and not expansions:
-            raise absent[0]
+            fail(absent[0])
+            return []
         for each in absent:
             self._surroundings.reporter.warn(each.diagnostic)
         return expansions

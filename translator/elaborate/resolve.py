@@ -30,6 +30,10 @@ class Policy(NamedTuple):
     architecture: Architecture
 
 
+class _UndeclaredError(StapyError):
+    """One declaration mends every use of the name."""
+
+
 class Resolver(ContextResolver):
     def __init__(
         self, tables: Tables, policy: Policy, binding: Binding, *, at_entry: bool = False
@@ -44,6 +48,8 @@ class Resolver(ContextResolver):
 
     def statement(self, node: ast.Statement) -> ast.Statement:
         match node:
+            case ast.Block():
+                return ast.Block(node.span, list(filter(None, map(self._sound, node.statements))))
             case ast.Evaluate():
                 return ast.Evaluate(node.span, self._expression(node.expression, is_used=False))
             case ast.If():
@@ -69,6 +75,14 @@ class Resolver(ContextResolver):
             case ast.EmbeddedCode():
                 return self._embedded(node, node.code)
         return ast.map_children(node, self.statement)
+
+    def _sound(self, node: ast.Statement) -> ast.Statement | None:
+        """A statement with an error is left out, so that it causes no other."""
+        try:
+            return self.statement(node)
+        except StapyError as error:
+            self._tables.errors.add(error, once=isinstance(error, _UndeclaredError))
+            return None
 
     def _if(self, node: ast.If) -> ast.Statement:
         condition = self.value(node.condition)
@@ -281,7 +295,8 @@ class Resolver(ContextResolver):
         self._tables.functions[key] = function
         for overload in overloads:
             resolver = Resolver(self._tables, self._policy, self._binding, at_entry=self._at_entry)
-            function.overloads.append(resolver._overload(overload, function))
+            with self._tables.errors.collecting():
+                function.overloads.append(resolver._overload(overload, function))
         return function
 
     def _overload(self, overload: ast.Function, function: FunctionSymbol) -> Routine:
@@ -353,4 +368,4 @@ def _truth(condition: ast.Expression) -> bool:
 
 def _not_global(name: str, role: str, node: ast.Node) -> StapyError:
     message = f"'{name}' is used as {role}, so it must be a global"
-    return StapyError("not-global", message, node.span, f"declare it: global {name}")
+    return _UndeclaredError("not-global", message, node.span, f"declare it: global {name}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from stapy.diagnostics import Note, Span, StapyError, did_you_mean
+from stapy.diagnostics import ErrorList, Note, Span, StapyError, did_you_mean
 from stapy.elaborate.binding import Binder
 from stapy.elaborate.library import Library, home_of
 from stapy.elaborate.printing import PRINT_FAMILY
@@ -16,7 +16,8 @@ _MOST_KEYS = 9
 
 
 class Tables:
-    def __init__(self, library: Library, binder: Binder) -> None:
+    def __init__(self, library: Library, binder: Binder, errors: ErrorList) -> None:
+        self.errors = errors
         self.library = library
         self.binder = binder
         self.globals: dict[int, GlobalSymbol] = {}

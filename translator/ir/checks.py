@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from stapy.diagnostics import Note, StapyError
+from stapy.diagnostics import Diagnostic, ErrorList, Note, StapyError
 from stapy.ir import ops
 from stapy.ir.analysis import CallGraph, accesses_of
 from stapy.ir.ops import Op, walk
@@ -15,17 +15,21 @@ ABOUT_THE_CURRENT_TASK = frozenset(
 )
 
 
-def check_availability(program: Program) -> None:
+def check_availability(program: Program, errors: ErrorList) -> None:
     for routine in program.routines():
+        reasons: dict[str, Diagnostic] = {}
         for op in walk(routine.body):
             if isinstance(op, ops.Unavailable):
-                raise StapyError(*op.reason)
+                reasons.setdefault(op.reason.message, op.reason)
+        for reason in reasons.values():
+            errors.add(StapyError(*reason))
 
 
-def check_iteration(program: Program) -> None:
+def check_iteration(program: Program, errors: ErrorList) -> None:
     graph = CallGraph(program)
     for routine in program.routines():
-        _check_inside(routine.body, {}, graph)
+        with errors.collecting():
+            _check_inside(routine.body, {}, graph)
 
 
 def _check_inside(body: list[Op], loops: dict[Global, ops.Foreach], graph: CallGraph) -> None:

@@ -1,6 +1,6 @@
 """The passes between elaboration and C, in their order."""
 
-from stapy.diagnostics import Diagnostic, Reporter, Span
+from stapy.diagnostics import Diagnostic, ErrorList, Reporter, Span
 from stapy.ir.budgets import settle_budgets
 from stapy.ir.checks import check_availability, check_iteration
 from stapy.ir.copies import limit_copies
@@ -14,16 +14,22 @@ from stapy.ir.prefetch import add_prefetches
 from stapy.ir.program import Program
 
 
-def run_passes(program: Program, limits: Limits, reporter: Reporter, *, optimize: bool) -> None:
+def run_passes(
+    program: Program, limits: Limits, reporter: Reporter, errors: ErrorList, *, optimize: bool
+) -> None:
+    """Raises the `errors` of elaboration together with those that only live code can have."""
     if optimize:
         remove_dead_code(program)
-        _warn_of_idle_probes(program, reporter)
+        if not errors:
+            _warn_of_idle_probes(program, reporter)
     else:
         remove_unused_functions(program)
-    limit_copies(program, reporter)
+    with errors.collecting():
+        limit_copies(program, reporter)
     settle_function_names(program)
-    check_availability(program)
-    check_iteration(program)
+    check_availability(program, errors)
+    check_iteration(program, errors)
+    errors.raise_all()
     number_counters(program)
     check_files(program)
     settle_budgets(program, limits["MAXACTION"])

@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 from urllib.parse import quote
 
 from stapy import __version__
-from stapy.diagnostics import Diagnostic, Reporter, StapyError, render
+from stapy.diagnostics import Diagnostic, Reporter, StapyError, render, render_error
 from stapy.inputs import note_inputs, noted_inputs
 from stapy.pack import archive
 from stapy.pack.cells import (
@@ -167,7 +167,7 @@ class PackBuild:
             try:
                 made = work(item, transcript)
             except StapyError as error:
-                code, said = error.diagnostic.code, render(error.diagnostic, "error")
+                code, said = error.diagnostic.code, render_error(error)
             seconds = time.monotonic() - start
             return _Attempt(
                 made, seconds, code, said + "".join(transcript.warnings), noted_inputs()

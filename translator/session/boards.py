@@ -70,7 +70,10 @@ class Boards:
                 try:
                     built = build(session, shell)
                 except StapyError as error:
-                    error.diagnostic = self._explained(error.diagnostic, facts, session.target)
+                    first, *others = (
+                        self._explained(each, facts, session.target) for each in error.diagnostics
+                    )
+                    error.diagnostic, error.others = first, tuple(others)
                     raise
             if not mirror.was_asked:
                 shared[kind] = built

@@ -44,7 +44,7 @@ class Checked:
 
     @property
     def errors(self) -> list[Diagnostic]:
-        return [self.failure.diagnostic] if self.failure else []
+        return list(self.failure.diagnostics) if self.failure else []
 
     @property
     def warnings(self) -> list[Diagnostic]:

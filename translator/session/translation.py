@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from stapy.diagnostics import Diagnostic, Note, Reporter, Source, Span, StapyError
+from stapy.diagnostics import Diagnostic, ErrorList, Note, Reporter, Source, Span, StapyError
 from stapy.elaborate.library import Library
 from stapy.options.records import CompileOptions, RunOptions, usage_error
 from stapy.session.command_program import command_file
@@ -131,8 +131,11 @@ class Translation:
         settings = Settings(
             self.limits["MAXSTRINGLEN"], self.uses_kernel, options.skip_bad_variables
         )
-        self.program = elaborate(self.library, self.surroundings, settings)
-        run_passes(self.program, self.limits, reporter, optimize=not options.keep_unused_code)
+        errors = ErrorList()
+        self.program = elaborate(self.library, self.surroundings, settings, errors)
+        run_passes(
+            self.program, self.limits, reporter, errors, optimize=not options.keep_unused_code
+        )
         self.images = self._choose_images()
         self._warn_of_unused_arguments()
         if self.runtime != "bpf":

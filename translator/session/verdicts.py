@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -89,7 +89,7 @@ def _module_problems(
 
 
 class Trial:
-    """A build stops at its first error. So this leaves out what failed, and builds again."""
+    """No pass follows one that has failed. So this leaves out what failed, and builds again."""
 
     def __init__(
         self,
@@ -122,15 +122,22 @@ class Trial:
             try:
                 translation = self._session.build(checked).translation
             except StapyError as error:
-                if not (self._left_out and error.diagnostic.code in _CONSEQUENCES):
-                    self._add(error.diagnostic)
-                # One reason why the user runtime will not do is enough.
-                if error.diagnostic.code != "needs-kernel" and self._leave_out(error, probes):
+                if self._take_errors(error.diagnostics, probes):
                     continue
             else:
                 self.translation = None if self._left_out else translation
                 self._warn_of_unseen_functions(translation)
             return
+
+    def _take_errors(self, errors: Sequence[Diagnostic], probes: list[ast.Probe]) -> bool:
+        """Whether another build, without what has failed, may find more."""
+        for each in errors:
+            if not (self._left_out and each.code in _CONSEQUENCES):
+                self._add(each)
+            if each.code == "needs-kernel":
+                return False  # One reason why the user runtime will not do is enough.
+        were_left_out = [self._leave_out(each, probes) for each in errors]
+        return any(were_left_out)
 
     def warn(self, diagnostic: Diagnostic) -> None:
         is_consequence = self._left_out and diagnostic.code in _CONSEQUENCES
@@ -210,9 +217,9 @@ class Trial:
         ):
             problems.append(problem)
 
-    def _leave_out(self, error: StapyError, probes: list[ast.Probe]) -> bool:
+    def _leave_out(self, error: Diagnostic, probes: list[ast.Probe]) -> bool:
         """The point that is to blame, or else its whole probe."""
-        spans = [error.diagnostic.span, *(note.span for note in error.diagnostic.notes)]
+        spans = [error.span, *(note.span for note in error.notes)]
         for span in filter(None, spans):
             while span.expanded_from:
                 span = span.expanded_from

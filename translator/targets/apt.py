@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from stapy.diagnostics import Reporter, StapyError
+from stapy.diagnostics import DownloadError, Reporter, StapyError
 from stapy.targets.processes import dying_with_us
 
 _DEBIAN_SUITE = re.compile(r"bullseye|bookworm|trixie|forky|duke|sid|(old)*stable|testing|unstable")
@@ -94,7 +94,7 @@ class Index:
         if update.returncode == 0:
             return
         if re.search("not signed|GPG error|signature|Hash Sum", update.stderr):
-            raise StapyError(
+            raise DownloadError(
                 "untrusted-mirror",
                 f"the package list of {self._description} at {address} cannot be verified:\n"
                 + _complaints(update.stderr),
@@ -164,7 +164,7 @@ def download(package: Package, directory: Path, reporter: Reporter) -> Path:
     if re.search("Hash Sum mismatch|unexpected size", result.stderr):
         for damaged in directory.glob(f"{path.name}*"):
             damaged.unlink()
-        raise StapyError(
+        raise DownloadError(
             "corrupt-download",
             f"{address} is not the file that the signed package list describes",
             hint=f"try again, or choose another mirror with {_mirror_setting(package.suite)}",
@@ -296,7 +296,7 @@ def _complaints(apt_errors: str) -> str:
 
 
 def _unreachable(what: str, suite: str, apt_errors: str) -> StapyError:
-    return StapyError(
+    return DownloadError(
         "download-failed",
         f"cannot download {what}:\n{_complaints(apt_errors)}",
         hint=f"check the network and try again, or choose a mirror with {_mirror_setting(suite)}",

@@ -13,7 +13,7 @@ from stapy.debuginfo.values import (
     is_larger_than,
     parts_of,
 )
-from stapy.diagnostics import StapyError, render
+from stapy.diagnostics import StapyError, render_error
 from stapy.targets.architectures import architecture_named
 
 MACHINES = [architecture_named(name) for name in ("x86_64", "arm64", "arm")]
@@ -26,8 +26,8 @@ def refusal_allowed():
     try:
         yield
     except StapyError as error:
-        shown = render(error.diagnostic, "error")
-        assert error.diagnostic.hint and error.diagnostic.code != "internal", shown
+        shown = render_error(error)
+        assert all(each.hint and each.code != "internal" for each in error.diagnostics), shown
         shown.encode()
 
 
