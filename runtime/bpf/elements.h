@@ -50,6 +50,20 @@ sp_inline int sp_add_element(struct sp_lane *c, void *map, bool is_locked)
 	return error;
 }
 
+sp_inline void *sp_overflow(struct sp_lane *c, enum sp_reason overflow, u32 capacity_word)
+{
+	sp_fail(c, overflow, *sp_word(c, capacity_word));
+	return NULL;
+}
+
+/* Another CPU may have deleted a new element already, or this one was interrupted inside its map. */
+sp_inline struct sp_bpf_element *sp_unless_gone(struct sp_lane *c, struct sp_bpf_element *element)
+{
+	if (!element)
+		c->failure = SP_SKIPPED;
+	return element;
+}
+
 /* Finds the element, or adds it with a zero value. Returns NULL if it fails. */
 sp_inline struct sp_bpf_element *sp_insert(struct sp_lane *c, void *map, bool is_locked,
 					   enum sp_reason overflow, u32 capacity_word)
@@ -58,15 +72,9 @@ sp_inline struct sp_bpf_element *sp_insert(struct sp_lane *c, void *map, bool is
 
 	if (!sp_unlikely(!element))
 		return element;
-	if (sp_add_element(c, map, is_locked) == -SP_E2BIG) {
-		sp_fail(c, overflow, *sp_word(c, capacity_word));
-		return NULL;
-	}
-	element = sp_find_element(c, map);
-	/* Another CPU has deleted it already, or this one was interrupted inside the same map. */
-	if (!element)
-		c->failure = SP_SKIPPED;
-	return element;
+	if (sp_add_element(c, map, is_locked) == -SP_E2BIG)
+		return sp_overflow(c, overflow, capacity_word);
+	return sp_unless_gone(c, sp_find_element(c, map));
 }
 
 #define SP_NEED(element, where, label) do {		\

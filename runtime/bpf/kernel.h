@@ -21,6 +21,8 @@ enum sp_map_type {
 	SP_PERCPU_HASH = 5,
 	SP_PERCPU_ARRAY = 6,
 	SP_LRU_HASH = 9,
+	SP_ARRAY_OF_MAPS = 12,
+	SP_HASH_OF_MAPS = 13,
 	SP_RING_BUFFER = 27,
 };
 

@@ -179,6 +179,11 @@ struct sp_bpf_global {
 	u32 key_size;
 	u32 key_widths[9];	/* before Linux 5.11, a string of the runner's may be too long */
 	u32 element_size;	/* a string that the runner stores always fits */
+	u32 overflow_reason;	/* 0 if no handler adds an element */
+	const char *extensions;	/* if it can grow: see growth_protocol.h */
+	u32 growth_words;
+	bool is_filled_in_loop;
+	const char *obstacle;	/* or why it cannot */
 	u32 shelf;		/* its number, if `place_size` is not 0 */
 	u32 place_size;
 };

@@ -21,36 +21,50 @@ struct sp_shelf {
 
 #define SP_SHELF(...) ((struct sp_shelf){ __VA_ARGS__ })
 
-/* As sp_insert(), for an array that has halves. */
-sp_inline struct sp_bpf_element *sp_insert_by_shelf(struct sp_lane *c, struct sp_shelf shelf,
-						    void *first_half, void *second_half,
-						    enum sp_reason overflow, u32 capacity_word)
+/* The only place where the key at SP_KEY_AT can be. It starts with its count of visits. */
+sp_inline volatile u64 *sp_place_on_shelf(struct sp_lane *c, struct sp_shelf shelf, char *places)
 {
-	char *places = sp_entry_of(&sp_shelves,
-				   SP_SHELF_ENTRY(c->cpu, c->half, shelf.number, SP_SHELF_COUNT));
 	const volatile u64 *key = sp_at(c, SP_KEY_AT);
-	u64 hash = 0, difference = 0;
-	struct sp_bpf_element *element;
-	volatile u64 *visits, *kept_key;
+	u64 hash = 0;
 
-	if (!places)
-		return NULL;
 	sp_unrolled for (u64 i = 0; i < shelf.key_size / 8; i++)
 		hash = sp_scatter(hash + key[i]);
-	visits = (void *)places + ((hash >> (64 - SP_SHELF_BITS)) & -shelf.place_size);
-	kept_key = visits + shelf.element_size / 8;
+	return (void *)places + ((hash >> (64 - SP_SHELF_BITS)) & -shelf.place_size);
+}
+
+sp_inline bool sp_has_settled(struct sp_lane *c, struct sp_shelf shelf, volatile u64 *place)
+{
+	const volatile u64 *key = sp_at(c, SP_KEY_AT), *kept_key = place + shelf.element_size / 8;
+	u64 difference = 0;
+
 	sp_unrolled for (u64 i = 0; i < shelf.key_size / 8; i++)
 		difference |= kept_key[i] ^ key[i];
-	difference |= *visits ^ SP_VISITS_TO_SETTLE;
+	difference |= *place ^ SP_VISITS_TO_SETTLE;
 	SP_PIN(difference);
-	if (!sp_unlikely(difference))
-		return (void *)visits;
+	return !sp_unlikely(difference);
+}
 
-	element = sp_insert(c, c->half ? second_half : first_half, false, overflow, capacity_word);
-	if (element && *visits != SP_VISITS_TO_SETTLE && ++*visits == SP_VISITS_TO_SETTLE)
-		sp_unrolled for (u64 i = 0; i < shelf.key_size / 8; i++)
-			kept_key[i] = key[i];
+sp_inline void *sp_count_visit(struct sp_lane *c, struct sp_shelf shelf, volatile u64 *place,
+			       struct sp_bpf_element *element)
+{
+	if (element && *place != SP_VISITS_TO_SETTLE && ++*place == SP_VISITS_TO_SETTLE)
+		sp_copy_words((u64 *)place + shelf.element_size / 8, sp_at(c, SP_KEY_AT), shelf.key_size);
 	return element;
 }
+
+/* For an array that has halves. `insertion` gives the element in the hash, if that is needed. */
+#define SP_INSERT_BY_SHELF(shelf, insertion) ({						\
+	char *places = sp_entry_of(&sp_shelves,						\
+		SP_SHELF_ENTRY(c->cpu, c->half, (shelf).number, SP_SHELF_COUNT));	\
+	void *found = NULL;								\
+											\
+	if (places) {									\
+		volatile u64 *place = sp_place_on_shelf(c, shelf, places);		\
+											\
+		found = sp_has_settled(c, shelf, place) ? (void *)place :		\
+			sp_count_visit(c, shelf, place, insertion);			\
+	}										\
+	found;										\
+})
 
 #endif

@@ -21,6 +21,26 @@ sp_inline void sp_visit_all(struct sp_lane *lane, void *map, void *visitor)
 {
 	bpf_for_each_map_elem(map, visitor, &lane, 0);
 }
+
+/*
+ * Defines visitor##_further, for an array that grows. The kernel looks into every bucket, so a large
+ * array takes time though most of its elements have been deleted.
+ */
+#define SP_FURTHER_WALK(visitor, hash, capacity_word)					\
+	sp_inline s64 visitor##_further(struct sp_lane *c)				\
+	{										\
+		u64 least = (u64)*sp_word(c, capacity_word) / SP_BUCKETS_IN_A_VISIT;	\
+		void *map;								\
+											\
+		sp_for_each_extension(map, number, hash)				\
+			sp_visit_all(c, map, visitor);					\
+		c->visited += sp_not_negative(least - c->visited);			\
+		return 0;								\
+	}										\
+	SP_SUBPROGRAM(visitor##_further)
+#define SP_BUCKETS_IN_A_VISIT 16
+#define sp_visit_further(hash, visitor) \
+	(sp_unlikely(*sp_growth_word(hash, SP_GROWTH_HAS_SPILLED)) ? SP_CALL(visitor##_further) : 0)
 #else
 #include "bpf/roster.h"
 
@@ -33,9 +53,9 @@ sp_inline void sp_visit_all(struct sp_lane *lane, void *map, void *visitor)
 #endif
 
 /* Visits count as actions, so that MAXACTION bounds the time of a loop of walks. */
-#define sp_walk(c, map, visitor) do {					\
+#define sp_walk(c, ...) do {						\
 	c->visited = 0;							\
-	sp_visit_all(c, map, visitor);					\
+	__VA_ARGS__;							\
 	c->actions_left -= c->visited / SP_VISITS_IN_AN_ACTION;		\
 } while (0)
 
@@ -80,14 +100,14 @@ sp_inline void sp_consider(struct sp_lane *c, struct sp_search search, const cha
 	sp_copy_words(sp_at(c, search.key_at), key, search.key_size);
 }
 
-/* After a walk: the element that it chose, whose key is at search.key_at; or NULL. */
-sp_inline struct sp_bpf_element *sp_take_best(struct sp_lane *c, void *map, struct sp_search search)
+/* After a walk: whether it chose an element, whose key is then at search.key_at. */
+sp_inline bool sp_take_best(struct sp_lane *c, struct sp_search search)
 {
 	if (!SP_LONG(search.best_at))
-		return NULL;
+		return false;
 	sp_copy_words(sp_at(c, search.last_at), sp_at(c, search.best_at),
 		      sizeof(struct sp_rank) + search.text_width);
-	return bpf_map_lookup_elem(map, sp_at(c, search.key_at));
+	return true;
 }
 
 /* For an array that wraps: adds the key at SP_KEY_AT, unless the oldest element must go first. */

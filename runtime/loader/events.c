@@ -27,7 +27,7 @@
 
 #define READ_INTERVAL_NS 20000000
 #define REVIEW_INTERVAL_NS 1000000000
-#define LEAST_BUFFER (128 << 10)
+#define LEAST_BUFFER (sp_loader.events_print ? 128U << 10 : 64U << 10)
 #define USUAL_BUFFER (2 << 20)
 
 u64 wanted_buffer_size;
@@ -49,11 +49,11 @@ void settle_event_failure(u32 location)
 
 static void raise_fault(const struct sp_bpf_fault *fault)
 {
-	if (fault->reason && fault->reason < sp_bpf_reason_count) {
+	if (!fault->reason || fault->reason >= sp_bpf_reason_count) {
+		sp_error(&event_context, (struct sp_str){ fault->text, fault->length });
+	} else if (!report_overflow(fault->reason, fault->number)) {
 		sp_fail(&event_context, sp_bpf_reasons[fault->reason].format, SP_NUMBER(fault->number));
 		event_context.is_at_limit = sp_bpf_reasons[fault->reason].is_limit;
-	} else {
-		sp_error(&event_context, (struct sp_str){ fault->text, fault->length });
 	}
 	borrowed_origin = &fault->origin;
 	settle_event_failure(fault->location);
@@ -210,6 +210,9 @@ static bool arm(void)
 	}
 	load_object();
 
+	if (sp_attachment_count)
+		open_words();
+	open_shared_globals();
 	if (buffers)
 		records_descriptor = buffers->open(output);
 	for (u32 i = 0; i < sp_bpf_contents_count; i++)
@@ -223,7 +226,6 @@ static void begin(void)
 
 	if (!sp_attachment_count)
 		return;
-	open_words();
 	memcpy(&zone_name, sp_timezone_name, strnlen(sp_timezone_name, sizeof(zone_name) - 1));
 	write_word(SP_WORD_ZONE_NAME, zone_name);
 	write_word(SP_WORD_SECONDS_EAST, sp_timezone_offset);

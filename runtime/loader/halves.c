@@ -76,10 +76,9 @@ static void empty_scalar(struct shared *global, u32 half)
 
 static void empty_array(struct shared *global, u32 half, bool will_be_reused)
 {
-	struct bpf_map *hash = find_map(global->layout->maps[half]);
 	struct snapshot *news = &global->known_elements;
 
-	take_snapshot(news, hash);
+	take_snapshot(news, &global->hashes[half]);
 	for (struct snapshot_item *item = news->items; item < news->items + news->count; item++) {
 		union sp_value keys[SP_MAX_KEYS];
 
@@ -89,9 +88,9 @@ static void empty_array(struct shared *global, u32 half, bool will_be_reused)
 			continue;
 		/* An old kernel leaves the other CPUs' values in an element that it uses again. */
 		if (!sp_loader.zeroes_elements)
-			bpf_map_update_elem(bpf_map__fd(hash), item->key,
+			bpf_map_update_elem(item->map, item->key,
 					    memset(item->value, 0, news->value_size), BPF_EXIST);
-		bpf_map_delete_elem(bpf_map__fd(hash), item->key);
+		bpf_map_delete_elem(item->map, item->key);
 	}
 }
 

@@ -59,20 +59,6 @@ static void warn_of_refusal(const struct sp_kprobe_site *site)
 			       sp_script.sites[site->attachment->site].point);
 }
 
-/* In KB, from /proc/meminfo; 0 if that cannot be read. */
-static u64 memory_figure(const char *wanted)
-{
-	FILE *file = fopen("/proc/meminfo", "re");
-	char name[32];
-	u64 size, found = 0;
-
-	while (file && !found && fscanf(file, "%31s %llu%*[^\n]", name, &size) == 2)
-		found = strcmp(name, wanted) ? 0 : size;
-	if (file)
-		fclose(file);
-	return found;
-}
-
 /* A return probe may take a page for each possible CPU. Kernels differ, so this watches the cost. */
 static bool has_memory_for_returns(void)
 {

@@ -1,12 +1,10 @@
 /* Globals whose one true copy is in the kernel. Only what a native handler changed is written. */
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/aggregate.h"
 #include "core/platform.h"
 #include "loader/events.h"
-#include "loader/machine.h"
 #include "loader/object.h"
 #include "loader/shared.h"
 #include "loader/words.h"
@@ -79,45 +77,42 @@ static void pull_array(struct shared *global)
 	struct sp_map *map = global->own->map;
 	union sp_value keys[SP_MAX_KEYS];
 
-	take_snapshot(known, find_map(global->layout->maps[0]));
+	take_snapshot(known, global->hashes);
 	sp_map_delete_slice(map, keys, 0);
 	for (struct snapshot_item *item = known->items; item < known->items + known->count; item++) {
-		bool is_full = !map->free && !sp_map_room(map);
+		bool is_full = !map->grows && !map->free && !sp_map_room(map);
+		struct sp_entry *entry;
 
 		/* A walk of a changing map can meet an element twice, or more than fit at once. */
 		unpack_key(global, item->key, keys);
-		if (is_full || sp_map_find(map, keys))
+		if (is_full || sp_map_find(map, keys) || !(entry = sp_map_insert(&event_context, map, keys)))
 			item->key = NULL;
 		else
-			unpack_value(global, (void *)item->value,
-				     sp_map_insert(&event_context, map, keys)->value);
+			unpack_value(global, (void *)item->value, entry->value);
 	}
 }
 
-static void store(struct shared *global, int hash, const char *key,
-		  const struct sp_bpf_element *element)
+static void store(struct shared *global, const char *key, const struct sp_bpf_element *element)
 {
 	global->needs_listing = global->layout->roster;
-	if (!bpf_map_update_elem(hash, key, element, BPF_ANY))
-		return;
-	if (errno != E2BIG)
-		die("cannot write to '%s': %m; %s", global->own->name, advice_for(errno));
-	sp_map_overflow(&event_context, global->own->map);
+	if (!store_in_hash(global->hashes, key, element))
+		report_full_hash(global->hashes, global->hashes->capacity);
 }
 
 /* What handlers have added to a count since it was pulled. It must survive the native change. */
-static s64 added_since(const struct shared *global, int hash, const struct snapshot_item *item)
+static s64 added_since(const struct shared *global, const struct snapshot_item *item)
 {
 	s64 now[2];
 
 	if (!global->layout->is_only_added_to || global->own->map->value_type != SP_NUMBERS ||
-	    global->layout->element_size != sizeof(now) || bpf_map_lookup_elem(hash, item->key, now))
+	    global->layout->element_size != sizeof(now) ||
+	    !look_up_in_hash(global->hashes, item->key, now))
 		return 0;
 	return now[1] - *((const struct sp_bpf_element *)item->value)->value;
 }
 
 /* Returns the element's entry, or NULL if it was deleted. */
-static struct sp_entry *push_known(struct shared *global, int hash, const struct snapshot_item *item,
+static struct sp_entry *push_known(struct shared *global, const struct snapshot_item *item,
 				   struct sp_bpf_element *packed)
 {
 	const struct sp_map *map = global->own->map;
@@ -129,12 +124,12 @@ static struct sp_entry *push_known(struct shared *global, int hash, const struct
 	entry = sp_map_find(map, keys);
 	if (!has_changed(global, sp_value_of(map, entry), (void *)item->value, packed) && entry)
 		return entry;
-	added = added_since(global, hash, item);
+	added = added_since(global, item);
 	*packed->value += added;
 	if (entry || added)
-		store(global, hash, item->key, packed);
+		store(global, item->key, packed);
 	else
-		bpf_map_delete_elem(hash, item->key);
+		delete_from_hash(global->hashes, item->key);
 	return entry;
 }
 
@@ -159,11 +154,10 @@ static void push_array(struct shared *global, struct sp_bpf_element *packed)
 	const struct sp_map *map = global->own->map;
 	struct sp_entry **pushed = zeros((known->count + 1) * sizeof(*pushed));
 	char *key = grow(NULL, global->layout->key_size);
-	int hash = map_named(global->layout->maps[0]);
 
 	for (u32 i = 0; i < known->count; i++)
 		if (known->items[i].key)
-			pushed[i] = push_known(global, hash, &known->items[i], packed);
+			pushed[i] = push_known(global, &known->items[i], packed);
 	qsort(pushed, known->count, sizeof(*pushed), by_address);
 	sp_for_each_entry(entry, map) {
 		if (bsearch(&entry, pushed, known->count, sizeof(*pushed), by_address) ||
@@ -171,7 +165,7 @@ static void push_array(struct shared *global, struct sp_bpf_element *packed)
 			continue;
 		packed->born_ns = next_birth();
 		pack_value(global, entry->value, packed);
-		store(global, hash, key, packed);
+		store(global, key, packed);
 	}
 	if (global->needs_listing)
 		list_elements(global);

@@ -10,6 +10,19 @@
 #include "loader/machine.h"
 #include "runner/report.h"
 
+u64 memory_figure(const char *wanted)
+{
+	FILE *file = fopen("/proc/meminfo", "re");
+	char name[32];
+	u64 size, found = 0;
+
+	while (file && !found && fscanf(file, "%31s %llu%*[^\n]", name, &size) == 2)
+		found = strcmp(name, wanted) ? 0 : size;
+	if (file)
+		fclose(file);
+	return found;
+}
+
 size_t page_size(void)
 {
 	return sysconf(_SC_PAGESIZE);

@@ -6,6 +6,8 @@
 
 size_t page_size(void);
 u32 possible_cpus(void);
+/* In KB, from /proc/meminfo; 0 if that cannot be read. */
+u64 memory_figure(const char *wanted);
 
 /* The number in a file of /sys or /proc, in any base that C knows. False, with errno, if none. */
 bool read_number_file(u64 *number, const char *path_format, ...)

@@ -14,6 +14,7 @@
 
 struct bpf_object *object;
 bool has_sleepable_programs;
+u64 memory_taken;
 
 /* Older releases of libbpf do not know these sections. */
 static void set_type(struct bpf_program *program)
@@ -44,24 +45,25 @@ void open_object(void)
 		set_type(program);
 }
 
+u64 entry_size(const struct bpf_map *map)
+{
+	enum bpf_map_type type = bpf_map__type(map);
+	bool is_hash = type == BPF_MAP_TYPE_HASH || type == BPF_MAP_TYPE_PERCPU_HASH;
+
+	return (lookup_size(map) ?: 1) + (is_hash ? bpf_map__key_size(map) + HASH_OVERHEAD : 0);
+}
+
 /* The kernel would fill the machine with a map before it refused one. */
 static void check_memory(void)
 {
 	struct bpf_map *map;
-	u64 total = 0;
 
-	bpf_object__for_each_map(map, object) {
-		enum bpf_map_type type = bpf_map__type(map);
-		u64 entry_size = lookup_size(map) ?: 1;
-
-		if (type == BPF_MAP_TYPE_HASH || type == BPF_MAP_TYPE_PERCPU_HASH)
-			entry_size += bpf_map__key_size(map) + HASH_OVERHEAD;
+	bpf_object__for_each_map(map, object)
 		if (!(bpf_map__map_flags(map) & BPF_F_NO_PREALLOC))
-			total += entry_size * bpf_map__max_entries(map);
-	}
-	if (total > memory_allowance())
+			memory_taken += entry_size(map) * bpf_map__max_entries(map);
+	if (memory_taken > memory_allowance())
 		die("there is not enough memory: the script needs %llu MB, and may have half of the "
-		    "machine's; make its arrays or -s smaller", total >> 20);
+		    "machine's; make its arrays or -s smaller", memory_taken >> 20);
 }
 
 void load_object(void)

@@ -12,6 +12,8 @@ enum { NETFILTER_PROGRAM = 32, NETFILTER_ATTACHMENT = 45 };
 
 extern struct bpf_object *object;
 extern bool has_sleepable_programs;
+/* The bytes that count against memory_allowance(), once the object is loaded. */
+extern u64 memory_taken;
 
 /* Between these two, maps can be sized. Neither returns if it fails. */
 void open_object(void);
@@ -29,5 +31,7 @@ void read_entry(int map, u32 index, void *value);
 void write_entry(int map, u32 index, const void *value);
 /* The bytes that one lookup gives: a per-CPU map has a value for each possible CPU. */
 size_t lookup_size(const struct bpf_map *map);
+/* About what an entry takes in the kernel. */
+u64 entry_size(const struct bpf_map *map);
 
 #endif

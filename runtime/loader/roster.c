@@ -14,8 +14,8 @@ void list_elements(struct shared *global)
 	int roster = map_named(layout->roster);
 	u32 count;
 
-	take_snapshot(now, find_map(layout->maps[0]));
-	for (count = 0; count < now->count && count < global->own->map->capacity; count++) {
+	take_snapshot(now, global->hashes);
+	for (count = 0; count < now->count && count < global->hashes->capacity; count++) {
 		listing->born_ns = now->items[count].born_ns;
 		memcpy(listing->key, now->items[count].key, layout->key_size);
 		write_entry(roster, SP_FIRST_LISTING + count, listing);

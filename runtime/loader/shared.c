@@ -38,13 +38,14 @@ static bool may_swap_halves(void)
 	return false;
 }
 
-static void size_array(const struct shared *global, bool needs_second_half)
+static void size_array(struct shared *global, bool needs_second_half)
 {
-	u32 capacity = global->own->map->capacity;
-
-	resize_map(global->layout->maps[0], capacity);
-	resize_map(global->layout->maps[1], needs_second_half ? capacity : 1);
-	resize_map(global->layout->roster, SP_ROSTER_SIZE(capacity));
+	for (u32 half = 0; half < 2; half++) {
+		global->hashes[half] = (struct hash){ .layout = global->layout, .own = global->own->map,
+						      .half = half };
+		size_hash(&global->hashes[half], !half || needs_second_half);
+	}
+	resize_map(global->layout->roster, SP_ROSTER_SIZE(global->hashes->capacity));
 }
 
 void size_shared_globals(void)
@@ -56,8 +57,6 @@ void size_shared_globals(void)
 	for_each_shared(global) {
 		global->layout = &sp_bpf_globals[global - globals];
 		global->own = &sp_script.globals[global->layout->global];
-		if (is_array(global))
-			global->own->map->grows = false;
 	}
 	may_swap = may_swap_halves();
 	for_each_shared(global)
@@ -72,14 +71,31 @@ static void push(struct shared *global)
 	settle_event_failure(global->layout->location);
 }
 
-void share_globals(void)
+void open_shared_globals(void)
 {
 	for_each_shared(global) {
-		if (is_array(global))
-			write_word(global->layout->word, global->own->map->capacity);
-		push(global);
+		open_hash(&global->hashes[0]);
+		open_hash(&global->hashes[1]);
 	}
+}
+
+void share_globals(void)
+{
+	start_growing();
+	for_each_shared(global)
+		push(global);
 	are_shared = true;
+}
+
+bool report_overflow(u32 reason, u32 capacity)
+{
+	for_each_shared(global) {
+		if (global->layout->overflow_reason == reason) {
+			report_full_hash(&global->hashes[has_halves(global) && active_half()], capacity);
+			return true;
+		}
+	}
+	return false;
 }
 
 static void empty_halves(u32 half)

@@ -11,6 +11,7 @@
 struct shared {
 	const struct sp_bpf_global *layout;
 	const struct sp_global *own;
+	struct hash hashes[2];	/* of an array; the second only if it has halves */
 	/* What the kernel had when the copy was last brought up to date. */
 	s64 known_word;
 	struct snapshot known_elements;
@@ -23,10 +24,13 @@ static inline bool is_array(const struct shared *global)
 	return global->own->map && *global->own->map->key_types;
 }
 
-/* shared.c. Before the object is loaded; after the begin probes; and before the end probes. */
+/* shared.c. Before the object is loaded, and after; after the begin probes; and before the end probes. */
 void size_shared_globals(void);
+void open_shared_globals(void);
 void share_globals(void);
 void take_globals_back(void);
+/* Fails `event_context`, if that is the reason for which one of the arrays is full. */
+bool report_overflow(u32 reason, u32 capacity);
 
 /* halves.c. No handler may be using that half. */
 void empty_half(struct shared *global, u32 half, bool will_be_reused);

@@ -89,20 +89,31 @@ static int by_age(const void *left, const void *right)
 	return (a->key > b->key) - (a->key < b->key);
 }
 
-void take_snapshot(struct snapshot *snapshot, const struct bpf_map *hash)
+static void copy_map(struct snapshot *snapshot, int map, u32 capacity)
+{
+	u32 first = snapshot->count;
+
+	if (!sp_loader.has_batches || !copy_in_batches(snapshot, map)) {
+		snapshot->count = first;
+		copy_singly(snapshot, map, capacity);
+	}
+	for (u32 i = first; i < snapshot->count; i++)
+		snapshot->items[i].map = map;
+}
+
+void take_snapshot(struct snapshot *snapshot, const struct hash *hash)
 {
 	snapshot->count = 0;
-	snapshot->key_size = bpf_map__key_size(hash);
-	snapshot->value_size = lookup_size(hash);
-	if (!sp_loader.has_batches || !copy_in_batches(snapshot, bpf_map__fd(hash))) {
-		snapshot->count = 0;
-		copy_singly(snapshot, bpf_map__fd(hash), bpf_map__max_entries(hash));
-	}
+	snapshot->key_size = hash->layout->key_size;
+	snapshot->value_size = lookup_size(hash->first);
+	for (u32 i = 0; i < maps_in_use(hash); i++)
+		copy_map(snapshot, hash->maps[i], hash->capacity);
 	for (u32 i = 0; i < snapshot->count; i++) {
-		char *value = value_at(snapshot, i);
-		u64 born = birth_of(value, snapshot->value_size, bpf_map__value_size(hash));
+		struct snapshot_item *item = &snapshot->items[i];
 
-		snapshot->items[i] = (struct snapshot_item){ born, key_at(snapshot, i), value };
+		item->key = key_at(snapshot, i);
+		item->value = value_at(snapshot, i);
+		item->born_ns = birth_of(item->value, snapshot->value_size, hash->layout->element_size);
 	}
 	qsort(snapshot->items, snapshot->count, sizeof(*snapshot->items), by_age);
 }

@@ -1,10 +1,8 @@
-/* A copy of the elements in one of a global's BPF maps. */
+/* A copy of the elements of a hash. */
 #ifndef LOADER_SNAPSHOT_H
 #define LOADER_SNAPSHOT_H
 
-#include "bpf/protocol.h"
-
-struct bpf_map;
+#include "loader/hash.h"
 
 struct snapshot {
 	u32 count, room;
@@ -12,12 +10,13 @@ struct snapshot {
 	char *keys, *values;
 	struct snapshot_item {
 		u64 born_ns;
+		int map;	/* the descriptor of the one that had it */
 		const char *key;
 		char *value;	/* a struct sp_bpf_element, or one for each CPU */
 	} *items;		/* oldest first */
 };
 
 /* A snapshot starts as zeros, and can be taken again and again. */
-void take_snapshot(struct snapshot *snapshot, const struct bpf_map *hash);
+void take_snapshot(struct snapshot *snapshot, const struct hash *hash);
 
 #endif

@@ -28,7 +28,7 @@ class BpfScript:
         self._features = features_for(around.target, options)
         used = (name for name, is_used in self._features._asdict().items() if is_used)
         around.reporter.detail(f"BPF features: {', '.join(used).replace('_', ' ')}.")
-        bpf_options = BpfOptions(
+        self._options = BpfOptions(
             around.target,
             self._features,
             emitting.limits,
@@ -37,11 +37,20 @@ class BpfScript:
             emitting.suppresses_errors,
             guru_mode=around.guru_mode,
         )
-        self.files, self._code = emit_halves(
-            program, emitting, bpf_options, partial(_landmarks, around)
-        )
+        landmarks = partial(_landmarks, around)
+        self._emit = partial(emit_halves, program, emitting, find_landmarks=landmarks)
+        self.files, self._code = self._emit(self._options)
 
     def compile(self, options: BuildOptions) -> Path:
+        try:
+            return self._build(options)
+        except StapyError as error:
+            if error.diagnostic.code != "bpf-too-large" or "growth.h" not in self._code.headers:
+                raise
+        self.files, self._code = self._emit(self._options._replace(is_near_limits=True))
+        return self._build(options)
+
+    def _build(self, options: BuildOptions) -> Path:
         return build_bpf_script(
             self._target,
             self.files,

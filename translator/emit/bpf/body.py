@@ -51,7 +51,6 @@ class Body(Writer):
         # The kernel itself lowers the rate of samples that take too long.
         is_costly = not trigger.is_sample and any(map(_is_costly, walk(steps)))
         self.is_long = self.counts_actions or is_costly
-        """Whether it is worth timing, to stop a run that overloads the machine."""
         self.locks = any(isinstance(op, ops.Lock) for op in walk(steps))
         invoked = (op.primitive.name for op in walk(steps) if isinstance(op, ops.Invoke))
         self._keeps_execname = self.takes_shortcuts and countOf(invoked, "execname") > 1

@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from stapy.emit.bpf.refusals import require_calls
 from stapy.emit.bpf.sharing import Shared
-from stapy.emit.bpf.writer import Writer
 from stapy.ir import ops
 from stapy.ir.ops import Variable
 from stapy.ir.types import Type
+
+if TYPE_CHECKING:
+    from stapy.emit.bpf.writer import Writer
 
 
 def map_of(shared: Shared) -> str:
     if len(shared.maps) == 2:
         return f"c->half ? (void *)&{shared.maps[1]} : &{shared.maps[0]}"
     return "&" + shared.maps[0]
+
+
+def lookup(out: Writer, shared: Shared, key_at: object = "SP_KEY_AT") -> str:
+    if growth := out.unit.growths.get(shared.variable):
+        return f"{growth.name}_find(c, {key_at})"
+    return f"bpf_map_lookup_elem({map_of(shared)}, sp_at(c, {key_at}))"
 
 
 def write_key(out: Writer, op: ops.GlobalOp, at: object = "SP_KEY_AT") -> None:
@@ -35,7 +45,7 @@ def find(out: Writer, op: ops.GlobalOp) -> None:
     shared = out.unit.shared[op.variable]
     if op.keys:
         write_key(out, op)
-        out.line(f"element = sp_find_element(c, {map_of(shared)});")
+        out.line(f"element = {lookup(out, shared)};")
     else:
         half = "c->half" if shared.sharing == "HALVES" else 0
         out.line(f"element = sp_entry_of({map_of(shared)}, {half});")

@@ -22,6 +22,7 @@ _ARRIVALS = {
     "split_reads": Arrival((5, 5), "probe_read_kernel_str"),
     "subprograms": Arrival((5, 6), "jiffies64"),
     "ring_buffer": Arrival((5, 8), "BPF_MAP_TYPE_RINGBUF"),
+    "sized_inner_maps": Arrival((5, 10), "BPF_F_INNER_MAP"),
     "wide_keys": Arrival((5, 11), "BPF_MAP_TYPE_TASK_STORAGE"),
     "typed_task": Arrival((5, 11), "get_current_task_btf"),
     "fetching_atomics": Arrival((5, 12), "BPF_CMPXCHG"),

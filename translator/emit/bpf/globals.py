@@ -29,7 +29,7 @@ def write_global_op(out: Writer, op: ops.GlobalOp) -> None:
             write_slice(out, op)
         case ops.Delete() if op.keys:
             write_key(out, op)
-            out.line(f"bpf_map_delete_elem({map_of(shared)}, sp_at(c, SP_KEY_AT));")
+            _delete(out, shared)
         case ops.Delete():
             find(out, op)
             with out.braces("if (element)"):
@@ -87,11 +87,22 @@ def _update(out: Writer, op: ops.Store | ops.Add | ops.Accumulate, shared: Share
 
 
 def _insertion(out: Writer, shared: Shared) -> str:
-    if_full = f"{out.unit.reasons.overflow(shared.variable.name)}, {shared.word}"
+    if_full = f"{out.unit.reasons.overflow(shared.variable)}, {shared.word}"
+    if growth := out.unit.growths.get(shared.variable):
+        out.awaits_growth = True
+        insertion = f"{growth.name}_insert(c, {if_full})"
+    else:
+        insertion = f"sp_insert(c, {map_of(shared)}, {int(shared.is_locked)}, {if_full})"
     if out.takes_shortcuts and (shelf := shelf_for(out.unit, shared)):
-        halves = ", ".join("&" + name for name in shared.maps)
-        return f"sp_insert_by_shelf(c, SP_SHELF{tuple(shelf)}, {halves}, {if_full})"
-    return f"sp_insert(c, {map_of(shared)}, {int(shared.is_locked)}, {if_full})"
+        return f"SP_INSERT_BY_SHELF(SP_SHELF{tuple(shelf)}, {insertion})"
+    return insertion
+
+
+def _delete(out: Writer, shared: Shared) -> None:
+    if growth := out.unit.growths.get(shared.variable):
+        out.line(f"{growth.name}_delete(c);")
+    else:
+        out.line(f"bpf_map_delete_elem({map_of(shared)}, sp_at(c, SP_KEY_AT));")
 
 
 def _accumulate(out: Writer, sample: str, shared: Shared) -> None:

@@ -30,6 +30,8 @@ class Features(NamedTuple):
     """5.6: global functions, bounded loops, a million instructions, bpf_jiffies64."""
     ring_buffer: bool = False
     """5.8"""
+    sized_inner_maps: bool = False
+    """5.10: the hashes in one map of maps may differ in size."""
     wide_keys: bool = False
     """5.11: keys of more than 512 bytes."""
     typed_task: bool = False
@@ -87,6 +89,8 @@ class BpfOptions(NamedTuple):
     guru_mode: bool = False
     more_headers: tuple[str, ...] = ()
     """Of runtime/, to include at the end: programs that are not handlers."""
+    is_near_limits: bool = False
+    """So the handlers must do without the code that grows arrays."""
 
 
 class Attachment(NamedTuple):

@@ -7,6 +7,7 @@ import struct
 
 from stapy.emit.bpf.space import Space
 from stapy.emit.tables import Numbering
+from stapy.ir.program import Global
 
 _CERTAIN, _DOUBTFUL = "its page is not resident", "the address is bad or its page is not resident"
 _ABSENT = (
@@ -64,18 +65,19 @@ class Reasons(Numbering[str]):
             self(message)
         self.limits = {self(NAMED[name]) for name in _LIMITS}
         """The numbers of those that are no fault of the script's."""
+        self.overflows: dict[Global, int] = {}
 
     def doubt_absent_pages(self) -> None:
         """For handlers that cannot tell a page that is not resident from a bad address."""
         self.items = {text.replace(_CERTAIN, _DOUBTFUL): n for text, n in self.items.items()}
 
-    def overflow(self, array: str) -> int:
-        number = self(
-            f"Array overflow: '{array}' is full at %d elements; raise that with "
-            f"-G {array}.size=N, or for all unsized arrays with -DMAXMAPENTRIES=N"
+    def overflow(self, array: Global) -> int:
+        """Only `catch` gets these words. The runner knows more, and has its own."""
+        self.overflows[array] = self(
+            f"Array overflow: '{array.name}' is full at %d elements; raise that with "
+            f"-G {array.name}.size=N, or for all unsized arrays with -DMAXMAPENTRIES=N"
         )
-        self.limits.add(number)
-        return number
+        return self.overflows[array]
 
     def explanations(self, space: Space, longest: int) -> bytes:
         """For `catch`: a struct sp_explanation for each."""

@@ -8,6 +8,7 @@ from math import isqrt
 from typing import NamedTuple
 
 from stapy.emit.bpf.facilities import check_facilities, facility_constants
+from stapy.emit.bpf.growth import Growths
 from stapy.emit.bpf.idle_pages import idle_page_constants
 from stapy.emit.bpf.interface import BpfCode, BpfOptions
 from stapy.emit.bpf.lengths import Lengths
@@ -39,6 +40,7 @@ _FEWEST_LAPS, _MOST_LAPS = 128, 2048
 _REGEX_SLOTS = 66
 _PAUSE_SIZE = 1 << 15
 _TRACE_SIZE = 3072
+_GROWTH_WAIT_SIZE = 16
 _STEPS_PER_ELEMENT = 4
 
 
@@ -138,7 +140,8 @@ class _Script:
         steps = [body for _, body in bodies]
         shared = share_globals(program, steps, lengths, self.features, locking)
 
-        self.unit = unit = Unit(options, tables, lengths, shared)
+        growths = Growths(shared, [body for _, body in bodies], options)
+        self.unit = unit = Unit(options, tables, lengths, shared, growths)
         unit.keeps_groups = any(group.invokes("match_group") for group in self.groups)
         for group in self.groups:
             group.write(unit)
@@ -205,6 +208,7 @@ class _Script:
             "SUPPRESSES_ERRORS": int(self.options.suppresses_errors),
             "SITE_COUNT": self.site_count,
             "SHARED_COUNT": len(self.unit.shared),
+            "GROWTH_WORD_COUNT": self.unit.growths.word_count,
             "SHELF_COUNT": len(self.unit.shelves),
             "HAS_SEATS": int(has_seats(self.unit)),
         }
@@ -267,6 +271,9 @@ class _Script:
             self.constants["MOST_CALLS"] = calls
             if self._leaves_stale_calls:
                 headers.add("exits.h")
+        if unit.growths:
+            headers.add("growth.h")
+            space.reserve("GROWTH", _GROWTH_WAIT_SIZE)
         space.reserve("FAULT", _FAULT_HEADER + string)
         if clocks := sum(len(x.placements) for x in self.groups if x.trigger.kind == "CLOCK"):
             headers.add("clocks.h")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from stapy.emit.bpf.elements import load, map_of, statistic, write_key
+from stapy.emit.bpf.elements import load, lookup, map_of, statistic, write_key
 from stapy.emit.bpf.refusals import require_calls
 from stapy.emit.bpf.sharing import Shared
 from stapy.emit.bpf.writer import Writer
@@ -81,7 +81,11 @@ def _walk(out: Writer, shared: Shared, visit: list[str]) -> None:
     require_calls(out.features, what, out.span)
     out.include("walks.h")
     visitor = c_name("visit", out.unit.visitors((shared.variable, tuple(visit))))
-    out.line(f"sp_walk(c, {map_of(shared)}, {visitor});")
+    visits = [f"sp_visit_all(c, {map_of(shared)}, {visitor})"]
+    if growth := out.unit.growths.get(shared.variable):
+        visits.append(f"sp_visit_further({growth.name}_hash, {visitor})")
+    out.line(f"sp_walk(c, {', '.join(visits)});")
+    out.is_long = True
     if shared.roster:
         out.check()
 
@@ -124,7 +128,7 @@ class _Search:
         considering = f"sp_consider(c, {self}, key, element, {self._number}, {self._text});"
         out.line(f"SP_LONG({self._best_at}) = 0;")
         _walk(out, shared, [*filter, considering, "return SP_GO_ON;"])
-        out.line(f"element = sp_take_best(c, {map_of(shared)}, {self});")
+        out.line(f"element = sp_take_best(c, {self}) ? {lookup(out, shared, self.key_at)} : NULL;")
 
     def _sort_key(self, shared: Shared, order: ops.Order | None) -> tuple[str, str, int]:
         """A number, or a text and its width."""

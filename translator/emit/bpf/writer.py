@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from stapy.diagnostics import Span
 from stapy.emit.bpf.frames import Frame
+from stapy.emit.bpf.growth import Growths
 from stapy.emit.bpf.interface import BpfOptions
 from stapy.emit.bpf.lengths import Lengths
 from stapy.emit.bpf.reasons import Reasons
@@ -33,6 +34,7 @@ class Unit:
     tables: Tables
     lengths: Lengths
     shared: dict[Global, Shared]
+    growths: Growths
     space: Space = field(default_factory=Space)
     reasons: Reasons = field(default_factory=Reasons)
     relocations: Relocations = field(default_factory=Relocations)
@@ -63,6 +65,9 @@ class Writer(Lines):
         self.span = span
         """Of the step that is being written."""
         self.can_fail = False
+        self.is_long = False
+        """Whether it is worth timing, to stop a run that overloads the machine."""
+        self.awaits_growth = False
         self.staged = 0
         """The most that its prints stage, were each to run once."""
         self.checks_room = False
