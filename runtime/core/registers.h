@@ -23,4 +23,10 @@ static inline s64 sp_in_user_space(struct sp_context *c)
 	return c->in_user_space;
 }
 
+/*
+ * A return address on the kernel's stack, as it was before a return probe.
+ * `route` is only for the translator.
+ */
+s64 sp_real_return(struct sp_context *c, s64 found, s64 sp, s64 fp, struct sp_str route);
+
 #endif

@@ -8,6 +8,7 @@
  * sp_entry_frame_pointer()	its caller's frame pointer
  * sp_entry_first_argument()	its first argument
  * sp_call_place()		which of a frame's two pointers the kernel's unwinder reveals
+ * sp_unsigned_address()	a kernel's return address without its signature
  * sp_take_user_registers()	starts an unwinder from a process's registers
  * sp_take_user_frame()		the same, from only a stack pointer and a frame pointer
  * sp_user_stack_pointer()	that of a program, which can be assigned to

@@ -5,6 +5,7 @@
 #include "module/kernel_calls.h"
 #include "core/backtrace.h"
 #include "core/conventions.h"
+#include "core/registers.h"
 
 #define SET_BITS 10
 #define WAYS 4
@@ -31,12 +32,18 @@ static struct slot *find(unsigned long key, unsigned long *returns_to)
 	return NULL;
 }
 
-unsigned long sp_real_return(unsigned long address, unsigned long sp, unsigned long fp)
+unsigned long sp_returns_to(unsigned long address, unsigned long sp, unsigned long fp)
 {
 	for (u32 i = 0; i < ARRAY_SIZE(trampolines); i++)
 		if (address == trampolines[i] && !find(sp_call_place(sp, fp), &address))
 			return 0;
 	return address;
+}
+
+s64 sp_real_return(sp_unused struct sp_context *c, s64 found, s64 sp, s64 fp,
+		   sp_unused struct sp_str route)
+{
+	return sp_returns_to(sp_unsigned_address(found), sp, fp);
 }
 
 static void remember(unsigned long key, unsigned long returns_to)
@@ -59,7 +66,7 @@ static void begin(struct sp_kernel_call *call, unsigned long function, struct pt
 		kernel_stack_pointer(registers) + SP_RETURN_ADDRESS_SIZE, sp_entry_frame_pointer(registers),
 	};
 	/* After a tail call, or under a second probe, the address has been replaced already. */
-	call->returns_to = sp_real_return(call->returns_to, call->sp, call->fp);
+	call->returns_to = sp_returns_to(call->returns_to, call->sp, call->fp);
 	remember(sp_call_place(call->sp, call->fp), call->returns_to);
 }
 

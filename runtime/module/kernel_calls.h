@@ -30,6 +30,6 @@ struct sp_call_watcher {
 extern const struct sp_call_watcher *sp_call_watcher;
 
 /* `address` itself, unless it is a trampoline's: then the real one, or 0 if that is not known. */
-unsigned long sp_real_return(unsigned long address, unsigned long sp, unsigned long fp);
+unsigned long sp_returns_to(unsigned long address, unsigned long sp, unsigned long fp);
 
 #endif

@@ -18,15 +18,9 @@ struct frame {
 
 #ifdef CONFIG_ARM64
 
-/* A kernel address has all its top bits set, and a signed one has its code among them. */
-static unsigned long unsigned_address(unsigned long address)
-{
-	return address & BIT(55) ? address | ~(BIT(vabits_actual) - 1) : 0;
-}
-
 static struct frame stopped_at(const struct pt_regs *r)
 {
-	return (struct frame){ r->pc, r->sp, r->regs[29], unsigned_address(r->regs[30]) ?: r->pc };
+	return (struct frame){ r->pc, r->sp, r->regs[29], sp_unsigned_address(r->regs[30]) ?: r->pc };
 }
 
 /* Newer kernels leave zeroes in the record of an exception, and put its type behind it. */
@@ -48,7 +42,7 @@ static bool follow_chain(struct frame *frame)
 
 	if (!frame->fp || !fetch(record, frame->fp))
 		return false;
-	*frame = (struct frame){ .pc = unsigned_address(record[1]), .fp = record[0] };
+	*frame = (struct frame){ .pc = sp_unsigned_address(record[1]), .fp = record[0] };
 	/* The record of an exception lies among the registers that it saved. */
 	if (fetch(last, &registers->regs[30]) && last[1] == (unsigned long)(registers + 1) &&
 	    (last[2] == frame->pc || (!record[1] && is_marked_as_exception(registers))))
@@ -78,7 +72,7 @@ static bool has_own_frame(const struct frame *frame, const struct sp_function *f
 		return false;
 	if (frame->lr - start <= function->size || (follow_chain(&caller) && caller.pc == frame->lr))
 		return true;
-	return sp_real_return(frame->lr, frame->sp, frame->fp) == frame->lr &&
+	return sp_returns_to(frame->lr, frame->sp, frame->fp) == frame->lr &&
 	       !sp_ends_in_any_call(SP_MACHINE_ARM64, sp_code_before(frame->lr));
 }
 
@@ -199,7 +193,7 @@ static void walk_from(struct sp_walk *walk, struct frame frame)
 {
 	do
 		if (!frame.lr)
-			frame.pc = sp_real_return(frame.pc, frame.sp, frame.fp);
+			frame.pc = sp_returns_to(frame.pc, frame.sp, frame.fp);
 	while (frame.pc && walk->visit(walk, frame.pc, !frame.lr) && go_to_caller(walk->c, &frame));
 }
 

@@ -24,7 +24,7 @@ static void go_on(struct sp_walk *walk, struct unwind_state *state, struct pt_re
 #ifdef CONFIG_UNWINDER_ORC
 		sp = state->task == current ? state->sp : 0;
 #endif
-		address = found ? sp_real_return(found, sp, 0) : 0;
+		address = found ? sp_returns_to(found, sp, 0) : 0;
 		if (!address || !walk->visit(walk, address, !unwind_get_entry_regs(state, &is_partial)))
 			return;
 		if (address == found)
@@ -58,7 +58,7 @@ void sp_walk_from_registers(struct sp_walk *walk, const struct pt_regs *stopped)
 	    sp_function_around(walk->c, registers.ip).offset <= ENTRY_PADDING) {
 		struct sp_kernel_call call = { .sp = registers.sp + sizeof(long), .fp = registers.bp };
 
-		call.returns_to = sp_real_return(*(unsigned long *)registers.sp, call.sp, call.fp);
+		call.returns_to = sp_returns_to(*(unsigned long *)registers.sp, call.sp, call.fp);
 		sp_walk_from_return(walk, &call);
 		return;
 	}

@@ -6,7 +6,16 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from stapy.debuginfo.unwind_rules import offset_from_cfa
-from stapy.debuginfo.values import Address, Arithmetic, Bits, Constant, Load, Register, Value
+from stapy.debuginfo.values import (
+    Address,
+    Arithmetic,
+    Bits,
+    Constant,
+    Load,
+    RealReturn,
+    Register,
+    Value,
+)
 
 if TYPE_CHECKING:
     from stapy.debuginfo.program import Program
@@ -33,10 +42,13 @@ class Callers:
         self._program = program
         self._machine = program.architecture
 
-    def return_through(self, address: int, chain: tuple[int, ...]) -> Value | None:
+    def return_through(
+        self, address: int, chain: tuple[int, ...], route: tuple[str, ...]
+    ) -> Value | None:
         """Whether the frames above an instruction return to `chain`, innermost first.
 
-        None if the call frame information does not say.
+        `route` names the functions that were called on the way. None if the call frame
+        information does not say.
         """
         registers, width = _Registers(), self._machine.return_address_bits
         holds: Value = Constant(1)
@@ -46,6 +58,9 @@ class Callers:
             if frame is None:
                 return None
             actual = self._unwind(frame, registers, holds)
+            if self._program.is_kernel:
+                pointers = self._machine.stack_pointer, self._machine.frame_pointer
+                actual = RealReturn(actual, registers[pointers[0]], registers[pointers[1]], route)
             difference = Arithmetic("^", actual, Address(expected))
             is_equal = Arithmetic("==", Bits(difference, 0, width, signed=False), Constant(0))
             holds = Arithmetic("&", holds, is_equal)

@@ -106,6 +106,18 @@ class Arithmetic:
     right: Value
 
 
+@dataclass(frozen=True)
+class RealReturn:
+    """A return address on the kernel's stack, as it was before any return probe replaced it."""
+
+    found: Value
+    stack_pointer: Value
+    frame_pointer: Value
+    """Both are the caller's."""
+    route: tuple[str, ...]
+    """The functions whose return probes might, down to the probed one."""
+
+
 class MemberPath(NamedTuple):
     """A member of a kernel's type, which is looked up by name when the script is loaded."""
 
@@ -152,6 +164,7 @@ Value = (
     | MemberOffset
     | MemberValue
     | Arithmetic
+    | RealReturn
 )
 
 

@@ -65,6 +65,9 @@ class Recipe:
                 return self._invoke(f"read_{self._space}", self._read(value.address), value.size)
             case values.Arithmetic():
                 return self._apply(self._read(value.left), value.operator, self._read(value.right))
+            case values.RealReturn():
+                words = map(self._read, (value.found, value.stack_pointer, value.frame_pointer))
+                return self._invoke("real_return", *words, Constant(" ".join(value.route).encode()))
             case values.Bits():
                 at_top = self._apply(self._read(value.value), "<<", 64 - value.shift - value.width)
                 return self._apply(at_top, ">>" if value.signed else ">>>", 64 - value.width)

@@ -35,6 +35,7 @@ _KERNEL_WALKS = frozenset(
             "print_kernel_trace",
             "print_kernel_lines",
             "task_addresses",
+            "real_return",
             "kernel_function_here",
             "function_here",
         ),

@@ -12,6 +12,7 @@ from stapy.ir.locks import place_locks
 from stapy.ir.ops import walk
 from stapy.ir.prefetch import add_prefetches
 from stapy.ir.program import Program
+from stapy.ir.return_addresses import settle_return_addresses
 
 
 def run_passes(
@@ -27,6 +28,7 @@ def run_passes(
     with errors.collecting():
         limit_copies(program, reporter)
     settle_function_names(program)
+    settle_return_addresses(program)
     check_availability(program, errors)
     check_iteration(program, errors)
     errors.raise_all()

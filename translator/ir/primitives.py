@@ -62,6 +62,7 @@ _TABLE = {
         checked_register(long) long fails
         has_registers() long
         in_user_space() long
+        real_return(long, long, long, string) long kernel
     """,
     "core/system.h": """
         execname() string

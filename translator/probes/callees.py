@@ -36,6 +36,8 @@ class _Route(NamedTuple):
     callee: Copy
     chain: tuple[int, ...]
     """The return addresses on the stack that prove it, innermost first."""
+    names: tuple[str, ...]
+    """Of the functions that are called on the way, down to this one."""
     jump: int | None = None
     """The tail call that is probed instead, since it leaves no trace on the stack."""
 
@@ -58,7 +60,7 @@ def resolve_callees(parameters: Parameters, prober: Prober, around: Surroundings
     callers = with_fragments(program, find_functions(program, text, parse_pattern(text)))
     walk = _Walk(program, text)
     for caller in callers:
-        walk.descend(caller, (), _depth(parameters))
+        walk.descend(caller, (), (), _depth(parameters))
     callees = program.merging.named([route.callee for route in walk.routes])
     routes = [r._replace(callee=callee) for r, callee in zip(walk.routes, callees, strict=True)]
     routes = _wanted(routes, parameters, text, around.reporter)
@@ -73,12 +75,15 @@ def resolve_callees(parameters: Parameters, prober: Prober, around: Surroundings
 
     jumps, entries, opener, stack = [], [], module_opener(around), Callers(program)
     for place in probeable(list(by_place), prober, around.reporter, f"callees of '{text}'"):
-        guards = [stack.return_through(place.body_address, r.chain) for r in by_place[place]]
+        guards = [
+            stack.return_through(place.body_address, r.chain, (*r.names[:-1], r.callee.full_name))
+            for r in by_place[place]
+        ]
         if None in guards:
             walk.untraceable.append(place)
         if not any(guards):
             continue
-        caller, callee, _, jump = by_place[place][0]
+        caller, callee, _, _, jump = by_place[place][0]
         # At a tail call, everything is as it will be at the callee's first instruction.
         seen = callee._replace(body_address=callee.address) if jump else place
         scope = _CalleeScope(program, opener, seen, _any_of(list(filter(None, guards))))
@@ -114,11 +119,15 @@ class _Walk:
         self.routes: dict[_Route, None] = {}
         self.untraceable: list[Copy] = []
 
-    def descend(self, caller: Copy, chain: tuple[int, ...], depth: int) -> None:
+    def descend(
+        self, caller: Copy, chain: tuple[int, ...], names: tuple[str, ...], depth: int
+    ) -> None:
         for call in self._calls(caller):
-            self._follow(caller, call, chain, depth)
+            self._follow(caller, call, chain, names, depth)
 
-    def _follow(self, caller: Copy, call: Call, chain: tuple[int, ...], depth: int) -> None:
+    def _follow(
+        self, caller: Copy, call: Call, chain: tuple[int, ...], names: tuple[str, ...], depth: int
+    ) -> None:
         callee, jump = call.callee, None
         if call.branch and call.kind == "call":
             chain = (call.branch.end, *chain)
@@ -127,9 +136,10 @@ class _Walk:
         if call.is_fragment:
             # Without a chain, the pieces of the target function are callers in their own right.
             if chain and callee.name == caller.name and callee.entry != caller.entry:
-                self.descend(callee, chain, depth)
+                self.descend(callee, chain, names, depth)
             return
-        self.routes[_Route(caller, callee, chain, jump)] = None
+        names = (*names, callee.name)
+        self.routes[_Route(caller, callee, chain, names, jump)] = None
         if len(self.routes) > _MAX_ROUTES:
             raise StapyError(
                 "too-many-callees",
@@ -139,7 +149,7 @@ class _Walk:
         if depth > 1 and jump:
             self.untraceable += [callee] if self._calls(callee) else []
         elif depth > 1:
-            self.descend(callee, chain, depth - 1)
+            self.descend(callee, chain, names, depth - 1)
 
 
 def _depth(parameters: Parameters) -> int:

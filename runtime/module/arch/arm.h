@@ -9,6 +9,7 @@
 #define sp_entry_frame_pointer(registers) frame_pointer(registers)
 #define sp_entry_first_argument(registers) ((registers)->ARM_r0)
 #define sp_call_place(sp, fp) (sp)
+#define sp_unsigned_address(address) (address)
 
 #define sp_take_user_registers(frame, registers) sp_take_arm32_registers(frame, (registers)->uregs)
 #define sp_take_user_frame sp_take_arm32_frame

@@ -11,6 +11,12 @@
 /* Frame records do not reveal stack pointers. */
 #define sp_call_place(sp, fp) (fp)
 
+/* A kernel address has all its top bits set, and a signed one has its code among them. */
+static inline unsigned long sp_unsigned_address(unsigned long address)
+{
+	return address & BIT(55) ? address | ~(BIT(vabits_actual) - 1) : 0;
+}
+
 static inline bool sp_is_arm32_process(void)
 {
 	return (u64)TASK_SIZE <= 1ULL << 32;

@@ -9,6 +9,7 @@
 #define sp_entry_frame_pointer(registers) ((registers)->bp)
 #define sp_entry_first_argument(registers) ((registers)->di)
 #define sp_call_place(sp, fp) (sp)
+#define sp_unsigned_address(address) (address)
 
 static inline void sp_take_user_registers(struct sp_unwinder *frame, const struct pt_regs *r)
 {

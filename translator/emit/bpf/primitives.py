@@ -129,6 +129,7 @@ NEEDS = {
 IMPOSSIBLE = {
     "kernel_line": "find the kernel's source lines in an event handler",
     "print_kernel_lines": "find the kernel's source lines in an event handler",
+    "real_return": "tell who has called a kernel function that has another return probe",
     "set_register": "change a register",
     "set_event_argument": "change a system call's arguments or its result",
     "syscall_number": "look a system call up by its name in an event handler",
