@@ -104,6 +104,7 @@ struct sp_script {
 extern const struct sp_script sp_script;
 extern struct sp_limits sp_limits;
 
+extern const struct sp_family sp_kernel_stack_family;
 extern const struct sp_family sp_timer_family;
 extern const struct sp_timer_site sp_timer_sites[];
 extern const u32 sp_timer_site_count;
