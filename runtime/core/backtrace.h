@@ -29,7 +29,6 @@ void sp_walk_task_stack(struct sp_walk *walk);
 /* Its origin is a struct sp_str of addresses in hexadecimal. */
 void sp_walk_list(struct sp_walk *walk);
 
-
 struct sp_trace {
 	sp_walker walker;
 	const void *origin;
