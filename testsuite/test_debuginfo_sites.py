@@ -18,6 +18,7 @@ from debuginfo_support import (
 
 from stapy.debuginfo import dwarf_functions, scanner, search
 from stapy.debuginfo.values import Register
+from stapy.diagnostics import StapyError
 from stapy.probes import module_function, process_function
 
 CALLS = {
@@ -71,12 +72,14 @@ def test_each_call_fires_once(tmp_path, machine, flags):
     assert {name: sorted(numbers) for name, numbers in seen.items()} == expected
 
 
-def test_kernel_code_that_opens_with_a_loop_is_reported(tmp_path):
+def test_kernel_code_that_opens_with_a_loop_is_refused(tmp_path):
     text = """const char name[] __attribute__((section(".modinfo"))) = "name=m";
         void spin(volatile int *left) { do --*left; while (*left > 0); }"""
     module, around = build_text(tmp_path / "m.ko", text, "-g", "-O2", "-c"), surroundings()
-    module_function.resolve({"module": str(module), "function": "spin"}, around)
-    assert [each.code for each in around.reporter.warnings] == ["entry-in-loop"]
+    with pytest.raises(StapyError) as refusal:
+        module_function.resolve({"module": str(module), "function": "spin"}, around)
+    assert refusal.value.diagnostic.code == "entry-in-loop"
+    assert module_function.resolve({"module": str(module), "statement": "spin@*:2"}, around)
 
 
 def test_clones_are_sites_and_fragments_are_not(program):

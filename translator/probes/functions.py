@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from stapy.debuginfo.functions import Copy, FunctionPattern, is_glob
+from stapy.debuginfo.instructions import UndecodableError
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.scope import FunctionScope, ProgramOpener, ReturnScope
+from stapy.debuginfo.transfers import function_with_code_at, transfers_in
 from stapy.diagnostics import AbsentError, Diagnostic, Reporter, StapyError, did_you_mean
 from stapy.probes.conditional import on_every_pass
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.patterns import parse_pattern
-from stapy.probes.prober import Prober, listed, point_of, probeable
+from stapy.probes.prober import Obstacle, Prober, listed, point_of, probeable
 from stapy.probes.programs import module_opener
 
 _NAMES_COMPARED_IN_FULL = 2000
@@ -48,15 +50,13 @@ def match_functions(
     is_named = not is_glob(text.partition("@")[0])
     copies = probeable(
         _of_wanted_kind(copies, parameters, text, around.reporter),
-        prober,
+        _refusing_loops(prober, copies) if prober.program.is_kernel else prober,
         around.reporter,
         f"{'copies' if is_named else 'matches'} of '{text}'",
         on_return="return" in parameters,
         needs_own_code=is_named,
     )
     warn_of_merging(copies, around.reporter)
-    if prober.program.is_kernel:
-        _warn_of_loops(copies, prober.program, around.reporter)
     prober.program.debug_file.release_pages()
     prefix, suffix, opener = (
         f"{prober.prefix}.function",
@@ -168,23 +168,31 @@ def _of_wanted_kind(
     return called
 
 
-def _warn_of_loops(copies: list[Copy], program: Program, reporter: Reporter) -> None:
-    """No instruction of such a function runs just once for each call."""
-    looping = [
-        copy
-        for copy in copies
-        if copy.size
-        and program.instructions.opens_with_loop(program.file.code(copy.address, copy.size))
-    ]
-    if looping:
-        reporter.warn(
-            Diagnostic(
-                "entry-in-loop",
-                f"a loop leads back to the first instruction of {listed(looping)}, "
-                "so the probe may fire for each round",
-                hint="build it with -fpatchable-function-entry=1",
-            )
+def _refusing_loops(prober: Prober, copies: list[Copy]) -> Prober:
+    """No instruction of a function that opens with a loop runs just once for each call."""
+    heads = {copy.address for copy in copies if _opens_with_loop(copy, prober.program)}
+    loop = Obstacle(
+        "entry-in-loop",
+        "code that opens with a loop, so a probe would fire for each round",
+        "probe its callers, or build it with CONFIG_FUNCTION_TRACER; .statement counts the rounds",
+    )
+    return prober._replace(
+        obstacle_at=lambda at: prober.obstacle_at(at) or (loop if at in heads else None)
+    )
+
+
+def _opens_with_loop(copy: Copy, program: Program) -> bool:
+    code = program.file.code(copy.address, copy.size) if copy.size else b""
+    if not program.instructions.opens_with_loop(code):
+        return False
+    function = function_with_code_at(program, copy.address)
+    try:
+        return not function or any(
+            each.kind == "jump" and each.number == copy.address
+            for each in transfers_in(program, function)
         )
+    except UndecodableError:
+        return True
 
 
 def warn_of_merging(copies: list[Copy], reporter: Reporter) -> None:
