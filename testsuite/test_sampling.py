@@ -164,24 +164,39 @@ def test_a_cpu_that_comes_online_is_sampled(guests):
     assert output_of(result) == "sampled\n"
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("target", [ARM64, "debian11-amd64", "debian13-backports-arm64"])
-@pytest.mark.parametrize(
-    ("at_start", "later", "is_told"), [(0, "1", True), (1, "0 1", True), (1, "0", False)]
-)
-def test_bpf_tells_of_a_cpu_that_it_did_not_sample(target, at_start, later, is_told, guests):
-    script = 'global n probe timer.profile { n++ } probe begin { println("armed") }'
+def run_with_hotplug(guests, target, script, at_start, later, ending):
     commands = f"""
     online=/sys/devices/system/cpu/cpu1/online
     echo {at_start} > $online
     mkfifo /tmp/armed; "$@" > /tmp/armed &
-    {{ read line; for each in {later}; do echo $each > $online; done; kill $!; cat; }} < /tmp/armed
+    {{ read line; for each in {later}; do echo $each > $online; done; {ending}; cat; }} < /tmp/armed
     wait; echo 1 > $online; rm /tmp/armed
     """
-    result = guests.shell(target, commands, built_for(target, "bpf", "-e", script))
-    assert result.stdout.startswith(b"n=")
-    told = re.findall(rb"CPU (\d+) came online during the run", result.stderr)
-    assert told == [b"1"] * is_told
+    script += ' probe begin { println("armed") }'
+    return guests.shell(target, commands, built_for(target, "bpf", "-e", script))
+
+
+@pytest.mark.parametrize(
+    "target", [ARM64, in_full_run("debian11-amd64"), in_full_run("debian13-backports-arm64")]
+)
+@pytest.mark.parametrize(("at_start", "later"), [(0, "1"), (1, "0 1 0 1")])
+def test_bpf_samples_a_cpu_that_comes_online(target, at_start, later, guests):
+    script = """global hits probe perf.sw.cpu_clock.sample(5000000), perf.sw.page_faults.sample(1) {
+        if (cpu() == 1 && execname() == "dd") hits[pp()]++
+    }
+    probe end { foreach (point in hits) kinds++; println(kinds) }"""
+    ending = "sleep 2; taskset 2 dd if=/dev/zero of=/dev/null bs=1 count=300000 2>&-; kill $!"
+    result = run_with_hotplug(guests, target, script, at_start, later, ending)
+    assert result.stdout == b"2\n" and b"came online" not in result.stderr
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("later", "is_told"), [("0 1", True), ("0", False)])
+def test_bpf_tells_of_a_cpu_that_it_did_not_count_on(later, is_told, guests):
+    script = """probe perf.sw.page_faults.counter("faults") {}
+        probe syscall.getsid { println(@perf("faults")) }"""
+    result = run_with_hotplug(guests, ARM64, script, 1, later, "kill $!")
+    assert re.findall(rb"CPU (\d+) came online during the run", result.stderr) == [b"1"] * is_told
 
 
 WATCH = """

@@ -27,4 +27,4 @@ static bool arm(void)
 	return true;
 }
 
-const struct sp_family sp_counter_family = { .arm = arm, .disarm = warn_of_late_cpus };
+const struct sp_family sp_counter_family = { .arm = arm, .disarm = warn_of_uncounted_cpus };
