@@ -47,12 +47,12 @@ def executable(target, script, *arguments):
 def run_threads(guests, programs, target, script, *options):
     """Four threads call work() 2,000 times each."""
     program = programs.build(target, "calls.c")
-    arguments = ("-e", script, program, *options, "-c", f"{program} threads")
+    arguments = ("-e", script, program, *options, "-c", f"taskset 3 {program} threads")
     return guests.run(target, *arguments, runtime="bpf")
 
 
 @at_every_level
-def test_a_timer_that_reports_and_deletes_loses_no_count(target, level, guests, programs):
+def test_a_timer_that_reports_and_deletes_loses_no_count(target, level, parallel_guests, programs):
     script = """
         global counts, sizes, hits, spread, totals, ticks
         probe process(@1).function("work") {
@@ -69,31 +69,31 @@ def test_a_timer_that_reports_and_deletes_loses_no_count(target, level, guests, 
         probe end { report(); foreach (k+ in totals) println(k, " ", totals[k]) }
         probe end { println(ticks > 2) }
     """
-    result = without_missed_ticks(run_threads(guests, programs, target, script, *level))
+    result = without_missed_ticks(run_threads(parallel_guests, programs, target, script, *level))
     assert result == (0, b"counts 8000\nhits 8000\nsizes 3996000\nspread 8000\n1\n", b"")
 
 
 @at_every_level
 def test_native_and_event_handlers_see_each_others_changes(target, level, guests):
     script = f"""
-        global step = 1, label, names, seen
+        global step = 1, label, names, seen, done, known, is_due
         probe begin {{ label = "first"; names[1] = "one"; names[2] = "two" }}
         probe {WRITE} {{
-            if (pid() != target() || step % 2 == 0) next
+            if (pid() != target() || step == done) next
             printf("%d %s %s %s %d\\n", step, label, names[1], names[2], [3] in names)
-            names[step + 10] = "event"; seen[step] = label
-            if (++step == 4) exit()
+            seen[step] = label; done = step
+            if (step == 3) exit()
         }}
+        probe timer.ms(20) {{ if (done == 1 && !known++) {{ println(seen[1]); is_due = 1 }} }}
         probe timer.ms(20) {{
-            if (step != 2) next
-            println(names[11]); label = "second"; delete names[1]; names[2] = "2"; names[3] = ""
-            step++
+            if (!is_due) next
+            label = "second"; delete names[1]; names[2] = "2"; names[3] = ""; step = 3
         }}
         probe end {{ foreach (k in names) print(k, " "); println(seen[1], " ", seen[3]) }}
     """
     command = "i=0; while [ $((i += 1)) -lt 50 ]; do echo > /dev/null; sleep 0.05; done"
     result = guests.run(target, *level, "-e", script, "-c", command, runtime="bpf")
-    lines = [b"1 first one two 0", b"event", b"3 second  2 1", b"2 11 3 13 first second"]
+    lines = [b"1 first one two 0", b"first", b"3 second  2 1", b"2 3 first second"]
     assert (result.stdout.splitlines(), result.stderr) == (lines, b"")
 
 

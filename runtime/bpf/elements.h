@@ -36,15 +36,22 @@ sp_inline struct sp_bpf_element *sp_find_element(struct sp_lane *c, void *map)
 	return bpf_map_lookup_elem(map, sp_at(c, SP_KEY_AT));
 }
 
+sp_inline s64 sp_next_birth(volatile s64 *last)
+{
+	s64 now = bpf_ktime_get_ns();
+
+	return *last = now + sp_not_negative(*last + 1 - now);
+}
+
 /* Under the lock, the times of all CPUs differ, as a walk needs them to. */
 sp_inline int sp_add_element(struct sp_lane *c, void *map, bool is_locked)
 {
 	volatile s64 *last = is_locked ? sp_word(c, SP_WORD_LAST_BORN) : (s64 *)&c->last_born_ns;
-	s64 now = bpf_ktime_get_ns();
+	s64 born_ns = sp_next_birth(last);
 	struct sp_bpf_element *fresh = sp_at(c, SP_FRESH_AT);
 	int error;
 
-	*last = fresh->born_ns = now + sp_not_negative(*last + 1 - now);
+	fresh->born_ns = born_ns;
 	error = bpf_map_update_elem(map, sp_at(c, SP_KEY_AT), fresh, BPF_NOEXIST);
 	c->has_added = !error;
 	return error;

@@ -91,6 +91,16 @@ sp_inline s64 sp_open_gate(struct sp_lane *c)
 	return sp_unlikely(!gate || *sp_word(c, SP_WORD_STOPPED)) ? 0 : gate;
 }
 
+sp_inline void sp_set_views(struct sp_lane *c, u64 views)
+{
+	if (!SP_HAS_EXCHANGES)
+		return;
+	c->views = views;
+	c->half = views & SP_VIEW_HALF;
+}
+
+#define sp_half(c, view_bit) ((c)->views / (view_bit) & 1)
+
 /* This CPU's lane, or NULL if the handler must not run. */
 sp_inline struct sp_lane *sp_enter(bool is_preemptible, enum sp_program_kind kind)
 {
@@ -114,7 +124,7 @@ sp_inline struct sp_lane *sp_enter(bool is_preemptible, enum sp_program_kind kin
 	}
 	c->counts.runs[kind].served = kind == SP_OTHER_PROGRAM ? 1 : c->counts.runs[kind].served + 1;
 	c->cpu = cpu;
-	c->half = gate - 1;
+	sp_set_views(c, gate - 1);
 	return c;
 }
 

@@ -17,6 +17,7 @@ enum sp_failure { SP_OK, SP_CATCHABLE, SP_FATAL, SP_SKIPPED, SP_ABORTED, SP_REST
 struct sp_lane {
 	struct sp_bpf_lane counts;
 	u64 cpu;
+	u64 views;
 	u64 half;
 	u64 failure;
 	s64 actions_left;

@@ -100,6 +100,10 @@ sp_inline void sp_end_wait(struct sp_lane *c, bool has_lock)
 {
 	sp_barrier();
 	if (has_lock) {
+		s64 gate = SP_HAS_EXCHANGES ? *sp_word(c, SP_WORD_GATE) : 0;
+
+		if (gate)
+			sp_set_views(c, gate - 1);
 		c->is_locked = true;
 		return;
 	}

@@ -57,6 +57,8 @@ sp_inline void sp_flush(struct sp_lane *c, void *context)
 		batch = sp_at(c, SP_STAGING_AT);
 	}
 	batch->size = origin_size + c->staged;
+	if (SP_HAS_EXCHANGES)
+		batch->kind = c->views & SP_VIEW_ODD_TICK ? SP_BATCH_ODD_RECORDS : SP_BATCH_RECORDS;
 	if (!sp_deliver(c, context, batch,
 			sizeof(*batch) + origin_size + sp_masked(c->staged, SP_STAGING_MASK)))
 		c->counts.dropped += c->staged_records;

@@ -22,8 +22,9 @@
 
 enum sp_bpf_word {
 	/*
-	 * 0 keeps handlers from running. Otherwise they accumulate into half (gate - 1). A handler
-	 * reads it once, inside an RCU read-side section and after it has set its lane's `busy`.
+	 * 0 keeps handlers from running. Otherwise it is 1 more than the bits of enum sp_bpf_view.
+	 * A handler reads it inside an RCU read-side section and after it has set its lane's `busy`.
+	 * It does so again once it has the lock, so that no older view comes after a newer one.
 	 */
 	SP_WORD_GATE,
 	/* Set by a handler: 1 at an overload, or the time of exit() or of one error too many. */
@@ -50,6 +51,7 @@ enum sp_bpf_word {
 	SP_WORD_RUNNER_IS_LATE,	/* so that no thread waits for it, until it answers one */
 	SP_WORD_EXITS,		/* these two are for loader/stale_calls.c */
 	SP_WORD_HAS_FORGOTTEN_CALLS,
+	SP_WORD_COPY_BEGAN,	/* the runner clears it, and preserve.h sets it to a birth time */
 	SP_WORD_LOCK,		/* these two are the handlers' own */
 	SP_WORD_LAST_BORN,
 	SP_WORD_FIRST_FREE,	/* those of sp_bpf_globals follow */
@@ -64,6 +66,15 @@ enum sp_program_kind {
 	SP_CLOCK_PROGRAM,	/* see clocks.h */
 	SP_PROGRAM_KINDS
 };
+
+/* Which half of each global the handlers use. */
+enum sp_bpf_view {
+	SP_VIEW_HALF = 1,	/* for all of SP_SHARED_HALVES */
+	SP_VIEW_ODD_TICK = 2,	/* tells what is printed before a native handler from what is after it */
+	/* Pairs of bits follow: a `view_bit`, and one that is set while the runner copies. */
+};
+
+#define SP_VIEW_COPYING(view_bit) ((view_bit) << 1)
 
 /* Only handlers write this. */
 struct sp_bpf_lane {
@@ -92,6 +103,7 @@ struct sp_bpf_batch {
 
 enum sp_bpf_batch_kind {
 	SP_BATCH_RECORDS,	/* there may be none, if it only wakes the runner to see STOPPED */
+	SP_BATCH_ODD_RECORDS,	/* the same, under SP_VIEW_ODD_TICK */
 	SP_BATCH_FAULT,		/* it is the start of a struct sp_bpf_fault */
 	SP_BATCH_RETURN_ADDRESS,	/* of a struct sp_return_batch */
 };
@@ -127,11 +139,14 @@ struct sp_bpf_element {
 	s64 value[];
 };
 
+/* As the `born_ns` of a scalar's half: a handler has stored or preserved a value there. */
+#define SP_IS_SET 1
+
 /*
  * An entry of a roster: the array map that lists an array's keys, if handlers must visit them all
  * and the kernel cannot. Its first two entries hold counts, in `born_ns`. Then come as many listings
- * as the array's capacity for the runner, and twice as many for the handlers. Whenever the runner has
- * stored an element, it lists all that there are.
+ * as the array's capacity for the runner, and twice as many for the handlers. The runner lists what
+ * the begin probes have stored.
  */
 struct sp_bpf_listing {
 	u64 born_ns;
@@ -155,7 +170,7 @@ enum { SP_RUNNER_LISTED, SP_HANDLERS_LISTED, SP_FIRST_LISTING };
 #ifndef __bpf__
 
 enum sp_bpf_sharing {
-	/* A long that handlers read or set. It is the word `word`. */
+	/* A long that only event handlers use during the run. It is the word `word`. */
 	SP_SHARED_WORD,
 	/*
 	 * Handlers only add to it. The runner flips the gate, waits for handlers to finish, adds the
@@ -163,7 +178,10 @@ enum sp_bpf_sharing {
 	 * maps[0] and maps[1]; a scalar's are the two entries of the per-CPU array maps[0].
 	 */
 	SP_SHARED_HALVES,
-	/* maps[0] holds it: a hash for an array, and an array of one element for a scalar. */
+	/*
+	 * maps[0] holds it: a hash for an array, and an array map for a scalar. If it has a `view_bit`,
+	 * it has two halves in the same way, and the idle one is empty between native handlers.
+	 */
 	SP_SHARED_LIVE,
 };
 
@@ -171,7 +189,8 @@ struct sp_bpf_global {
 	u32 global;		/* its place in sp_script.globals */
 	enum sp_bpf_sharing sharing;
 	bool is_only_read;	/* by event handlers, so the runner's copy is always current */
-	bool is_only_added_to;	/* or read, so the runner can write a change as a difference */
+	bool is_only_stored;	/* so a half has only what is new, and the runner has the rest */
+	u32 view_bit;
 	u32 word;		/* for an array, the runner puts its capacity there, and sizes its maps */
 	u32 location;		/* to blame if the runner's copy overflows */
 	const char *maps[2];
@@ -186,6 +205,27 @@ struct sp_bpf_global {
 	const char *obstacle;	/* or why it cannot */
 	u32 shelf;		/* its number, if `place_size` is not 0 */
 	u32 place_size;
+};
+
+/*
+ * What a timer, procfs or input handler does with a global. All but the last take effect at one
+ * switch of the views, before it first uses any. Event handlers go on meanwhile, as if it had ended.
+ */
+enum sp_bpf_exchange_kind {
+	SP_EXCHANGE_COLLECT,	/* takes what they have added or stored, which none of them reads */
+	/* A count that is collected by itself first. If it is 0, the handler will use only such sums. */
+	SP_EXCHANGE_GUARD,
+	SP_EXCHANGE_COPY,	/* only reads it: see preserve.h */
+	SP_EXCHANGE_RESET,	/* takes it, and leaves `number`, or nothing */
+	SP_EXCHANGE_ADVANCE,	/* adds `number` to what they only read */
+	SP_EXCHANGE_PUBLISH,	/* replaces it at a second switch, as the handler ends */
+};
+
+struct sp_bpf_exchange {
+	u32 site;
+	u32 global;		/* its place in sp_bpf_globals */
+	enum sp_bpf_exchange_kind kind;
+	s64 number;
 };
 
 /* Bytes that the runner stores in an array map before it attaches anything. */
@@ -205,6 +245,8 @@ struct sp_bpf_reason {
 /* These are in the generated bpf_tables.c. */
 extern const struct sp_bpf_global sp_bpf_globals[];
 extern const u32 sp_bpf_global_count;
+extern const struct sp_bpf_exchange sp_bpf_exchanges[];
+extern const u32 sp_bpf_exchange_count;
 extern const u32 sp_bpf_shelf_count;
 extern const struct sp_bpf_contents sp_bpf_contents[];
 extern const u32 sp_bpf_contents_count;

@@ -52,6 +52,17 @@ sp_inline void sp_visit_all(struct sp_lane *lane, void *map, void *visitor)
 #define sp_visit_all(c, map, visitor) SP_CALL(visitor##_walk)
 #endif
 
+/* The verifier wants one map at each call, so the compiler must not merge the two. */
+#define sp_visit_half(c, half, first, second, visitor) ({	\
+	if (half) {						\
+		sp_visit_all(c, second, visitor);		\
+		__asm__ __volatile__("/* second */");		\
+	} else {						\
+		sp_visit_all(c, first, visitor);		\
+		__asm__ __volatile__("/* first */");		\
+	}							\
+})
+
 /* Visits count as actions, so that MAXACTION bounds the time of a loop of walks. */
 #define sp_walk(c, ...) do {						\
 	c->visited = 0;							\

@@ -39,7 +39,10 @@ void (*sweep_calls)(bool is_due);
 
 static const struct buffer_kind *buffers;
 static bool has_begun;
-static u32 half;
+static u32 views;
+static bool holds_records;
+static char *held;
+static size_t held_size, held_room;
 
 void settle_event_failure(u32 location)
 {
@@ -60,13 +63,45 @@ static void raise_fault(const struct sp_bpf_fault *fault)
 	borrowed_origin = NULL;
 }
 
+void hold_later_records(void)
+{
+	holds_records = true;
+}
+
+static void take_printed(const struct sp_bpf_batch *batch)
+{
+	bool is_later = (batch->kind == SP_BATCH_ODD_RECORDS) == !!(views & SP_VIEW_ODD_TICK);
+	size_t size = sizeof(*batch) + batch->size;
+
+	if (!holds_records || !is_later) {
+		write_records((const char *)(batch + 1), batch->size);
+		return;
+	}
+	if (held_size + size > held_room)
+		held = grow(held, held_room = 2 * (held_size + size));
+	memcpy(held + held_size, batch, size);
+	held_size += size;
+}
+
+void release_held_records(void)
+{
+	struct sp_bpf_batch batch;
+
+	for (size_t at = 0; at < held_size; at += sizeof(batch) + batch.size) {
+		memcpy(&batch, held + at, sizeof(batch));
+		write_records(held + at + sizeof(batch), batch.size);
+	}
+	held_size = 0;
+	holds_records = false;
+}
+
 static void take_batch(const char *data, sp_unused size_t size)
 {
 	const struct sp_bpf_batch *batch = (const void *)data;
 
 	/* After one error too many, handlers on other CPUs may still have been failing. */
-	if (batch->kind == SP_BATCH_RECORDS)
-		write_records(data + sizeof(*batch), batch->size);
+	if (batch->kind == SP_BATCH_RECORDS || batch->kind == SP_BATCH_ODD_RECORDS)
+		take_printed(batch);
 	else if (batch->kind == SP_BATCH_RETURN_ADDRESS)
 		take_return_address(batch);
 	else if (!sp_session.failed)
@@ -104,21 +139,20 @@ void sp_platform_stopping(void)
 		write_word(SP_WORD_GATE, 0);
 }
 
-u32 active_half(void)
+u32 active_views(void)
 {
-	return half;
+	return views;
 }
 
-u32 swap_halves(void)
+void switch_views(u32 bits)
 {
-	half = !half;
+	views ^= bits;
 	if (!sp_session.stopping && !read_word(SP_WORD_STOPPED))
-		write_word(SP_WORD_GATE, 1 + half);
+		write_word(SP_WORD_GATE, 1 + views);
 	/* That may have opened a gate which a handler had just closed. */
 	if (read_word(SP_WORD_STOPPED))
 		write_word(SP_WORD_GATE, 0);
 	wait_for_handlers();
-	return !half;
 }
 
 static void set_wall_clock(void)
@@ -248,7 +282,7 @@ static void begin(void)
 	start_counting_misses();
 
 	has_begun = true;
-	write_word(SP_WORD_GATE, sp_session.stopping ? 0 : 1 + half);
+	write_word(SP_WORD_GATE, sp_session.stopping ? 0 : 1 + views);
 }
 
 static void raise_unsent_faults(u64 count)

@@ -14,9 +14,13 @@ extern int records_descriptor;
 extern struct sp_context event_context;
 void settle_event_failure(u32 location);
 
-/* The half that handlers accumulate into. Swapping returns the other, once they have left it. */
-u32 active_half(void);
-u32 swap_halves(void);
+/* The bits of enum sp_bpf_view. Switching some returns once no handler has the old ones. */
+u32 active_views(void);
+void switch_views(u32 bits);
+
+/* In between, what handlers print after the latest SP_VIEW_ODD_TICK waits for the native one. */
+void hold_later_records(void);
+void release_held_records(void);
 
 void take_records(void);
 /* Takes records and keeps an eye on the handlers. Returns the nanoseconds until it is due again. */

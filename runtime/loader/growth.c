@@ -188,6 +188,15 @@ void count_down(struct hash *hash)
 	pthread_mutex_unlock(&lock);
 }
 
+void match_capacity(struct hash *hash, const struct hash *other)
+{
+	pthread_mutex_lock(&lock);
+	if (hash->capacity < other->capacity &&
+	    (hash->map_count == SP_MOST_MAPS || !extend(hash, other->capacity - hash->capacity)))
+		report_full_hash(hash, hash->capacity);
+	pthread_mutex_unlock(&lock);
+}
+
 static void *serve_requests(sp_unused void *nothing)
 {
 	struct pollfd ring = { map_named("sp_growth_requests"), POLLIN, 0 };

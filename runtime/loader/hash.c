@@ -47,14 +47,6 @@ u32 maps_in_use(const struct hash *hash)
 	return has_spilled ? map_count(hash) : 1;
 }
 
-bool look_up_in_hash(const struct hash *hash, const void *key, void *value)
-{
-	for (u32 i = 0; i < maps_in_use(hash); i++)
-		if (!bpf_map_lookup_elem(hash->maps[i], key, value))
-			return true;
-	return false;
-}
-
 /* Returns false if the map is full, or with BPF_EXIST lacks the key. */
 static bool update(const struct hash *hash, u32 number, const void *key, const void *value, u64 flags)
 {
@@ -82,12 +74,6 @@ bool store_in_hash(struct hash *hash, const void *key, const void *value)
 			return true;
 	}
 	return false;
-}
-
-void delete_from_hash(const struct hash *hash, const void *key)
-{
-	for (u32 i = 0; i < maps_in_use(hash); i++)
-		bpf_map_delete_elem(hash->maps[i], key);
 }
 
 void report_full_hash(const struct hash *hash, u32 capacity)

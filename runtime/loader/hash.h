@@ -32,10 +32,8 @@ void open_hash(struct hash *hash);
 
 /* How many of its maps may have elements. */
 u32 maps_in_use(const struct hash *hash);
-bool look_up_in_hash(const struct hash *hash, const void *key, void *value);
 /* Returns false if the hash is full. */
 bool store_in_hash(struct hash *hash, const void *key, const void *value);
-void delete_from_hash(const struct hash *hash, const void *key);
 /* Fails `event_context`. The hash may have grown since it was full at that capacity. */
 void report_full_hash(const struct hash *hash, u32 capacity);
 
@@ -43,6 +41,8 @@ void report_full_hash(const struct hash *hash, u32 capacity);
 void add_first_extension(struct hash *hash, u32 size);
 /* Waits until handlers can use all of those. */
 void start_growing(void);
+/* Makes room in `hash` for all that fits in `other`. */
+void match_capacity(struct hash *hash, const struct hash *other);
 /* After the runner itself has added an element to the last map, or has found it full. */
 void count_down(struct hash *hash);
 

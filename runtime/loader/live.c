@@ -1,4 +1,4 @@
-/* Globals whose one true copy is in the kernel. Only what a native handler changed is written. */
+/* Moves whole values between the runner's copy of a global and one of its halves in the kernel. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,127 +10,82 @@
 #include "loader/words.h"
 #include "runner/report.h"
 
-static void *zeros(size_t size)
+#define for_each_item(item, snapshot) \
+	for (struct snapshot_item *item = (snapshot)->items; item < (snapshot)->items + (snapshot)->count; item++)
+
+static struct sp_bpf_element *new_element(const struct shared *global)
 {
-	return memset(grow(NULL, size), 0, size);
+	return memset(grow(NULL, global->layout->element_size), 0, global->layout->element_size);
 }
 
-static void pull_word(struct shared *global)
+static struct sp_bpf_element *read_scalar(const struct shared *global, u32 half)
 {
-	*global->own->number = global->known_word = read_word(global->layout->word);
+	struct sp_bpf_element *element = new_element(global);
+
+	read_entry(map_named(global->layout->maps[0]), half, element);
+	return element;
 }
 
-static void push_word(struct shared *global)
-{
-	s64 change = *global->own->number - global->known_word;
+/* These two free the element. */
 
-	if (change && global->layout->is_only_added_to)
-		add_to_word(global->layout->word, change);
-	else if (change)
-		write_word(global->layout->word, *global->own->number);
+static void write_scalar(const struct shared *global, u32 half, struct sp_bpf_element *element)
+{
+	write_entry(map_named(global->layout->maps[0]), half, element);
+	free(element);
 }
 
-static void pull_scalar(struct shared *global)
+static void take_scalar(const struct shared *global, struct sp_bpf_element *element)
 {
 	struct sp_map *aggregate = global->own->map;
-	void *value = global->own->string ?: (void *)global->own->number;
-
-	read_entry(map_named(global->layout->maps[0]), 0, global->known_scalar);
-	if (aggregate) {
-		sp_map_delete(aggregate, NULL);
-		if (!((struct sp_aggregate *)global->known_scalar->value)->count)
-			return;
-		value = sp_map_insert(&event_context, aggregate, NULL)->value;
-	}
-	unpack_value(global, global->known_scalar, value);
-}
-
-/* Whether `value` is not what `known` was unpacked to. It is packed into `packed` either way. */
-static bool has_changed(const struct shared *global, const void *value,
-			const struct sp_bpf_element *known, struct sp_bpf_element *packed)
-{
-	const struct sp_bpf_text *old = (const void *)known->value, *new = (void *)packed->value;
-	const struct sp_map *map = global->own->map;
-	size_t size = global->layout->element_size - sizeof(*known);
-
-	packed->born_ns = known->born_ns;
-	pack_value(global, value, packed);
-	if (map ? map->value_type == SP_STRINGS : !!global->own->string)
-		return strncmp(old->text, new->text, size - sizeof(*old));
-	return memcmp(old, new, size);
-}
-
-static void push_scalar(struct shared *global, struct sp_bpf_element *packed)
-{
-	const struct sp_map *aggregate = global->own->map;
-	const void *value = global->own->string ?: (void *)global->own->number;
 
 	if (aggregate)
-		value = sp_value_of(aggregate, sp_map_find(aggregate, NULL));
-	if (has_changed(global, value, global->known_scalar, packed))
-		write_entry(map_named(global->layout->maps[0]), 0, packed);
+		sp_map_delete(aggregate, NULL);
+	if (!aggregate)
+		unpack_value(global, element, global->own->string ?: (void *)global->own->number);
+	else if (((struct sp_aggregate *)element->value)->count)
+		unpack_value(global, element, sp_map_insert(&event_context, aggregate, NULL)->value);
+	free(element);
 }
 
-static void pull_array(struct shared *global)
+static void take_item(const struct shared *global, const struct snapshot_item *item)
 {
-	struct snapshot *known = &global->known_elements;
-	struct sp_map *map = global->own->map;
-	union sp_value keys[SP_MAX_KEYS];
-
-	take_snapshot(known, global->hashes);
-	sp_map_delete_slice(map, keys, 0);
-	for (struct snapshot_item *item = known->items; item < known->items + known->count; item++) {
-		bool is_full = !map->grows && !map->free && !sp_map_room(map);
-		struct sp_entry *entry;
-
-		/* A walk of a changing map can meet an element twice, or more than fit at once. */
-		unpack_key(global, item->key, keys);
-		if (is_full || sp_map_find(map, keys) || !(entry = sp_map_insert(&event_context, map, keys)))
-			item->key = NULL;
-		else
-			unpack_value(global, (void *)item->value, entry->value);
-	}
-}
-
-static void store(struct shared *global, const char *key, const struct sp_bpf_element *element)
-{
-	global->needs_listing = global->layout->roster;
-	if (!store_in_hash(global->hashes, key, element))
-		report_full_hash(global->hashes, global->hashes->capacity);
-}
-
-/* What handlers have added to a count since it was pulled. It must survive the native change. */
-static s64 added_since(const struct shared *global, const struct snapshot_item *item)
-{
-	s64 now[2];
-
-	if (!global->layout->is_only_added_to || global->own->map->value_type != SP_NUMBERS ||
-	    global->layout->element_size != sizeof(now) ||
-	    !look_up_in_hash(global->hashes, item->key, now))
-		return 0;
-	return now[1] - *((const struct sp_bpf_element *)item->value)->value;
-}
-
-/* Returns the element's entry, or NULL if it was deleted. */
-static struct sp_entry *push_known(struct shared *global, const struct snapshot_item *item,
-				   struct sp_bpf_element *packed)
-{
-	const struct sp_map *map = global->own->map;
 	union sp_value keys[SP_MAX_KEYS];
 	struct sp_entry *entry;
-	s64 added;
 
 	unpack_key(global, item->key, keys);
-	entry = sp_map_find(map, keys);
-	if (!has_changed(global, sp_value_of(map, entry), (void *)item->value, packed) && entry)
-		return entry;
-	added = added_since(global, item);
-	*packed->value += added;
-	if (entry || added)
-		store(global, item->key, packed);
-	else
-		delete_from_hash(global->hashes, item->key);
-	return entry;
+	if ((entry = sp_map_insert(&event_context, global->own->map, keys)))
+		unpack_value(global, (const void *)item->value, entry->value);
+}
+
+static void forget_elements(const struct shared *global)
+{
+	union sp_value keys[SP_MAX_KEYS];
+
+	sp_map_delete_slice(global->own->map, keys, 0);
+}
+
+static bool has_own_value(const struct shared *global, const struct sp_bpf_element *element)
+{
+	return !global->layout->is_only_stored || element->born_ns;
+}
+
+void pull_live(struct shared *global, u32 half)
+{
+	struct sp_bpf_element *element;
+
+	if (global->layout->sharing == SP_SHARED_WORD) {
+		*global->own->number = read_word(global->layout->word);
+	} else if (is_array(global)) {
+		take_snapshot(&global->known_elements, &global->hashes[half]);
+		if (!global->layout->is_only_stored)
+			forget_elements(global);
+		for_each_item(item, &global->known_elements)
+			take_item(global, item);
+	} else if (has_own_value(global, element = read_scalar(global, half))) {
+		take_scalar(global, element);
+	} else {
+		free(element);
+	}
 }
 
 static u64 next_birth(void)
@@ -141,62 +96,99 @@ static u64 next_birth(void)
 	return last = now > last ? now : last + 1;
 }
 
-static int by_address(const void *left, const void *right)
+static void push_array(struct shared *global, struct hash *hash)
 {
-	const char *a = *(void *const *)left, *b = *(void *const *)right;
-
-	return (a > b) - (a < b);
-}
-
-static void push_array(struct shared *global, struct sp_bpf_element *packed)
-{
-	const struct snapshot *known = &global->known_elements;
-	const struct sp_map *map = global->own->map;
-	struct sp_entry **pushed = zeros((known->count + 1) * sizeof(*pushed));
+	struct sp_bpf_element *element = new_element(global);
 	char *key = grow(NULL, global->layout->key_size);
 
-	for (u32 i = 0; i < known->count; i++)
-		if (known->items[i].key)
-			pushed[i] = push_known(global, &known->items[i], packed);
-	qsort(pushed, known->count, sizeof(*pushed), by_address);
-	sp_for_each_entry(entry, map) {
-		if (bsearch(&entry, pushed, known->count, sizeof(*pushed), by_address) ||
-		    !pack_key(global, entry, key))
+	sp_for_each_entry(entry, global->own->map) {
+		if (!pack_key(global, entry, key))
 			continue;
-		packed->born_ns = next_birth();
-		pack_value(global, entry->value, packed);
-		store(global, key, packed);
+		element->born_ns = next_birth();
+		pack_value(global, entry->value, element);
+		if (!store_in_hash(hash, key, element))
+			report_full_hash(hash, hash->capacity);
 	}
-	if (global->needs_listing)
-		list_elements(global);
-	global->needs_listing = false;
-	free(pushed);
+	free(element);
 	free(key);
 }
 
-void pull_live(struct shared *global)
+static void push_scalar(const struct shared *global, u32 half, const void *value)
 {
-	if (global->layout->sharing == SP_SHARED_WORD)
-		pull_word(global);
-	else if (is_array(global))
-		pull_array(global);
-	else
-		pull_scalar(global);
+	struct sp_bpf_element *element = new_element(global);
+
+	pack_value(global, value, element);
+	write_scalar(global, half, element);
 }
 
-void push_live(struct shared *global)
+void push_live(struct shared *global, u32 half)
 {
-	struct sp_bpf_element *packed;
+	const struct sp_global *own = global->own;
 
-	if (global->layout->sharing == SP_SHARED_WORD) {
-		push_word(global);
+	if (global->layout->sharing == SP_SHARED_WORD)
+		write_word(global->layout->word, *own->number);
+	else if (is_array(global))
+		push_array(global, &global->hashes[half]);
+	else if (own->map)
+		push_scalar(global, half, sp_value_of(own->map, sp_map_find(own->map, NULL)));
+	else
+		push_scalar(global, half, own->string ?: (void *)own->number);
+}
+
+void preset_live(const struct shared *global, u32 half, s64 number)
+{
+	if (number)
+		push_scalar(global, half, &number);
+}
+
+void clear_live(struct shared *global, u32 half)
+{
+	if (!is_array(global)) {
+		write_scalar(global, half, new_element(global));
 		return;
 	}
-	global->known_scalar = global->known_scalar ?: zeros(global->layout->element_size);
-	packed = grow(NULL, global->layout->element_size);
+	take_snapshot(&global->known_elements, &global->hashes[half]);
+	for_each_item(item, &global->known_elements)
+		bpf_map_delete_elem(item->map, item->key);
+}
+
+void start_copy(struct shared *global, u32 half)
+{
 	if (is_array(global))
-		push_array(global, packed);
+		take_snapshot(&global->known_elements, &global->hashes[half]);
 	else
-		push_scalar(global, packed);
-	free(packed);
+		take_scalar(global, read_scalar(global, half));
+}
+
+/* In order of birth. Of an element that is in both, the preserved version comes last and stays. */
+static void merge_versions(const struct shared *global, const struct snapshot *preserved)
+{
+	const struct snapshot_item *kept = preserved->items, *end = kept + preserved->count;
+	u64 began = read_word(SP_WORD_COPY_BEGAN) ?: -1;
+
+	forget_elements(global);
+	for_each_item(item, &global->known_elements) {
+		for (; kept < end && kept->born_ns < item->born_ns; kept++)
+			take_item(global, kept);
+		if (item->born_ns < began)
+			take_item(global, item);
+	}
+	for (; kept < end; kept++)
+		take_item(global, kept);
+}
+
+void finish_copy(struct shared *global, u32 idle_half)
+{
+	struct snapshot preserved = { 0 };
+	struct sp_bpf_element *kept;
+
+	if (is_array(global)) {
+		take_snapshot(&preserved, &global->hashes[idle_half]);
+		merge_versions(global, &preserved);
+		free_snapshot(&preserved);
+	} else if ((kept = read_scalar(global, idle_half))->born_ns) {
+		take_scalar(global, kept);
+	} else {
+		free(kept);
+	}
 }

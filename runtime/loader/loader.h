@@ -14,7 +14,6 @@ struct sp_loader {
 	bool is_portable;	/* so any kernel will do */
 	bool asks_for_runner;	/* an event handler does */
 	bool events_print;
-	bool runs_beside_events;	/* a native handler does: not only at the beginning or the end */
 	bool has_cookies;
 	bool counts_misses;	/* of kprobes: see kprobe_misses.c */
 	bool waits_in_uprobes;	/* until a return address is probed */

@@ -117,3 +117,10 @@ void take_snapshot(struct snapshot *snapshot, const struct hash *hash)
 	}
 	qsort(snapshot->items, snapshot->count, sizeof(*snapshot->items), by_age);
 }
+
+void free_snapshot(struct snapshot *snapshot)
+{
+	free(snapshot->keys);
+	free(snapshot->values);
+	free(snapshot->items);
+}

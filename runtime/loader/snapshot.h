@@ -18,5 +18,6 @@ struct snapshot {
 
 /* A snapshot starts as zeros, and can be taken again and again. */
 void take_snapshot(struct snapshot *snapshot, const struct hash *hash);
+void free_snapshot(struct snapshot *snapshot);
 
 #endif

@@ -220,11 +220,6 @@ class _Loader(Script):
         )
 
     @property
-    def runs_beside_events(self) -> bool:
-        sites = (each.site for probe in self.program.probes for each in probe.placements)
-        return any(not site.traits.is_event and not site.traits.runs_alone for site in sites)
-
-    @property
     def finds_absent_pages(self) -> bool:
         return self.code.finds_absent_pages
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from stapy.ir import ops
 from stapy.ir.analysis import CallGraph
 from stapy.ir.ops import Op, walk
@@ -29,7 +31,7 @@ def place_locks(program: Program) -> None:
                 # If it cannot lock it is tried again, so it must not have done anything yet.
                 handler.body.insert(0, ops.Lock(handler.span, None, []))
             elif handler.claims:
-                lock_late(handler.body, _steps_under_lock(handler, graph))
+                lock_late(handler.body, steps_under_lock(handler.body, handler.claims, graph))
 
 
 def _runs_beside_others(probe: Probe) -> bool:
@@ -66,12 +68,12 @@ def _is_contended(uses: list[tuple[Probe, Handler, Access]]) -> bool:
     return not is_one_timer
 
 
-def _steps_under_lock(handler: Handler, graph: CallGraph) -> set[Op]:
+def steps_under_lock(body: list[Op], locked: Collection[Global], graph: CallGraph) -> set[Op]:
     """Those that use a locked global, or contain one that does."""
     found: set[Op] = set()
-    for op in reversed(list(walk(handler.body))):
+    for op in reversed(list(walk(body))):
         contains_one = any(not found.isdisjoint(nested) for nested in op.bodies())
-        if contains_one or not handler.claims.keys().isdisjoint(graph.accesses([op])):
+        if contains_one or not graph.accesses([op]).keys().isdisjoint(locked):
             found.add(op)
     return found
 

@@ -14,9 +14,16 @@ if TYPE_CHECKING:
     from stapy.emit.bpf.writer import Writer
 
 
-def map_of(shared: Shared) -> str:
+def half_of(shared: Shared) -> str:
+    if shared.sharing == "HALVES":
+        return "c->half"
+    return f"sp_half(c, {shared.view_bit})" if shared.view_bit else "0"
+
+
+def map_of(shared: Shared, *, is_idle: bool = False) -> str:
     if len(shared.maps) == 2:
-        return f"c->half ? (void *)&{shared.maps[1]} : &{shared.maps[0]}"
+        first, second = reversed(shared.maps) if is_idle else shared.maps
+        return f"{half_of(shared)} ? (void *)&{second} : &{first}"
     return "&" + shared.maps[0]
 
 
@@ -47,8 +54,7 @@ def find(out: Writer, op: ops.GlobalOp) -> None:
         write_key(out, op)
         out.line(f"element = {lookup(out, shared)};")
     else:
-        half = "c->half" if shared.sharing == "HALVES" else 0
-        out.line(f"element = sp_entry_of({map_of(shared)}, {half});")
+        out.line(f"element = sp_entry_of({map_of(shared)}, {half_of(shared)});")
 
 
 def load(out: Writer, result: Variable, shared: Shared) -> None:

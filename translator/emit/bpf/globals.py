@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from stapy.emit.bpf.accesses import writes
 from stapy.emit.bpf.arithmetic import quotient
 from stapy.emit.bpf.elements import find, load, map_of, statistic, write_key
+from stapy.emit.bpf.preserving import preserve_before
 from stapy.emit.bpf.sharing import Shared
 from stapy.emit.bpf.shortcuts import shelf_for
 from stapy.emit.bpf.walks import inserting, write_slice
@@ -20,6 +22,8 @@ _NO_SAMPLES = "!element || !element->value[SP_COUNT]"
 def write_global_op(out: Writer, op: ops.GlobalOp) -> None:
     shared = out.unit.shared[op.variable]
     out.include("aggregates.h" if op.variable.type is Type.AGGREGATE else "elements.h")
+    if shared.is_copied and writes(op) and not op.wildcards:
+        preserve_before(out, op)
     match op:
         case _ if shared.sharing == "WORD":
             _write_word_op(out, op, shared)
@@ -51,11 +55,9 @@ def _write_word_op(out: Writer, op: ops.GlobalOp, shared: Shared) -> None:
 
 def _add(out: Writer, op: ops.Add, address: str, shared: Shared) -> None:
     amount = out.read(op.operands[-1])
-    # The runner takes no lock, but may add to a word atomically.
-    meets_runner = shared.sharing == "WORD" and out.features.full_jit
-    if shared.sharing == "HALVES" or shared.is_private or (shared.is_locked and not meets_runner):
+    if shared.sharing == "HALVES" or shared.is_private or shared.is_locked:
         out.line(f"*{address} += {amount};")
-    elif op.result and not shared.is_locked:
+    elif op.result:
         out.assign(op.result, f"__sync_fetch_and_add({address}, {amount}) + {amount}")
         return
     else:
@@ -75,6 +77,8 @@ def _update(out: Writer, op: ops.Store | ops.Add | ops.Accumulate, shared: Share
 
     value = op.operands[-1]
     with out.braces("if (element)"):
+        if shared.is_only_stored and not op.keys:
+            out.line("element->born_ns = SP_IS_SET;")
         if isinstance(op, ops.Add):
             _add(out, op, "element->value", shared)
         elif isinstance(op, ops.Accumulate):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from stapy.emit.bpf.elements import map_of
+from stapy.emit.bpf.elements import half_of, map_of
 from stapy.emit.bpf.interface import BpfOptions
 from stapy.emit.bpf.sharing import Shared
 from stapy.ir import ops
@@ -47,7 +47,7 @@ class Growths(dict[Global, Growth]):
                 continue
             name, extensions = "a" + each.maps[0][1:], "x" + each.maps[0][1:]
             words = f"SP_WORD_FIRST_FREE + {len(shared) + self.word_count}"
-            half = "c->half" if len(each.maps) == 2 else 0
+            half = half_of(each)
             members = f"{map_of(each)}, &{extensions}, {half}, {words}, {int(each.is_locked)}"
             self[variable] = Growth(name, extensions, words, members, variable in in_loops)
             self.word_count += _WORDS_OF_HASH * len(each.maps)

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from math import isqrt
 from typing import NamedTuple
 
+from stapy.emit.bpf.elements import map_of
+from stapy.emit.bpf.exchanges import Exchanges
 from stapy.emit.bpf.facilities import check_facilities, facility_constants
 from stapy.emit.bpf.growth import Growths
 from stapy.emit.bpf.idle_pages import idle_page_constants
@@ -110,6 +112,8 @@ def _laps_for(steps: int) -> int:
 
 
 class _Script:
+    map_of = staticmethod(map_of)
+
     def __init__(self, program: Program, options: BpfOptions, tables: Tables) -> None:
         self.options = options
         self.features = options.features
@@ -134,11 +138,12 @@ class _Script:
                 lengths.note_native(tables.graph.walk_through(probe.handler.body), live)
         lengths.settle(list(bodies))
         handlers = [EventHandler(body, group.trigger) for group, body in bodies]
-        locking = Locking(handlers, (), self.features)
+        steps = [body for _, body in bodies]
+        self.exchanges = Exchanges(program, tables.graph, steps, self.features)
+        locking = Locking(handlers, self.exchanges.kinds, self.features)
         for handler in handlers:
             locking.place_locks(handler)
-        steps = [body for _, body in bodies]
-        shared = share_globals(program, steps, lengths, self.features, locking)
+        shared = share_globals(program, steps, lengths, self.features, locking, self.exchanges)
 
         growths = Growths(shared, [body for _, body in bodies], options)
         self.unit = unit = Unit(options, tables, lengths, shared, growths)
@@ -209,6 +214,7 @@ class _Script:
             "SITE_COUNT": self.site_count,
             "SHARED_COUNT": len(self.unit.shared),
             "GROWTH_WORD_COUNT": self.unit.growths.word_count,
+            "HAS_EXCHANGES": int(bool(self.exchanges.kinds)),
             "SHELF_COUNT": len(self.unit.shelves),
             "HAS_SEATS": int(has_seats(self.unit)),
         }

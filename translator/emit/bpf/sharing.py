@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from stapy.emit.bpf.accesses import global_ops, only_adds, uses_in, visits_all, writes
+from stapy.emit.bpf.exchanges import Exchanges
 from stapy.emit.bpf.interface import Features
 from stapy.emit.bpf.lengths import Lengths
 from stapy.emit.bpf.locking import Locking
@@ -22,6 +23,7 @@ _MOST_UNROLLED_BYTES = 64
 _BORN_SIZE = 8
 _STATISTICS = 4
 _MOMENTS = 8
+_VIEW_HALF = 1
 
 
 class Shared(NamedTuple):
@@ -41,7 +43,12 @@ class Shared(NamedTuple):
     is_private: bool
     """No two handlers use one element at once."""
     is_only_read: bool
-    is_only_added_to: bool
+    is_only_stored: bool
+    """By event handlers, while a native one collects it."""
+    is_copied: bool
+    """By a native handler, while event handlers change it."""
+    view_bit: int
+    """Chooses its half, if it has two."""
     first_use: ops.GlobalOp
 
     @property
@@ -76,7 +83,12 @@ def live_globals(bodies: list[list[Op]]) -> set[Global]:
 
 
 def share_globals(
-    program: Program, bodies: list[list[Op]], lengths: Lengths, features: Features, locking: Locking
+    program: Program,
+    bodies: list[list[Op]],
+    lengths: Lengths,
+    features: Features,
+    locking: Locking,
+    exchanges: Exchanges,
 ) -> dict[Global, Shared]:
     uses = uses_in(op for body in bodies for op in walk(body))
     live = live_globals(bodies)
@@ -85,29 +97,30 @@ def share_globals(
         if not (steps := uses.get(variable, [])):
             continue
         changes = list(filter(writes, steps))
-        sharing = _live_sharing(variable) if variable in live else "HALVES"
+        kinds = exchanges.kinds.get(variable, {}).values()
+        is_word = variable.type is Type.LONG and not variable.key_types and not kinds
+        sharing = "HALVES" if variable not in live else "WORD" if is_word else "LIVE"
+        view_bit = _VIEW_HALF if sharing == "HALVES" else exchanges.view_bits.get(variable, 0)
         name, is_string = c_name("g", number, variable.name), variable.type is Type.STRING
-        maps = {"WORD": (), "LIVE": (name,), "HALVES": (name, "h" + name[1:])}[sharing]
+        maps = (name, "h" + name[1:]) if view_bit and variable.key_types else (name,)
         shared[variable] = Shared(
             variable,
             number,
             f"SP_WORD_FIRST_FREE + {len(shared)}",
             sharing,
-            maps if variable.key_types else maps[:1],
+            () if sharing == "WORD" else maps,
             "r" + name[1:] if any(map(visits_all, steps)) and not features.map_walks else "",
             tuple(_key_widths(variable, lengths, features)),
             _text_width(lengths.of_column(variable, len(variable.key_types))) if is_string else 0,
             is_locked=variable in locking.locked,
             is_private=variable in locking.private,
             is_only_read=not changes,
-            is_only_added_to=all(isinstance(op, ops.Add) for op in changes),
+            is_only_stored=sharing == "LIVE" and "COLLECT" in kinds,
+            is_copied="COPY" in kinds,
+            view_bit=view_bit,
             first_use=(changes or steps)[0],
         )
     return shared
-
-
-def _live_sharing(variable: Global) -> str:
-    return "WORD" if variable.type is Type.LONG and not variable.key_types else "LIVE"
 
 
 def _text_width(length: int) -> int:

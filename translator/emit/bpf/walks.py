@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from stapy.emit.bpf.elements import load, lookup, map_of, statistic, write_key
+from stapy.emit.bpf.elements import half_of, load, lookup, map_of, statistic, write_key
+from stapy.emit.bpf.preserving import preservation
 from stapy.emit.bpf.refusals import require_calls
 from stapy.emit.bpf.sharing import Shared
 from stapy.emit.bpf.writer import Writer
@@ -24,7 +25,8 @@ def write_slice(out: Writer, op: ops.Contains | ops.Delete) -> None:
         out.line(f"SP_LONG({found}) = false;")
         action = [f"SP_LONG({found}) = true;", "return SP_STOP;"]
     else:
-        action = ["bpf_map_delete_elem(map, key);", "return SP_GO_ON;"]
+        action = preservation(out, shared, "key")
+        action += ["bpf_map_delete_elem(map, key);", "return SP_GO_ON;"]
     _walk(out, shared, [*_filter(shared, op, "SP_KEY_AT"), *action])
     if op.result:
         out.assign(op.result, f"SP_LONG({found})")
@@ -40,6 +42,8 @@ def inserting(out: Writer, shared: Shared) -> Iterator[None]:
             oldest = _Search(out, shared, None)
             out.line(f"SP_LONG({oldest.last_at}) = 0;")
             oldest.find_next([])
+            for line in preservation(out, shared, f"sp_at(c, {oldest.key_at})"):
+                out.line(line)
             out.line(f"bpf_map_delete_elem({map_of(shared)}, sp_at(c, {oldest.key_at}));")
     yield
     if shared.roster:
@@ -82,6 +86,9 @@ def _walk(out: Writer, shared: Shared, visit: list[str]) -> None:
     out.include("walks.h")
     visitor = c_name("visit", out.unit.visitors((shared.variable, tuple(visit))))
     visits = [f"sp_visit_all(c, {map_of(shared)}, {visitor})"]
+    if shared.view_bit and not shared.roster:
+        halves = ", ".join("&" + name for name in shared.maps)
+        visits = [f"sp_visit_half(c, {half_of(shared)}, {halves}, {visitor})"]
     if growth := out.unit.growths.get(shared.variable):
         visits.append(f"sp_visit_further({growth.name}_hash, {visitor})")
     out.line(f"sp_walk(c, {', '.join(visits)});")
