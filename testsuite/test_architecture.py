@@ -12,10 +12,12 @@ import pytest
 
 import stapy
 from harness.running import ARM64, run_process
+from stapy import errors
 from stapy.paths import RUNTIME, TAPSETS, TEMPLATES
 from stapy.targets.architectures import ARCHITECTURES
 
 PACKAGE = Path(stapy.__file__).parent
+PLAIN = ("StapyError", "AbsentError")
 # A stage may import only those before it.
 STAGES = [
     "options",
@@ -73,6 +75,22 @@ def test_headers_that_one_script_may_include_define_no_type_twice(folders):
     tags = Counter(re.findall(r"(?m)^(?:struct|union|enum) (\w+) \{", text))
     assert tags
     assert [tag for tag in tags if tags[tag] > 1] == []
+
+
+def test_a_code_that_has_a_class_is_raised_as_no_plain_error():
+    """Its callers would not catch it."""
+    raised = {
+        (node.func.id, node.args[0].value)
+        for stage in STAGES
+        for _, node in nodes_of(stage)
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.args
+        if node.func.id.endswith("Error") and isinstance(node.args[0], ast.Constant)
+    }
+    with_class = {code for name, code in raised if hasattr(errors, name) and name not in PLAIN}
+    assert "missing-kernel-headers" in with_class
+    # These are also raised about what is no probe point, and no build.
+    shared = {"unknown-module", "no-such-function", "internal"}
+    assert {code for name, code in raised if name in PLAIN} & with_class <= shared
 
 
 PROCESSORS = {each.name for each in ARCHITECTURES}

@@ -7,7 +7,7 @@ from debuginfo_support import refused
 
 from harness.modules import build_gadget
 from harness.running import AMD64, ARM64, ARM64_16K, ARMV7, Recorder, build, elaborate, in_full_run
-from stapy.diagnostics import StapyError
+from stapy.errors import MissingVmlinuxError
 from stapy.probes import kprobe_function
 
 TARGETS = [ARMV7, in_full_run(AMD64), in_full_run(ARM64), in_full_run(ARM64_16K)]
@@ -92,7 +92,7 @@ def test_a_wildcard_leaves_out_init_code(target, gadget):
 
 def test_by_name_where_there_is_no_vmlinux(guests, target, monkeypatch):
     def no_kernel(surroundings):
-        raise StapyError("missing-debuginfo", "there is no vmlinux", hint="install it")
+        raise MissingVmlinuxError("missing-debuginfo", "there is no vmlinux", hint="install it")
 
     monkeypatch.setattr(kprobe_function, "open_kernel", no_kernel)
     script = """

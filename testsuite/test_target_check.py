@@ -11,6 +11,7 @@ from stapy.build.programs import build_runner
 from stapy.cli import check_command, target_command
 from stapy.cli.render import Console
 from stapy.diagnostics import StapyError
+from stapy.errors import MissingHeadersError
 from stapy.session import session
 from stapy.targets.select import select_target
 
@@ -89,7 +90,7 @@ def test_a_profile_needs_perf_events(with_kernel, check):
 
 def test_a_kernel_whose_configuration_is_not_known(with_kernel, check):
     def unknown(_):
-        raise StapyError("missing-kernel-headers", "there is no tree")
+        raise MissingHeadersError("missing-kernel-headers", "there is no tree")
 
     with_kernel(ARM64, config=property(unknown), tree=property(unknown))
     answer = check()

@@ -63,7 +63,7 @@ def _as_taker(node: ast.AST) -> Iterator[tuple[str, int]]:
     elif isinstance(node, ast.ClassDef):
         fields = [each for each in node.body if isinstance(each, ast.AnnAssign)]
         yield from _with_position(node.name, fields)
-        if "StapyError" in map(ast.unparse, node.bases):
+        if any(ast.unparse(base).endswith("Error") for base in node.bases):
             yield node.name, 0
         for method in node.body:
             if isinstance(method, ast.FunctionDef) and method.name == "__init__":

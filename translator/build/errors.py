@@ -8,6 +8,7 @@ from pathlib import Path
 from stapy.build.sources import EMBEDDED
 from stapy.build.tools import ToolFailure
 from stapy.diagnostics import Diagnostic, Note, Span, StapyError
+from stapy.errors import NotCompiledError
 
 _MESSAGE = re.compile(
     r"^(?P<file>\S.*?):(?P<line>\d+):(?:(?P<column>\d+):)? "
@@ -20,7 +21,7 @@ _LARGEST_STACK_FRAME = 3072
 _REPORT_IT = "this is a fault in stapy: please report it, with the script and the target"
 
 
-class CompileError(StapyError):
+class CompileError(NotCompiledError):
     """An error in embedded C, at the place that its #line directives name."""
 
     def __init__(self, diagnostic: Diagnostic, file: str, line: int, column: int) -> None:
@@ -43,7 +44,7 @@ def excerpt(output: str) -> str:
 
 
 def internal_error(failure: ToolFailure, subject: str) -> StapyError:
-    return StapyError(
+    return NotCompiledError(
         "internal",
         f"{failure.program} failed on {subject}:\n{excerpt(failure.output)}",
         hint=_REPORT_IT,
@@ -55,7 +56,9 @@ def check_stack_frames(warnings: str, source: str) -> None:
     largest = max(map(int, re.findall(r"frame size (?:of |\()(\d+)", warnings)), default=0)
     if largest > _LARGEST_STACK_FRAME and source != EMBEDDED:
         message = f"a handler or function would take {largest} bytes of the kernel's stack"
-        raise StapyError("internal", message, hint=f"split it into smaller ones; {_REPORT_IT}")
+        raise NotCompiledError(
+            "internal", message, hint=f"split it into smaller ones; {_REPORT_IT}"
+        )
 
 
 def compile_error(failure: ToolFailure, source: str, script: bytes) -> StapyError:
@@ -64,7 +67,7 @@ def compile_error(failure: ToolFailure, source: str, script: bytes) -> StapyErro
         return internal_error(failure, source)
     errors = _errors(failure.output, _line_directive_files(script))
     if not errors:
-        return StapyError(
+        return NotCompiledError(
             "embedded-c",
             f"{failure.program} refused the embedded C:\n{excerpt(failure.output)}",
             hint="correct the C; -k keeps the generated files",

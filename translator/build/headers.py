@@ -14,6 +14,7 @@ from stapy.build.errors import excerpt
 from stapy.build.kbuild import Kbuild
 from stapy.build.recipe import Recipe
 from stapy.diagnostics import Reporter, StapyError
+from stapy.errors import BadHeaderError
 from stapy.inputs import note_inputs
 from stapy.targets.target import Target
 
@@ -117,7 +118,7 @@ def _local(header: str) -> str:
 
 
 def _refused(headers: Sequence[str], failure: tools.ToolFailure) -> StapyError:
-    return StapyError(
+    return BadHeaderError(
         "bad-header",
         f"cannot compile {', '.join(headers)} for the target:\n{excerpt(failure.output)}",
         hint="check the name, and put any header that it needs before it: <first.h><second.h>",

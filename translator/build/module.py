@@ -16,7 +16,8 @@ from stapy.build.options import BuildOptions
 from stapy.build.recipe import Recipe
 from stapy.build.signing import signer_for
 from stapy.build.sources import EMBEDDED, Runtime, c_files, object_name, script_files, write_files
-from stapy.diagnostics import Diagnostic, Reporter, StapyError
+from stapy.diagnostics import Diagnostic, Reporter
+from stapy.errors import NotCompiledError
 from stapy.paths import RUNTIME
 from stapy.targets.target import Target
 
@@ -40,9 +41,9 @@ def build_module(
         signer = signer_for(target, options.signing_key, options.signing_certificate)
         try:
             module = build.module()
-        except StapyError as error:
+        except NotCompiledError:
             # What does not compile is what one most wants to look at.
-            if options.keep_in and error.diagnostic.code in ("embedded-c", "internal"):
+            if options.keep_in:
                 build.lay_out(options.keep_in, [MAIN])
             raise
         if options.keep_in:

@@ -19,7 +19,8 @@ from stapy.build.cache import Cache, digest, explained_file_errors
 from stapy.build.errors import excerpt
 from stapy.build.kbuild import Kbuild
 from stapy.build.recipe import Recipe
-from stapy.diagnostics import Reporter, StapyError
+from stapy.diagnostics import Reporter
+from stapy.errors import BadHeaderError
 from stapy.targets.target import Target
 
 _PLACES = ("trace/events/*.h", "asm/trace/*.h", "asm/msr-trace.h", "ras/ras_event.h")
@@ -91,7 +92,7 @@ class TraceHeaders:
         try:
             text = " ".join(tools.run([*command, source], directory).stdout.split())
         except tools.ToolFailure as failure:
-            raise StapyError(
+            raise BadHeaderError(
                 "bad-header",
                 f"cannot read the kernel's tracepoint headers:\n{excerpt(failure.output)}",
                 hint="check that the kernel tree is whole and has been built",

@@ -10,6 +10,7 @@ from stapy.cli.launch import start
 from stapy.cli.outputs import check_outputs
 from stapy.cli.render import Console
 from stapy.diagnostics import StapyError, did_you_mean
+from stapy.errors import UnbootableError
 from stapy.inputs import note_inputs
 from stapy.options.records import Invocation, usage_error
 from stapy.options.table import invocation_of
@@ -67,7 +68,7 @@ def _run_here_or_in_guest(
         raise StapyError("not-this-machine", message, hint="add --vm, or use --remote")
     if options.run.vm and not options.target.name:
         hint = f"add --target; the pack has {', '.join(t.name for t in pack.manifest.targets)}"
-        raise StapyError("no-guest-machine", "--vm needs a target to boot", hint=hint)
+        raise UnbootableError("no-guest-machine", "--vm needs a target to boot", hint=hint)
     target = target_for(pack, options.target, console)
     runner = runner_from(pack, target.user_architecture.name, console)
     own = (each for each in pack.manifest.artifacts if each.script == choice[0])

@@ -25,6 +25,7 @@ from stapy.debuginfo.types import (
     spelling,
 )
 from stapy.diagnostics import StapyError
+from stapy.errors import UnresolvedTypeError
 
 _Kind = IntEnum(
     "_Kind",
@@ -289,7 +290,7 @@ class Btf:
     def _complete(self, keyword: str, name: str) -> Layout:
         if isinstance(definition := self.named(keyword, name), Record):
             return definition.layout()
-        raise StapyError(
+        raise UnresolvedTypeError(
             "unknown-type",
             f"'{keyword} {name}' is declared in {self.path}, but defined nowhere in it",
             hint=f'use @cast(pointer, "{keyword} {name}", "MODULE") or "kernel<HEADER.h>"',
@@ -308,7 +309,7 @@ class Btf:
             raise self._ambiguous(spelled)
 
     def _ambiguous(self, spelled: str) -> StapyError:
-        return StapyError(
+        return UnresolvedTypeError(
             "ambiguous-type",
             f"'{spelled}' has several definitions in {self.path}",
             hint='name the header with the one that you mean, as "kernel<HEADER.h>"',

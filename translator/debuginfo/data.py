@@ -43,6 +43,7 @@ from stapy.debuginfo.values import (
     with_addresses,
 )
 from stapy.diagnostics import DamagedFileError, StapyError, did_you_mean
+from stapy.errors import UnreadableValueError
 
 _MAX_ANONYMOUS_MEMBERS = 2000
 _MAX_NAMES_LISTED = 60
@@ -182,7 +183,7 @@ class Data:
                 what, hint = "no value", "use @cast to say what is there"
             case Unreadable(_, _, what):
                 hint = "scripts hold only integers and pointers; '&' gives its address"
-        raise StapyError(
+        raise UnreadableValueError(
             "unreadable-type",
             f"cannot read {self.text}: it has the type '{self.type_name}', which is {what}",
             hint=hint,
@@ -211,7 +212,7 @@ class Data:
             reason = "it is not in memory here"
         else:
             return plus(self.place.address, self.bit_offset // 8)
-        raise StapyError(
+        raise UnreadableValueError(
             "no-address", f"{self.text} has no address: {reason}", hint="use its value instead"
         )
 

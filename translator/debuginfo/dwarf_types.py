@@ -31,6 +31,7 @@ from stapy.debuginfo.types import (
 )
 from stapy.debuginfo.values import Value
 from stapy.diagnostics import StapyError
+from stapy.errors import UnresolvedTypeError
 from stapy.targets.architectures import ARCHITECTURES
 
 _KEYWORDS = {"structure_type": "struct", "union_type": "union", "class_type": "class"}
@@ -157,7 +158,7 @@ class DwarfTypes:
         definition = self._definition(keyword, name, declaration.unit, is_exact=True)
         if definition:
             return definition
-        raise StapyError(
+        raise UnresolvedTypeError(
             "unknown-type",
             f"'{keyword} {name}' is declared in {self._dwarf.file.path}, but defined nowhere in it",
             hint=f'use @cast(pointer, "{keyword} {name}", "PATH") with a file that defines it',
@@ -217,7 +218,7 @@ class DwarfTypes:
         shapes = {self._shape(entry): entry.unit for entry in entries}
         if len(shapes) > 1:
             sources = [unit.text(unit.root, Attribute.NAME) or "?" for unit in shapes.values()]
-            raise StapyError(
+            raise UnresolvedTypeError(
                 "ambiguous-type",
                 f"'{spelled}' is defined differently in " + " and ".join(sources),
                 hint="use it in a probe on a function of the file whose definition you mean",
@@ -243,7 +244,9 @@ class DwarfTypes:
         if len(definitions) > 1:
             names = sorted(definitions)
             message = f"'{name}' may mean {' or '.join(names[:4])}"
-            raise StapyError("ambiguous-type", message, hint=f'name it in full, as in "{names[0]}"')
+            raise UnresolvedTypeError(
+                "ambiguous-type", message, hint=f'name it in full, as in "{names[0]}"'
+            )
         return next(iter(definitions.values()), None)
 
 

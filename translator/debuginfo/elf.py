@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from stapy.debuginfo.compression import METHODS_BY_SUFFIX, Method, decompress
 from stapy.debuginfo.damage import DamageError, damage_in, reading
 from stapy.diagnostics import StapyError
+from stapy.errors import NotElfError
 
 ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
 _SHT_NOTE, _SHT_NOBITS = 7, 8
@@ -366,7 +367,7 @@ def _map_file(path: Path) -> tuple[mmap.mmap, int]:
 
 
 def _not_elf(path: Path) -> StapyError:
-    return StapyError(
+    return NotElfError(
         "not-elf",
         f"{path} is not an ELF file",
         hint="name a compiled program or library; for a script, name its interpreter",

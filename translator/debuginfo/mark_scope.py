@@ -16,6 +16,7 @@ from stapy.debuginfo.scope import FunctionScope, ProgramOpener, ProgramScope
 from stapy.debuginfo.types import Integer
 from stapy.debuginfo.values import Address, Value
 from stapy.diagnostics import StapyError
+from stapy.errors import UnreadableValueError
 
 
 class MarkScope(ProgramScope):
@@ -53,7 +54,7 @@ class MarkScope(ProgramScope):
         with self._program.decoding():
             place, size, signed = parse_argument(operand, machine, self._addresses_of)
         if isinstance(place, Missing):
-            raise StapyError(
+            raise UnreadableValueError(
                 "unavailable-variable",
                 f"$arg{number} of the mark {self._mark.name} cannot be read: {place.reason}",
                 hint="test for it with @defined, or build the program with "

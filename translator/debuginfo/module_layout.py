@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from stapy.debuginfo.values import Address, Arithmetic, Constant, Load, Value
-from stapy.diagnostics import StapyError
+from stapy.errors import UnreadableValueError
 
 if TYPE_CHECKING:
     from stapy.debuginfo.elf import ElfFile
@@ -36,7 +36,7 @@ class ModuleLayout:
         """The number of a section among `sections`, and an offset in it."""
         section = self._file.section_at(address)
         if section not in self._placed:
-            raise StapyError(
+            raise UnreadableValueError(
                 "unavailable-variable",
                 f"that is in no section of the module {self._file.module_name}",
                 hint="read it in a probe on the kernel or the module that defines it",

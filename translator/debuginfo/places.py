@@ -16,7 +16,8 @@ from stapy.debuginfo.values import (
     Register,
     Value,
 )
-from stapy.diagnostics import Diagnostic, StapyError
+from stapy.diagnostics import Diagnostic
+from stapy.errors import UnreadableValueError
 
 
 class InMemory(NamedTuple):
@@ -77,7 +78,7 @@ class UnavailableError(Exception):
     """A value cannot be had at this instruction. The argument says why."""
 
 
-class NotHereError(StapyError):
+class NotHereError(UnreadableValueError):
     """A variable that exists cannot be read at a site."""
 
     def __init__(self, text: str, reason: str, advice: Callable[[], str] = str) -> None:

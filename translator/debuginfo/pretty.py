@@ -17,6 +17,7 @@ from stapy.debuginfo.types import (
 )
 from stapy.debuginfo.values import Constant, Field, Rendering
 from stapy.diagnostics import StapyError
+from stapy.errors import UnreadableValueError, UnresolvedTypeError
 
 if TYPE_CHECKING:
     from stapy.debuginfo.data import Data
@@ -25,7 +26,6 @@ _MOST_FIELDS = 32  # Where SystemTap stops too.
 # Members that show no value do not count as fields, and could otherwise go on for ever.
 _MOST_MEMBERS = 1000
 _MAX_DEPTH = 32
-_UNREADABLE = ("unavailable-variable", "unreadable-type", "no-address")
 
 
 def render(data: Data, depth: int) -> Rendering:
@@ -97,9 +97,7 @@ class _Layout:
                     parts.append("...")
                     break
                 parts.append(f"{_label(name, member.type)}={self._part(member, level + 1)}")
-        except StapyError as error:
-            if error.diagnostic.code not in ("unknown-type", "ambiguous-type"):
-                raise
+        except UnresolvedTypeError:
             parts.append("...")
         return "{" + ", ".join(parts) + "}"
 
@@ -112,7 +110,7 @@ class _Layout:
 
 
 def _placeholder(error: StapyError) -> str:
-    if error.diagnostic.code not in _UNREADABLE:
+    if not isinstance(error, UnreadableValueError):
         raise error
     return "?"
 

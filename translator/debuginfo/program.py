@@ -24,6 +24,7 @@ from stapy.debuginfo.separate import find_debug_file, symbol_file
 from stapy.debuginfo.symbols import FunctionSymbol, SymbolTable
 from stapy.debuginfo.values import Address, Value
 from stapy.diagnostics import Reporter, StapyError
+from stapy.errors import NoDwarfError
 from stapy.targets.architecture import Architecture
 
 if TYPE_CHECKING:
@@ -134,7 +135,7 @@ class Program:
             if self.build_id:
                 digits = self.build_id.hex()
                 hint += f" (/usr/lib/debug/.build-id/{digits[:2]}/{digits[2:]}.debug)"
-        return StapyError("no-debuginfo", f"{needed_for} needs DWARF, and {cause}", hint=hint)
+        return NoDwarfError("no-debuginfo", f"{needed_for} needs DWARF, and {cause}", hint=hint)
 
     @cached_property
     def symbols(self) -> SymbolTable:

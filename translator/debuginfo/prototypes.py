@@ -17,7 +17,7 @@ from stapy.debuginfo.program import Program
 from stapy.debuginfo.skim import Attribute, Tag
 from stapy.debuginfo.type_names import parse_declaration, type_name_of
 from stapy.debuginfo.types import Alias, Array, Pointer, Type, Unreadable, Void, concrete
-from stapy.diagnostics import StapyError
+from stapy.errors import BadHeaderError
 
 _TOKEN = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\w+|\.\.\.|\S"""
 _ANNOTATIONS = {"__attribute__", "__attribute", "__asm__", "__asm", "asm"}
@@ -83,7 +83,7 @@ class Prototypes(CompiledTypes):
             plain, label = _without_extensions(words)
             nodes = parse_declaration(" ".join(plain), sorted(self._typedefs.keys() & plain))
             if not nodes and f" {symbol} ( " in " ".join(plain):
-                raise StapyError(
+                raise BadHeaderError(
                     "bad-header",
                     f"cannot read the declaration of {symbol} in {self.path}",
                     hint="declare it in standard C",

@@ -27,6 +27,7 @@ from stapy.debuginfo.type_names import parse_type_name
 from stapy.debuginfo.types import Integer, Pointer, Record, Type, Unreadable, Void, concrete
 from stapy.debuginfo.values import Address, KernelAnchor, LoadBias, Value
 from stapy.diagnostics import DamagedFileError, StapyError
+from stapy.errors import NoDwarfError, UnreadableValueError, UnresolvedTypeError
 
 if TYPE_CHECKING:
     from stapy.debuginfo.dwarf_variables import FunctionVariables
@@ -120,7 +121,7 @@ class ProgramScope:
             return plus(LoadBias(program.known_as), link_address)
         if program.is_kernel and not program.file.module_name and (anchor := _anchor_of(program)):
             return plus(KernelAnchor(), link_address - anchor)
-        raise StapyError(
+        raise UnreadableValueError(
             "unavailable-variable",
             f"this variable is in {program}, and this probe is not",
             hint=f"read it in a probe on {program}, and keep it in a global of the script",
@@ -182,7 +183,7 @@ class ProgramScope:
                 return found
         if not program.has_dwarf and not declarations_of(program):
             raise program.missing_dwarf(f'@cast to "{spelled}"')
-        raise StapyError(
+        raise UnresolvedTypeError(
             "unknown-type",
             f"{program} does not define the type '{spelled}'",
             hint='check the spelling, or name the file that does: @cast(pointer, "TYPE", "PATH")',
@@ -270,7 +271,7 @@ class FunctionScope(ProgramScope):
             return self._variables
         if not self._program.has_dwarf:
             raise self._program.missing_dwarf(needed_for)
-        raise StapyError(
+        raise NoDwarfError(
             "no-debuginfo",
             f"{needed_for} needs DWARF, and {self._program} has none for {self._copy.name}",
             hint="build its source file with -g and without -gsplit-dwarf; assembly has none",
@@ -359,7 +360,7 @@ class ReturnScope(FunctionScope):
                     return super()._local(text, name)
                 if not variables.by_name[name].is_parameter:
                     hint = "read a local variable in a .statement probe"
-        raise StapyError(
+        raise UnreadableValueError(
             "unavailable-variable",
             f"{text} is gone by the time {self._copy.name} returns",
             hint=hint,

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from stapy.debuginfo.types import Array, Integer, Pointer, Type, Unreadable, Void, spelling
-from stapy.diagnostics import StapyError
+from stapy.errors import UnresolvedTypeError
 from stapy.targets.architecture import Architecture
 
 _KEYWORDS = ("struct", "union", "enum", "class")
@@ -44,7 +44,7 @@ class TypeName(NamedTuple):
 def parse_type_name(text: str, architecture: Architecture) -> TypeName:
     parsed = _parse(text.strip(), architecture) if len(text) <= _LONGEST_NAME else None
     if parsed is None or len(parsed.steps) > _MOST_STEPS:
-        raise StapyError(
+        raise UnresolvedTypeError(
             "unknown-type",
             f"'{text[:100]}' is not the name of a type",
             hint='write it as "struct NAME", "union NAME", or the name of a typedef',

@@ -19,6 +19,7 @@ from stapy.diagnostics import (
     internal_fault,
 )
 from stapy.elaborate.symbols import Access
+from stapy.errors import NoDwarfError, UnreadableValueError
 from stapy.probes.family import Datum, HasTexts, Scope, Surroundings
 from stapy.probes.text_scope import TextScope
 from stapy.syntax import ast
@@ -69,7 +70,7 @@ class Refusal:
 
     @property
     def lacks_dwarf(self) -> bool:
-        return self.error.diagnostic.code == "no-debuginfo"
+        return isinstance(self.error, NoDwarfError)
 
     def explained(self) -> Diagnostic:
         """This can be slow, and most refusals only make a `@defined` false."""
@@ -187,7 +188,9 @@ def follow(
                 datum = datum.pointer()
             else:
                 message = "this is text, so it has no address, members or elements"
-                raise StapyError("unreadable-type", message, hint="leave out the trailing $")
+                raise UnreadableValueError(
+                    "unreadable-type", message, hint="leave out the trailing $"
+                )
     return datum
 
 

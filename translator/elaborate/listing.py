@@ -10,6 +10,7 @@ from stapy.diagnostics import DamagedFileError, Diagnostic, ErrorList, Reporter,
 from stapy.elaborate.library import Library
 from stapy.elaborate.offers import with_all_offers
 from stapy.elaborate.points import Expansion, PointExpander
+from stapy.errors import BadHeaderError
 from stapy.probes.family import Match, Scope, Surroundings
 from stapy.probes.sites import SyscallSite
 from stapy.probes.text_scope import TextScope
@@ -120,9 +121,10 @@ def _if_available() -> Iterator[None]:
     """What cannot be had is left out, but a damaged file is still an error."""
     try:
         yield
-    except StapyError as error:
-        if isinstance(error, DamagedFileError) or error.diagnostic.code == "bad-header":
-            raise
+    except (DamagedFileError, BadHeaderError):
+        raise
+    except StapyError:
+        pass
 
 
 def _alias_variables(

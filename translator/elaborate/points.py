@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from stapy.diagnostics import AbsentError, ErrorList, Note, StapyError, did_you_mean
 from stapy.elaborate.library import Library, home_of
+from stapy.errors import AbsentCallError, InlinedFunctionError, NeedsKernelError
 from stapy.probes.family import Match, Surroundings
 from stapy.probes.registry import FORMS, Form
 from stapy.probes.wildcards import from_each
@@ -55,16 +56,14 @@ class PointExpander:
             try:
                 found = self._expand_point(point)
             except AbsentError as error:
-                placed, code = error.at(point.span), error.diagnostic.code
+                placed, is_inlined = error.at(point.span), isinstance(error, InlinedFunctionError)
                 if not (point.optional or point.sufficient):
                     # Scripts list all the calls that do a job, whichever a processor has.
-                    if code == "absent-call":
+                    if isinstance(error, AbsentCallError):
                         absent.append(placed)
                     else:
                         fail(placed)
-                elif (
-                    code == "inlined-function" and point.optional and not home_of(point).is_library
-                ):
+                elif is_inlined and point.optional and not home_of(point).is_library:
                     # There is no such point, but the calls that it stands for are made.
                     self._surroundings.reporter.warn(placed.diagnostic)
                 continue
@@ -123,7 +122,7 @@ class PointExpander:
         if isinstance(how, _AliasUse):
             return self._expand_alias(point, how)
         if how.needs_kernel and not self._has_kernel:
-            raise StapyError(
+            raise NeedsKernelError(
                 "needs-kernel",
                 f"the user runtime has no {how} probes",
                 hint="use --runtime=kernel, or leave the choice to stapy",

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from stapy.diagnostics import Diagnostic, Reporter, StapyError, did_you_mean, render
+from stapy.errors import UnbootableError
 from stapy.pack.description import target_name
 from stapy.pack.manifest import Artifact, Cell, PackedTarget, Test
 from stapy.pack.reading import Pack
@@ -20,7 +21,6 @@ from stapy.targets.target import Target
 
 _OUTPUT = "/stapy-pack-test.out"
 _SHOWN_BYTES = 2000
-_UNBOOTABLE = ("no-guest-machine", "unbootable-kernel")
 _NO_TEST = Diagnostic("no-test", "it starts and ends, but the pack has no test for it")
 
 
@@ -71,7 +71,7 @@ class PackTest:
                     while waiting and guest.is_running:
                         yield self._test(guest, runner, waiting.pop(0))
         except StapyError as error:
-            status = SKIPPED if error.diagnostic.code in _UNBOOTABLE else FAILED
+            status = SKIPPED if isinstance(error, UnbootableError) else FAILED
             yield from (_outcome(each, status, error.diagnostic) for each in waiting)
 
     def _select(self, packed: PackedTarget, reference: str) -> Target:
@@ -82,7 +82,9 @@ class PackTest:
             same = (each for each in known_targets(reporter) if _build_id(each) == packed.build_id)
             if not (known := next(same, None)):
                 message = f"no target here has the kernel of {packed.name}"
-                raise StapyError("no-guest-machine", message, hint="name its file with --target")
+                raise UnbootableError(
+                    "no-guest-machine", message, hint="name its file with --target"
+                )
             reference = known.name
         target = select_target(reporter, name=reference, sysroot=self._sysroot)
         if _build_id(target) != packed.build_id:

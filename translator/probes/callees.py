@@ -17,6 +17,7 @@ from stapy.debuginfo.statements import with_fragments
 from stapy.debuginfo.types import Integer
 from stapy.debuginfo.values import Arithmetic, Constant, Value
 from stapy.diagnostics import AbsentError, Diagnostic, Reporter, StapyError, did_you_mean
+from stapy.errors import InlinedFunctionError
 from stapy.probes.conditional import on_every_pass
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.functions import find_functions, suffixes, warn_of_merging
@@ -188,7 +189,7 @@ def _wanted(
     hint = "probe it without .call or .return"
     if not kept:
         message = f"'{text}' has {others} inlined, or jumps to it instead of calling it"
-        raise AbsentError("inlined-function", message, hint=hint)
+        raise InlinedFunctionError("inlined-function", message, hint=hint)
     if others and on_return:
         message = f"the return probe misses the inlined calls and the tail calls of {others}"
         reporter.warn(Diagnostic("inlined-return", message, hint=hint))

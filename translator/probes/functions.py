@@ -8,6 +8,7 @@ from stapy.debuginfo.program import Program
 from stapy.debuginfo.scope import FunctionScope, ProgramOpener, ReturnScope
 from stapy.debuginfo.transfers import function_with_code_at, transfers_in
 from stapy.diagnostics import AbsentError, Diagnostic, Reporter, StapyError, did_you_mean
+from stapy.errors import AbsentFunctionError, InlinedFunctionError
 from stapy.probes.conditional import on_every_pass
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.patterns import parse_pattern
@@ -138,18 +139,18 @@ def _of_wanted_kind(
     if "inline" in parameters:
         if inlined:
             return inlined
-        raise AbsentError(
+        raise AbsentFunctionError(
             "no-such-function", f"'{text}' is never inlined", hint="leave out .inline"
         )
     if "exported" in parameters:
         if exported := [copy for copy in called if copy.is_external]:
             return exported
         message = f"'{text}' matches no function that other source files can call"
-        raise AbsentError("no-such-function", message, hint="leave out .exported")
+        raise AbsentFunctionError("no-such-function", message, hint="leave out .exported")
     if "call" not in parameters and "return" not in parameters:
         return copies
     if not called:
-        raise AbsentError(
+        raise InlinedFunctionError(
             "inlined-function",
             f"'{text}' is inlined wherever it is used, so it has no call or return to probe",
             hint="probe it without .call or .return, or build it with __attribute__((noinline))",
@@ -217,7 +218,7 @@ def no_such_function(program: Program, pattern: FunctionPattern, text: str) -> S
     hint = hint or _near_names(pattern.name.strip("*"), program.function_names())
     if not program.has_dwarf:
         hint += " without debug information, static and inlined functions may not be found"
-    return AbsentError(
+    return AbsentFunctionError(
         "no-such-function",
         f"no function in {program} matches '{text}'",
         hint=hint.strip() or "check the name and the file, or try a wildcard",

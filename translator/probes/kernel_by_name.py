@@ -8,7 +8,8 @@ from fnmatch import fnmatchcase
 from stapy.debuginfo.functions import Copy, is_glob
 from stapy.debuginfo.scope import FunctionScope, ReturnScope
 from stapy.debuginfo.unsafe import NEEDED_BY_PROBES, NEEDED_FUNCTIONS
-from stapy.diagnostics import AbsentError, Diagnostic, StapyError, did_you_mean
+from stapy.diagnostics import Diagnostic, StapyError, did_you_mean
+from stapy.errors import AbsentFunctionError
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.programs import (
     kernel_without_dwarf,
@@ -35,7 +36,7 @@ def resolve(parameters: Parameters, max_active: int, surroundings: Surroundings)
         names = sorted(name for name in known if fnmatchcase(name, pattern))
         if not names:
             alike = (name for name in known if name[:3] == pattern[:3] or name[-3:] == pattern[-3:])
-            raise AbsentError(
+            raise AbsentFunctionError(
                 "no-such-function",
                 f"no function in the kernel's BTF matches '{pattern}'",
                 hint=f"{did_you_mean(pattern, alike)} an inlined function needs the kernel's "

@@ -9,6 +9,7 @@ from stapy.debuginfo.functions import is_glob
 from stapy.debuginfo.module_layout import ModuleSection
 from stapy.debuginfo.scope import ProgramScope
 from stapy.diagnostics import StapyError
+from stapy.errors import AbsentModuleError, MissingVmlinuxError
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.functions import suffixes
 from stapy.probes.kernel_function import kernel_prober, max_active
@@ -37,9 +38,7 @@ def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
             kernel = open_kernel(surroundings)
         else:
             modules = open_modules(str(module), surroundings, with_dwarf=False)
-    except StapyError as error:
-        if error.diagnostic.code not in ("missing-debuginfo", "unknown-module"):
-            raise
+    except (MissingVmlinuxError, AbsentModuleError) as error:
         if module is not None and not re.fullmatch(_MODULE_NAME, str(module)):
             raise
         return [_by_name(text, parameters, surroundings, error)]

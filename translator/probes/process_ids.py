@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from stapy.diagnostics import AbsentError, StapyError
+from stapy.diagnostics import StapyError
+from stapy.errors import AbsentProgramError, NoProcessError
 from stapy.probes.family import Family, Match, Parameters, Surroundings
 from stapy.probes.sites import UserSite
 from stapy.targets.mirrors import mirror_at
@@ -68,8 +69,8 @@ def _program_of(pid: int, surroundings: Surroundings) -> str:
             return os.readlink(target.sysroot / f"proc/{pid}/exe")
     if target.is_this_machine:
         message = f"there is no process {pid}, or only root may see which program it runs"
-        raise StapyError("no-process", message, hint="give the ID of a running process")
-    raise StapyError(
+        raise NoProcessError("no-process", message, hint="give the ID of a running process")
+    raise NoProcessError(
         "no-process",
         f"cannot tell from here which program process {pid} runs on {target.name}",
         hint='write process("PATH"), and run the script with -x PID',
@@ -89,7 +90,7 @@ def _file_built_as(build_id: str, surroundings: Surroundings) -> str:
             with file.decoding():
                 if file.build_id == bytes.fromhex(build_id):
                     return path
-    raise AbsentError(
+    raise AbsentProgramError(
         "no-such-program",
         f"cannot find a file with the build-id {build_id}",
         hint=f"name it by its path, run it with -c, or link it as /usr/lib/{link}",

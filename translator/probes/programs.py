@@ -16,7 +16,14 @@ from stapy.debuginfo.declarations import DeclaredProgram
 from stapy.debuginfo.elf import ET_DYN, ET_EXEC, ElfFile
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.scope import ProgramOpener, ProgramScope
-from stapy.diagnostics import AbsentError, StapyError, did_you_mean
+from stapy.diagnostics import StapyError, did_you_mean
+from stapy.errors import (
+    AbsentModuleError,
+    AbsentProgramError,
+    MissingVmlinuxError,
+    NoProcessError,
+    NotElfError,
+)
 from stapy.probes.family import Surroundings
 from stapy.probes.sites import UserObject
 from stapy.targets.architecture import Architecture
@@ -48,9 +55,7 @@ def why_no_kernel_dwarf(surroundings: Surroundings) -> str:
     """It names any file that was passed over. Empty if there is DWARF."""
     try:
         _vmlinux(surroundings)
-    except StapyError as error:
-        if error.diagnostic.code != "missing-debuginfo":
-            raise
+    except MissingVmlinuxError as error:
         return error.diagnostic.message
     return ""
 
@@ -84,7 +89,7 @@ def open_modules(
     kernel, glob = surroundings.target.kernel, _module_glob(pattern)
     names = [name for name in kernel.module_names if fnmatchcase(name, glob)]
     if not names:
-        raise AbsentError(
+        raise AbsentModuleError(
             "unknown-module",
             f"the kernel {kernel.release} has no module that matches '{pattern}'",
             hint=f"{did_you_mean(glob, kernel.module_names)} code that is built in is probed "
@@ -190,14 +195,14 @@ def _vmlinux(surroundings: Surroundings) -> Path:
     target = surroundings.target
     if target.debug_sources.is_portable:
         message = "--portable rules out the kernel's DWARF, which describes only one build"
-        raise StapyError("missing-debuginfo", message, hint="leave out --portable")
+        raise MissingVmlinuxError("missing-debuginfo", message, hint="leave out --portable")
     if "dwarf" in target.debug_sources.ignored:
         message = "--without rules out the kernel's DWARF"
-        raise StapyError("missing-debuginfo", message, hint="leave out --without")
+        raise MissingVmlinuxError("missing-debuginfo", message, hint="leave out --without")
     try:
         return target.kernel.vmlinux
-    except StapyError as error:
-        if error.diagnostic.code == "missing-debuginfo" and (build_id := target.kernel.build_id):
+    except MissingVmlinuxError:
+        if build_id := target.kernel.build_id:
             from stapy.debuginfo.debuginfod import fetch_debug_file
 
             if fetched := fetch_debug_file(build_id, surroundings.reporter):
@@ -207,7 +212,7 @@ def _vmlinux(surroundings: Surroundings) -> Path:
 
 def _command(surroundings: Surroundings) -> str:
     if surroundings.command is None:
-        raise StapyError(
+        raise NoProcessError(
             "no-process",
             "'process' without a path needs a program to stand for",
             hint='write process("PATH"), or give -c COMMAND or -x PID',
@@ -239,7 +244,7 @@ def _find(name: str, sysroot: Path | None) -> tuple[str, Path]:
             return path, host_path if is_in_proc else Path(os.path.realpath(host_path))
     where = "" if "/" in name else " in $PATH"
     where += f" under {sysroot}" if sysroot else ""
-    raise AbsentError(
+    raise AbsentProgramError(
         "no-such-program",
         f"cannot find the program '{name}'{where}",
         hint="give its path; for a file of another machine, give that machine's root as --sysroot",
@@ -319,7 +324,7 @@ def _kept(key: object, make: Callable[[], _Opened]) -> _Opened:
 
 def _check_file(file: ElfFile, machine: Architecture, is_kernel: bool) -> None:
     if file.type not in (ET_EXEC, ET_DYN) and not (is_kernel and file.is_relocatable):
-        raise StapyError(
+        raise NotElfError(
             "not-elf",
             f"{file.path} is neither an executable nor a shared library",
             hint="name the linked program, not an object file or a core dump",

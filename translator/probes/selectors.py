@@ -11,7 +11,8 @@ from pathlib import Path
 
 from stapy.debuginfo.elf import ElfFile
 from stapy.debuginfo.functions import is_glob
-from stapy.diagnostics import AbsentError, StapyError
+from stapy.diagnostics import StapyError
+from stapy.errors import AbsentProgramError, NoProgramError
 from stapy.probes.family import Surroundings
 from stapy.probes.process_ids import checked_pid, is_build_id
 from stapy.probes.programs import find_program
@@ -30,9 +31,7 @@ def selectors_for(name: int | str | None, surroundings: Surroundings) -> list[Se
         return [Selector(build_id=name.lower())]
     try:
         return [_by_path(name, surroundings)]
-    except StapyError as error:
-        if error.diagnostic.code != "no-such-program":
-            raise
+    except NoProgramError:
         if is_glob(name):
             return _by_wildcard(name, surroundings)
         target = surroundings.target
@@ -71,7 +70,7 @@ def _by_wildcard(pattern: str, surroundings: Surroundings) -> list[Selector]:
         if selector.host_path:
             found.setdefault(_identity(selector.host_path), selector)
     if not found:
-        raise AbsentError(
+        raise AbsentProgramError(
             "no-such-program",
             f"no program for the target matches '{pattern}'",
             hint="a wildcard is matched against paths on this machine, or under --sysroot",

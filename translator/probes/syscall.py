@@ -14,6 +14,7 @@ from stapy.debuginfo import types, values
 from stapy.debuginfo.data import Data, Memory
 from stapy.debuginfo.places import Computed, InArgument, Piece, Pieces, Place
 from stapy.diagnostics import AbsentError, StapyError, did_you_mean
+from stapy.errors import AbsentCallError
 from stapy.probes.event_scope import EventScope
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.options import lacks_option, require_option
@@ -87,9 +88,11 @@ def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
 def _no_match(family: str, pattern: str, named: list[Call], around: Surroundings) -> StapyError:
     if named and not named[0].returns:
         message = f"{named[0].probe} never returns"
-        return AbsentError("absent-call", message, hint=f"probe {family}.{named[0].probe} itself")
+        return AbsentCallError(
+            "absent-call", message, hint=f"probe {family}.{named[0].probe} itself"
+        )
     if named:
-        return AbsentError(
+        return AbsentCallError(
             "absent-call",
             f"kernel {around.target.kernel.release} has no system call {pattern}",
             hint=f"`stapy -l '{family}.*'` lists those that it has; write ? after an optional one",
@@ -98,7 +101,7 @@ def _no_match(family: str, pattern: str, named: list[Call], around: Surroundings
     plain = pattern.removeprefix("compat_").removeprefix("sys_").removesuffix("32")
     if covering := plain if plain in probes.values() else probes.get(plain):
         message = f"there is no {family}.{pattern}: {family}.{covering} covers that call"
-        return AbsentError("absent-call", message, hint=f"probe {family}.{covering} alone")
+        return AbsentCallError("absent-call", message, hint=f"probe {family}.{covering} alone")
     return AbsentError(
         "unknown-call",
         f"there is no system call that matches '{pattern}'",

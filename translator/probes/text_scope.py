@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from stapy.diagnostics import StapyError
+from stapy.errors import UnreadableValueError
 from stapy.probes.event_scope import EventScope
 from stapy.probes.family import Surroundings
 
@@ -22,4 +22,4 @@ class TextScope(EventScope):
     def _argument(self, name: str) -> None:
         if name == "value":
             message = "$value is text, so it has no address, members or elements"
-            raise StapyError("unreadable-type", message, hint="use $value by itself")
+            raise UnreadableValueError("unreadable-type", message, hint="use $value by itself")

@@ -15,7 +15,7 @@ from stapy.debuginfo.functions import FunctionPattern
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.type_names import parse_type_name
 from stapy.debuginfo.types import Layout, Record, Type, concrete
-from stapy.diagnostics import StapyError
+from stapy.errors import NoDwarfError, UnresolvedTypeError
 from stapy.probes.family import Surroundings
 from stapy.probes.programs import (
     has_dwarf_at_hand,
@@ -39,7 +39,7 @@ class Signature(NamedTuple):
 def signature_of(tracepoint: Tracepoint, catalogue: Catalogue, around: Surroundings) -> Signature:
     if signature := next(filter(None, _attempts(tracepoint, catalogue, around)), None):
         return signature
-    raise StapyError(
+    raise NoDwarfError(
         "no-debuginfo",
         f"neither BTF, DWARF nor a header describes the arguments of {tracepoint.name}",
         hint="install the kernel's -dbg package, or do without the tracepoint's arguments",
@@ -117,7 +117,7 @@ def _type(text: str, header: str, around: Surroundings) -> Type:
     def find() -> Type:
         if found := kernel.declared_near(header, parsed.keyword, parsed.name):
             return found
-        raise StapyError(
+        raise UnresolvedTypeError(
             "unknown-type",
             f"{header} uses the type '{spelled}', which the kernel's headers do not define",
             hint='write @cast($ARGUMENT, "TYPE", "MODULE") with the module that does',

@@ -14,6 +14,7 @@ from stapy.debuginfo.elf import ElfFile
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.types import Type
 from stapy.diagnostics import StapyError
+from stapy.errors import BadHeaderError, NoDwarfError, UnresolvedTypeError
 from stapy.probes.family import Surroundings
 
 _COMMON_HEADERS = (
@@ -44,7 +45,7 @@ class KernelWithoutDwarf(DeclaredProgram):
 
     def missing_dwarf(self, needed_for: str) -> StapyError:
         there_is = "whose BTF does not describe it" if self.btf else "which has no BTF either"
-        return StapyError(
+        return NoDwarfError(
             "no-debuginfo",
             f"{needed_for} needs the DWARF of the kernel, {there_is}",
             hint='read arguments as @cast(pointer_arg(1), "struct NAME")->member, or install the '
@@ -118,7 +119,7 @@ class _KernelDeclarations:
             return found
         definitions = dict(self._definitions(keyword, name))
         if len(definitions) > 1:
-            raise StapyError(
+            raise UnresolvedTypeError(
                 "ambiguous-type",
                 f"'{name}' is defined in each of {', '.join(definitions)}",
                 hint=f'name the one that you mean, as "kernel<{min(definitions)}>"',
@@ -154,7 +155,7 @@ class _Headers(Program):
 def open_headers(text: str, surroundings: Surroundings) -> Program:
     """For a cast's `<a.h><b.h>` or `kernel<a.h>`."""
     if not re.fullmatch(r"(kernel)?(<[\w/.][\w/.+-]*>)+", text):
-        raise StapyError(
+        raise BadHeaderError(
             "bad-header",
             f"'{text}' does not name headers",
             hint='write "<sys/stat.h>" for a program\'s, or "kernel<linux/fs.h>" for the kernel\'s',

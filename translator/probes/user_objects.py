@@ -13,6 +13,7 @@ from typing import NamedTuple
 from stapy.debuginfo.functions import is_glob
 from stapy.debuginfo.program import Program
 from stapy.diagnostics import AbsentError, StapyError, did_you_mean
+from stapy.errors import AbsentProgramError, NotElfError
 from stapy.inputs import passing_over
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.patterns import quoted
@@ -77,7 +78,7 @@ def open_user_objects(name: str | None, surroundings: Surroundings) -> list[_Ope
     with passing_over(paths := matching_paths(name, sysroot)):
         if opened := _open_all(paths, surroundings):
             return opened
-    raise AbsentError(
+    raise AbsentProgramError(
         "no-such-program",
         f"no program or library matches '{name}'" + (f" under {sysroot}" if sysroot else ""),
         hint="a wildcard is matched against paths, and is not looked up in $PATH",
@@ -151,10 +152,8 @@ def _open_all(paths: list[str], surroundings: Surroundings) -> list[_Opened]:
     def open_one(path: str) -> list[_Opened]:
         try:
             return [open_user_object(path, surroundings, follows_scripts=False)]
-        except StapyError as error:
-            if isinstance(error, AbsentError) or error.diagnostic.code == "not-elf":
-                return []
-            raise
+        except (AbsentError, NotElfError):
+            return []
 
     opened: dict[tuple[int, int], _Opened] = {}
     for found in from_each(paths, open_one, surroundings.reporter):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import TypeVar
 
 from stapy.diagnostics import AbsentError, Diagnostic, Reporter, StapyError
+from stapy.errors import AbsentFunctionError, NeedsKernelError
 
 _Part = TypeVar("_Part")
 _Found = TypeVar("_Found")
@@ -28,15 +29,15 @@ def from_each(
     for part in parts:
         try:
             found += find(part)
+        except NeedsKernelError:
+            raise  # The runtime is the wrong one for the script, not just for this part.
         except StapyError as error:
-            if error.diagnostic.code == "needs-kernel":
-                raise  # The runtime is the wrong one for the script, not just for this part.
             (absences if isinstance(error, AbsentError) else refusals).append(error)
     if refusals and not found:
         raise refusals[0]
     if absences and not found:
         # A part that has the function, and lacks only its line or label, says the most.
-        raise min(absences, key=lambda error: error.diagnostic.code == "no-such-function")
+        raise min(absences, key=lambda error: isinstance(error, AbsentFunctionError))
     if refusals:
         first = refusals[0].diagnostic
         message = f"left out {len(refusals)} of the {len(parts)} {kind} that match: {first.message}"

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from stapy.debuginfo.program import Program
 from stapy.diagnostics import Diagnostic, Note, StapyError
+from stapy.errors import NoProcessError, NoProgramError, NotElfError
 from stapy.probes.family import Surroundings
 from stapy.probes.programs import is_library, module_opener, open_user_object
 from stapy.report.call_choice import Wishes, choose_functions
@@ -39,7 +40,7 @@ def calls_script(request: CallRequest, surroundings: Surroundings) -> str:
             hint = "name the program whose calls you want with --program PATH"
             if not surroundings.command:
                 message = "cannot tell which program to follow"
-                raise StapyError("no-process", message, hint=hint) from None
+                raise NoProcessError("no-process", message, hint=hint) from None
             note = Note(f"if '{surroundings.command}' only starts another program, {hint}")
             error.diagnostic = error.diagnostic._replace(notes=(*error.diagnostic.notes, note))
         raise
@@ -50,7 +51,7 @@ def _is_not_a_program(surroundings: Surroundings) -> bool:
     try:
         open_user_object(None, surroundings, follows_scripts=False)
     except StapyError as error:
-        return error.diagnostic.code in ("no-process", "no-such-program", "not-elf")
+        return isinstance(error, NoProcessError | NoProgramError | NotElfError)
     return False
 
 

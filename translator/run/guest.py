@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from stapy.diagnostics import Reporter, StapyError
+from stapy.errors import UnbootableError
 from stapy.run import health
 from stapy.run.boot import BUSYBOX, add_system_files, bring_up
 from stapy.run.channel import MAX_STREAMS, Channel, Frame, Kind
@@ -65,7 +66,7 @@ class Guest:
         self, target: Target, files: Iterable[Path], options: GuestOptions, reporter: Reporter
     ) -> None:
         if not target.machine:
-            raise StapyError(
+            raise UnbootableError(
                 "no-guest-machine",
                 f"stapy does not know how to boot the kernel of {target.name}",
                 hint="with --vm, give a built-in --target, or one that was added with a boot image",

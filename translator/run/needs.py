@@ -8,6 +8,7 @@ from contextlib import suppress
 from stapy.build.exports import Exports
 from stapy.diagnostics import Diagnostic, StapyError
 from stapy.emit.bpf.features import OLDEST_LEVEL, features_of, level_of
+from stapy.errors import MissingHeadersError
 from stapy.probes.kinds import PACKET, TRACEPOINT, UPROBE, WATCHPOINT, Kind
 from stapy.targets.target import Target
 
@@ -38,9 +39,7 @@ def options_for(runtime: str, kind: Kind | None = None) -> list[str]:
 def config_of(target: Target) -> Mapping[str, str] | None:
     try:
         return target.kernel.config
-    except StapyError as error:
-        if error.diagnostic.code != "missing-kernel-headers":
-            raise
+    except MissingHeadersError:
         return None
 
 

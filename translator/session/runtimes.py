@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from stapy.diagnostics import StapyError
+from stapy.errors import MissingHeadersError
 from stapy.ir.program import Program
 from stapy.probes.sites import TracepointSite
 from stapy.targets.target import Target
@@ -48,9 +49,7 @@ def why_no_module(
     troubles = loading_troubles(target, guest_arguments, switches, is_signed=is_signed)
     try:
         _ = troubles or target.kernel.tree
-    except StapyError as error:
-        if error.diagnostic.code != "missing-kernel-headers":
-            raise
+    except MissingHeadersError:
         return "the kernel's headers are not installed"
     return next(iter(troubles), None)
 

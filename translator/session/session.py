@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from stapy.diagnostics import Diagnostic, Reporter, StapyError, WarningLog, system_fault
+from stapy.errors import UnbootableError
 from stapy.options.records import CompileOptions, RunOptions, TargetOptions, usage_error
 from stapy.session.artifact import Artifact
 from stapy.session.chosen_target import chosen_target
@@ -190,7 +191,7 @@ class Session:
             message = (
                 "--vm needs a built-in target to boot, or one that was added with a boot image"
             )
-            raise StapyError("no-guest-machine", message, hint=hint)
+            raise UnbootableError("no-guest-machine", message, hint=hint)
         is_named = isinstance(self._wanted, Board) or bool(self._wanted.name)
         names = (target.architecture.name, *target.architecture.other_names)
         if not run.vm and (is_named or os.uname().machine not in names):

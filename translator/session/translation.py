@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from stapy.diagnostics import Diagnostic, ErrorList, Note, Reporter, Source, Span, StapyError
 from stapy.elaborate.library import Library
+from stapy.errors import NeedsKernelError
 from stapy.options.records import CompileOptions, RunOptions, usage_error
 from stapy.session.command_program import command_file
 from stapy.syntax.parse import Parser
@@ -257,7 +258,7 @@ class Translation:
         reason = why_kernel_is_needed(self.program)
         if options.runtime == "user" and reason:
             hint = "use --runtime=kernel, or leave the choice to stapy"
-            raise StapyError(
+            raise NeedsKernelError(
                 "needs-kernel",
                 f"{reason.message}, which the user runtime cannot do",
                 reason.span,

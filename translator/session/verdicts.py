@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from stapy.build.signing import can_sign
 from stapy.diagnostics import Diagnostic, Reporter, Span, StapyError
 from stapy.elaborate.points import PointExpander
+from stapy.errors import MissingHeadersError
 from stapy.options.records import CompileOptions, RunOptions
 from stapy.probes.kinds import kind_written_as
 from stapy.probes.sites import SymbolSite
@@ -111,10 +112,8 @@ class Trial:
     def run(self) -> None:
         try:
             self._ask_configuration()
-        except StapyError as error:
+        except MissingHeadersError as error:
             # Any other is a fault in the script's text, which no runtime would take.
-            if error.diagnostic.code != "missing-kernel-headers":
-                raise
             self._add(error.diagnostic)
             return
         for _ in range(_MOST_PROBLEMS):

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from stapy.diagnostics import Reporter, StapyError
+from stapy.errors import UnbootableError
 from stapy.paths import targets_directory
 from stapy.targets import images
 from stapy.targets.architecture import Architecture
@@ -39,7 +40,7 @@ class AddedMachine:
         described, kernel = self._described, self._kernel
         board = usual_board(kernel.architecture, kernel.config)
         if missing := [each for each in self._needed_options(board) if each not in kernel.config]:
-            raise StapyError(
+            raise UnbootableError(
                 "unbootable-kernel",
                 f"a guest needs {', '.join(missing)}, and the kernel of {described.name} "
                 "was built without",

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stapy.diagnostics import Reporter, StapyError
+from stapy.errors import VersionGoneError
 from stapy.targets import apt
 from stapy.targets.architectures import host_architecture
 from stapy.targets.builtin import BuiltinTarget
@@ -85,7 +86,7 @@ def _locked_image(target: BuiltinTarget, index: _Indexes) -> apt.Package:
     if target.version in offered:
         return offered[target.version]
     versions = (each.version for each in sorted(offered.values(), key=apt.numbers_in_version))
-    raise StapyError(
+    raise VersionGoneError(
         "version-gone",
         f"the mirror has no version {target.version} of the kernel of {target.name}; "
         f"it offers {', '.join(versions)}",

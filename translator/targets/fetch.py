@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import IO
 
 from stapy.diagnostics import Reporter, StapyError
+from stapy.errors import VersionGoneError
 from stapy.paths import targets_directory
 from stapy.targets import apt, fetched, images, module_store
 from stapy.targets.architecture import Architecture
@@ -45,9 +46,8 @@ def fetch_target(
             return present
         try:
             packages = resolve(target, scratch, reporter)
-        except StapyError as error:
-            if error.diagnostic.code == "version-gone":
-                shutil.rmtree(scratch)  # No later attempt would come to clear it.
+        except VersionGoneError:
+            shutil.rmtree(scratch)  # No later attempt would come to clear it.
             raise
         if present and present.debug_package["sha256"] == packages.debug.sha256:
             return present

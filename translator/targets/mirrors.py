@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stapy.diagnostics import Reporter, StapyError
+from stapy.errors import NoProcessError, NoProgramError
 from stapy.paths import cache_directory
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ class Mirror:
         for path in paths:
             if copy := self.fetch(path):
                 return path, copy
-        raise StapyError(
+        raise NoProgramError(
             "no-such-program",
             f"cannot find or read the program '{name}' on {self._shell.destination}",
             hint="give its path on that machine; if it is only here, copy it there first",
@@ -157,7 +158,7 @@ def executable_on(shell: Shell, process: int) -> str:
         f'path=$(readlink {link}) && if [ "$path" -ef {link} ]; then printf %s "$path"; fi'
     )
     if status:
-        raise StapyError(
+        raise NoProcessError(
             "no-process",
             f"{shell.destination} has no process {process}, or it runs no program that can be seen",
             hint="give the ID of a process that is running there",

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stapy.diagnostics import StapyError
+from stapy.errors import MissingHeadersError
 from stapy.targets import byte_order
 from stapy.targets.architecture import Architecture
 from stapy.targets.tree import Extras, TreeKernel
@@ -104,7 +105,7 @@ class ObservedKernel(TreeKernel):
         raise self._no_tree(f"{self._seen.board} keeps no copy of its kernel's configuration")
 
     def _no_tree(self, message: str) -> StapyError:
-        return StapyError(
+        return MissingHeadersError(
             "missing-kernel-headers",
             message,
             hint=f"add the tree in which {self.release} was built: `stapy target add NAME DIR`",

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stapy.diagnostics import StapyError
+from stapy.errors import MissingHeadersError, MissingVmlinuxError
 from stapy.targets import byte_order, images, places
 from stapy.targets.architecture import Architecture
 from stapy.targets.architectures import ARCHITECTURES
@@ -118,7 +119,7 @@ class TreeKernel:
                 f"{damaged[0]} is truncated or corrupt",
                 hint="copy, install or build the file again, or do without it: --without dwarf",
             )
-        raise StapyError(
+        raise MissingVmlinuxError(
             "missing-debuginfo",
             "; ".join([f"there is no debug information for the kernel {self.release}", *faults]),
             hint=f"install it (on Debian, linux-image-{self.release}-dbg; for a built-in target, "
@@ -265,7 +266,7 @@ class RunningKernel(TreeKernel):
         raise self._missing_headers()
 
     def _missing_headers(self) -> StapyError:
-        return StapyError(
+        return MissingHeadersError(
             "missing-kernel-headers",
             f"the headers of the running kernel are not installed: there is no {self._directory}",
             hint=f"install them (on Debian, linux-headers-{self.release}), name a build tree with "
