@@ -4,7 +4,16 @@ import re
 
 import pytest
 
-from harness.running import AMD64, ARM64, ARMV7, DEBIAN_13_AMD64, NEWEST, build, in_full_run
+from harness.running import (
+    AMD64,
+    ARM64,
+    ARMV7,
+    DEBIAN_13_AMD64,
+    NEWEST,
+    build,
+    in_full_run,
+    run_here,
+)
 
 OLD_AMD64, NARROW_RUNNER = "debian11-amd64", "debian11-arm64-armhf"
 FIRST = 1_000_000
@@ -154,7 +163,7 @@ def test_growth_ends_at_the_memory_limit_with_a_report(guests, programs):
     script = """
         global a
         probe syscall.getpgid { a[$pid] <<< 1 }
-        probe end { foreach (k in a) n += @hist_linear(a[k], 0, 1000, 1)[2]; println(n) }
+        probe end { foreach (k in a) n += @hist_linear(a[k], 0, 120, 1)[2]; println(n) }
     """
     result = run_keys(guests, programs, AMD64, 100_000, script)
     full = re.search(rb"full at (\d+) elements, and no more memory can be had", result.stderr)
@@ -172,3 +181,60 @@ def test_a_handler_with_too_many_maps_for_growth_still_runs(guests, programs):
     result = run_keys(guests, programs, AMD64, 3000, script)
     assert result[:2] == (1, b"40\n")
     assert b"full at 2048 elements, and a handler is too large for BPF" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("target", "level"),
+    [
+        (AMD64, ()),
+        (ARMV7, ()),
+        in_full_run(AMD64, ("--bpf-level=5.6",)),
+        *(in_full_run(each, ()) for each in (OLD_AMD64, NEWEST)),
+    ],
+)
+def test_an_array_that_wraps_loses_its_oldest_element(target, level, guests, programs):
+    """Keys come back, and runs of deletions fill the list of keys with stale ones."""
+    turn = """
+        n++; key = (n * n + n / 7) % 61
+        if (n % 400 > 300) { delete a[100 + n - 1]; a[100 + n] = n }
+        else if (n % 5 == 0) delete a[key]
+        else if (n % 333 == 0) delete a
+        else a[key] += n
+        if (n % 50 == 0) { foreach (value = k in a) printf("%d=%d ", k, value); println("") }
+    """
+    start = "global n, a%[13] probe begin { for (i = 20; i > 0; i--) a[i] = i }"
+    expected = run_here(
+        "-DMAXACTION=100000", "-e", f"{start} probe oneshot {{ while (n < 1500) {{ {turn} }} }}"
+    )
+    assert expected.stdout.count(b"=") > 200
+    script = f"{start} probe syscall.getpgid {{ {turn} }}"
+    assert run_keys(guests, programs, target, 1500, script, ALL_BUSY, *level, cpus=1) == expected
+
+
+@pytest.mark.parametrize("target", [AMD64, in_full_run(ARMV7)])
+def test_what_a_timer_stored_is_the_oldest_in_an_array_that_wraps(target, guests):
+    script = """
+        global a%[4]
+        probe timer.ms(300) { delete a; a[-1] = 1; a[-3] = 1; a[-2] = 1 }
+        probe syscall.write {
+            if (pid() != target() || !(-1 in a)) next
+            a[1] = 1; a[2] = 1; a[3] = 1
+            foreach (key in a) print(key, " ")
+            exit()
+        }
+    """
+    command = "dd if=/dev/zero of=/dev/null bs=1"
+    result = guests.run(target, "-e", script, "-c", command, runtime="bpf")
+    assert result[:2] == (0, b"-2 1 2 3 ")
+
+
+def test_an_insertion_into_a_large_array_that_wraps_visits_nothing(guests, programs):
+    """A search of 10,000 elements would be charged more actions than this."""
+    script = """
+        global a%, n
+        probe syscall.getpgid { until = n + 2; while (n < until) a[n++] = 1 }
+        probe end { foreach (key in a limit 1) println(key) }
+    """
+    options = (ALL_BUSY, "-DMAXACTION=100", "-G", "a.size=10000")
+    result = run_keys(guests, programs, AMD64, 20_000, script, *options, cpus=1)
+    assert result == (0, b"30000\n", b"")

@@ -40,7 +40,8 @@ struct sp_lane {
 
 	u64 word;		/* where a number is read to */
 	u64 visited;		/* elements, in a walk */
-	s64 cursor;		/* in a roster */
+	s64 cursor;		/* these two are for roster.h */
+	s64 listings_kept;
 	u64 has_added;		/* an element, since this was cleared */
 	u64 knows_task_name;
 	u64 task_name[3];	/* a struct sp_bpf_text */

@@ -143,19 +143,26 @@ struct sp_bpf_element {
 #define SP_IS_SET 1
 
 /*
- * An entry of a roster: the array map that lists an array's keys, if handlers must visit them all
- * and the kernel cannot. Its first two entries hold counts, in `born_ns`. Then come as many listings
- * as the array's capacity for the runner, and twice as many for the handlers. The runner lists what
- * the begin probes have stored.
+ * An entry of a roster: the array map that lists an array's keys in order of age. An array has one if
+ * it wraps, or if handlers must visit all of it and the kernel cannot. The first entries hold the
+ * numbers below, in `born_ns`. Then comes a ring for the handlers, of twice the array's capacity.
+ * Last, for each half, the runner lists what it has stored there, the newest first.
  */
 struct sp_bpf_listing {
 	u64 born_ns;
 	char key[];
 };
 
-enum { SP_RUNNER_LISTED, SP_HANDLERS_LISTED, SP_FIRST_LISTING };
+enum {
+	SP_RING_START,
+	SP_HANDLERS_LISTED,
+	SP_RUNNER_LISTED,	/* and one more, for the second half */
+	SP_FIRST_LISTING = SP_RUNNER_LISTED + 2,
+};
 
-#define SP_ROSTER_SIZE(capacity) (SP_FIRST_LISTING + 3 * (capacity))
+#define SP_RING_SIZE(capacity) (2 * (capacity))
+#define SP_RUNNER_LISTINGS(capacity, half) (SP_FIRST_LISTING + SP_RING_SIZE(capacity) + (half) * (capacity))
+#define SP_ROSTER_SIZE(capacity, halves) SP_RUNNER_LISTINGS(capacity, halves)
 
 /*
  * A shelf is a row of places, whose size is a power of two. Each holds an element and then its key.

@@ -14,7 +14,7 @@ enum { SP_GO_ON, SP_STOP };
 	struct sp_lane **lane
 
 #if SP_HAS_MAP_WALKS
-#define SP_VISITOR(name, array) static long name(SP_VISITOR_PARAMETERS)
+#define SP_VISITOR(name) static long name(SP_VISITOR_PARAMETERS)
 #define SP_VISITS_IN_AN_ACTION 64
 
 sp_inline void sp_visit_all(struct sp_lane *lane, void *map, void *visitor)
@@ -42,14 +42,7 @@ sp_inline void sp_visit_all(struct sp_lane *lane, void *map, void *visitor)
 #define sp_visit_further(hash, visitor) \
 	(sp_unlikely(*sp_growth_word(hash, SP_GROWTH_HAS_SPILLED)) ? SP_CALL(visitor##_further) : 0)
 #else
-#include "bpf/roster.h"
-
-#define SP_VISITOR(name, array)				\
-	sp_inline long name(SP_VISITOR_PARAMETERS);	\
-	SP_WALK(name, array)				\
-	sp_inline long name(SP_VISITOR_PARAMETERS)
 #define SP_VISITS_IN_AN_ACTION 16
-#define sp_visit_all(c, map, visitor) SP_CALL(visitor##_walk)
 #endif
 
 /* The verifier wants one map at each call, so the compiler must not merge the two. */

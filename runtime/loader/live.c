@@ -109,6 +109,8 @@ static void push_array(struct shared *global, struct hash *hash)
 		if (!store_in_hash(hash, key, element))
 			report_full_hash(hash, hash->capacity);
 	}
+	if (global->layout->roster)
+		list_elements(global, hash);
 	free(element);
 	free(key);
 }

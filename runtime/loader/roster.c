@@ -6,21 +6,22 @@
 #include "loader/shared.h"
 #include "runner/report.h"
 
-void list_elements(struct shared *global)
+void list_elements(struct shared *global, const struct hash *hash)
 {
 	const struct sp_bpf_global *layout = global->layout;
 	struct snapshot *now = &global->known_elements;
 	struct sp_bpf_listing *listing = grow(NULL, sizeof(*listing) + layout->key_size);
 	int roster = map_named(layout->roster);
-	u32 count;
 
-	take_snapshot(now, global->hashes);
-	for (count = 0; count < now->count && count < global->hashes->capacity; count++) {
-		listing->born_ns = now->items[count].born_ns;
-		memcpy(listing->key, now->items[count].key, layout->key_size);
-		write_entry(roster, SP_FIRST_LISTING + count, listing);
+	take_snapshot(now, hash);
+	for (u32 i = 0; i < now->count; i++) {
+		const struct snapshot_item *item = &now->items[now->count - 1 - i];
+
+		listing->born_ns = item->born_ns;
+		memcpy(listing->key, item->key, layout->key_size);
+		write_entry(roster, SP_RUNNER_LISTINGS(hash->capacity, hash->half) + i, listing);
 	}
-	listing->born_ns = count;
-	write_entry(roster, SP_RUNNER_LISTED, listing);
+	listing->born_ns = now->count;
+	write_entry(roster, SP_RUNNER_LISTED + hash->half, listing);
 	free(listing);
 }

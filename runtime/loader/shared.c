@@ -35,7 +35,7 @@ static void size_array(struct shared *global, bool needs_second_half)
 						      .half = half };
 		size_hash(&global->hashes[half], !half || needs_second_half);
 	}
-	resize_map(global->layout->roster, SP_ROSTER_SIZE(global->hashes->capacity));
+	resize_map(global->layout->roster, SP_ROSTER_SIZE(global->hashes->capacity, 1 + needs_second_half));
 }
 
 void size_shared_globals(void)
@@ -64,8 +64,6 @@ void share_globals(void)
 	for_each_shared(global) {
 		if (!is_only_added_to(global) && !global->layout->is_only_stored)
 			push_live(global, 0);
-		if (global->layout->roster)
-			list_elements(global);
 		settle_event_failure(global->layout->location);
 	}
 	are_globals_shared = true;

@@ -50,8 +50,8 @@ void clear_live(struct shared *global, u32 half);
 void start_copy(struct shared *global, u32 half);
 void finish_copy(struct shared *global, u32 idle_half);
 
-/* roster.c. It takes `known_elements` afresh. */
-void list_elements(struct shared *global);
+/* roster.c. No handler may be using the hash. It takes `known_elements` afresh. */
+void list_elements(struct shared *global, const struct hash *hash);
 
 /* elements.c. Strings that are unpacked stay where they are. */
 void unpack_key(const struct shared *global, const char *key, union sp_value *columns);

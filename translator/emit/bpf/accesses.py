@@ -40,6 +40,9 @@ def only_stores(op: ops.GlobalOp) -> bool:
     return isinstance(op, ops.Store) and not op.variable.wraps
 
 
+def may_evict(op: ops.GlobalOp) -> bool:
+    return op.variable.wraps and isinstance(op, ops.Store | ops.Add | ops.Accumulate)
+
+
 def visits_all(op: ops.GlobalOp) -> bool:
-    may_evict = op.variable.wraps and isinstance(op, ops.Store | ops.Add | ops.Accumulate)
-    return may_evict or bool(op.wildcards) or isinstance(op, ops.Foreach)
+    return may_evict(op) or bool(op.wildcards) or isinstance(op, ops.Foreach)

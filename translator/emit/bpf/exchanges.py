@@ -16,12 +16,10 @@ from stapy.emit.bpf.accesses import (
     only_stores,
     reads,
     uses_in,
-    visits_all,
     writes,
 )
-from stapy.emit.bpf.interface import Features
 from stapy.emit.bpf.net_effects import Effect, is_guarded, net_effect
-from stapy.emit.bpf.refusals import refusal, too_old
+from stapy.emit.bpf.refusals import refusal
 from stapy.ir import ops
 from stapy.ir.analysis import CallGraph
 from stapy.ir.locks import lock_late, steps_under_lock
@@ -42,12 +40,9 @@ class Exchange(NamedTuple):
 
 
 class Exchanges:
-    def __init__(
-        self, program: Program, graph: CallGraph, bodies: list[list[Op]], features: Features
-    ) -> None:
+    def __init__(self, program: Program, graph: CallGraph, bodies: list[list[Op]]) -> None:
         """`bodies` are those of the event handlers."""
         self._graph = graph
-        self._features = features
         self._bodies = bodies
         self._event_uses = uses_in(op for body in bodies for op in walk(body))
         self._all_uses = uses_in(op for each in program.routines() for op in walk(each.body))
@@ -133,11 +128,6 @@ class Exchanges:
         """No event may come after what the handler took, and yet before what it publishes."""
         taken = [each.variable for each in plan if each.kind != "PUBLISH"]
         for each in (each for each in plan if each.kind == "PUBLISH"):
-            if not self._features.map_walks and any(
-                map(visits_all, self._event_uses[each.variable])
-            ):
-                what = f"change '{each.variable.name}' here, while event handlers visit all of it"
-                raise too_old(what, "Linux 5.13, or 6.1 on arm64", each.blame.span)
             if source := next((x for x in taken if each.variable in self._used_after(x)), None):
                 raise refusal(
                     "bpf-not-atomic",

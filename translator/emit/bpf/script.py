@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from math import isqrt
 from typing import NamedTuple
 
-from stapy.emit.bpf.elements import map_of
+from stapy.emit.bpf.elements import half_of, map_of
 from stapy.emit.bpf.exchanges import Exchanges
 from stapy.emit.bpf.facilities import check_facilities, facility_constants
 from stapy.emit.bpf.growth import Growths
@@ -44,6 +44,8 @@ _PAUSE_SIZE = 1 << 15
 _TRACE_SIZE = 3072
 _GROWTH_WAIT_SIZE = 16
 _STEPS_PER_ELEMENT = 4
+# The user may raise an array's size when the script is run.
+_LEAST_LISTED = 1 << 16
 
 
 class _Contents(NamedTuple):
@@ -112,7 +114,7 @@ def _laps_for(steps: int) -> int:
 
 
 class _Script:
-    map_of = staticmethod(map_of)
+    half_of, map_of = staticmethod(half_of), staticmethod(map_of)
 
     def __init__(self, program: Program, options: BpfOptions, tables: Tables) -> None:
         self.options = options
@@ -139,7 +141,7 @@ class _Script:
         lengths.settle(list(bodies))
         handlers = [EventHandler(body, group.trigger) for group, body in bodies]
         steps = [body for _, body in bodies]
-        self.exchanges = Exchanges(program, tables.graph, steps, self.features)
+        self.exchanges = Exchanges(program, tables.graph, steps)
         locking = Locking(handlers, self.exchanges.kinds, self.features)
         for handler in handlers:
             locking.place_locks(handler)
@@ -201,7 +203,7 @@ class _Script:
         features, architecture = self.features, self.options.target.architecture
         has = (*features._fields, "calls")
         listed = (each.variable for each in self.unit.shared.values() if each.roster)
-        largest = max(map(self.capacity, listed), default=0)
+        largest = max([_LEAST_LISTED, *map(self.capacity, listed)])
         has_kprobes = any(group.trigger.kind == "KPROBE" for group in self.groups)
         return {
             **{f"HAS_{name.upper()}": int(getattr(features, name)) for name in has},

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
-from stapy.emit.bpf.accesses import global_ops, only_adds, uses_in, visits_all, writes
+from stapy.emit.bpf.accesses import global_ops, may_evict, only_adds, uses_in, visits_all, writes
 from stapy.emit.bpf.exchanges import Exchanges
 from stapy.emit.bpf.interface import Features
 from stapy.emit.bpf.lengths import Lengths
@@ -109,7 +109,9 @@ def share_globals(
             f"SP_WORD_FIRST_FREE + {len(shared)}",
             sharing,
             () if sharing == "WORD" else maps,
-            "r" + name[1:] if any(map(visits_all, steps)) and not features.map_walks else "",
+            "r" + name[1:]
+            if any(map(may_evict if features.map_walks else visits_all, steps))
+            else "",
             tuple(_key_widths(variable, lengths, features)),
             _text_width(lengths.of_column(variable, len(variable.key_types))) if is_string else 0,
             is_locked=variable in locking.locked,

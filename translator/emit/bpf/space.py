@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-FRAME_AT = 528
+FRAME_AT = 536
 _TEXT_HEADER = _BATCH_HEADER = 8
 _ORIGIN_RECORD = 32
 # An access at a masked offset may go on for two lengths, and then for a few words or slots.

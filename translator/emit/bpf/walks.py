@@ -25,8 +25,7 @@ def write_slice(out: Writer, op: ops.Contains | ops.Delete) -> None:
         out.line(f"SP_LONG({found}) = false;")
         action = [f"SP_LONG({found}) = true;", "return SP_STOP;"]
     else:
-        action = preservation(out, shared, "key")
-        action += ["bpf_map_delete_elem(map, key);", "return SP_GO_ON;"]
+        action = [*_deletion(out, shared), "return SP_GO_ON;"]
     _walk(out, shared, [*_filter(shared, op, "SP_KEY_AT"), *action])
     if op.result:
         out.assign(op.result, f"SP_LONG({found})")
@@ -39,17 +38,12 @@ def inserting(out: Writer, shared: Shared) -> Iterator[None]:
         out.line("c->has_added = false;")
     if shared.variable.wraps:
         with out.braces(f"if (sp_needs_room(c, {map_of(shared)}))"):
-            oldest = _Search(out, shared, None)
-            out.line(f"SP_LONG({oldest.last_at}) = 0;")
-            oldest.find_next([])
-            for line in preservation(out, shared, f"sp_at(c, {oldest.key_at})"):
-                out.line(line)
-            out.line(f"bpf_map_delete_elem({map_of(shared)}, sp_at(c, {oldest.key_at}));")
+            _walk_roster(out, shared, [*_deletion(out, shared), "return SP_STOP;"])
     yield
     if shared.roster:
         with out.braces("if (c->has_added)"):
             with out.braces(f"if (sp_is_crowded(c, {shared.roster}_array))"):
-                _walk(out, shared, ["return SP_GO_ON;"])
+                _walk_roster(out, shared, ["return SP_GO_ON;"])
             out.line(f"sp_enrol(c, {shared.roster}_array);")
 
 
@@ -80,21 +74,37 @@ def foreach(out: Writer, loop: ops.Foreach, lap: str) -> Iterator[None]:
         yield
 
 
-def _walk(out: Writer, shared: Shared, visit: list[str]) -> None:
+def _deletion(out: Writer, shared: Shared) -> list[str]:
+    return [*preservation(out, shared, "key"), "bpf_map_delete_elem(map, key);"]
+
+
+def _visitor(out: Writer, shared: Shared, visit: list[str], *, by_roster: bool) -> str:
     what = "visit a whole array in an event handler, as foreach, slices and wrapping do"
     require_calls(out.features, what, out.span)
-    out.include("walks.h")
-    visitor = c_name("visit", out.unit.visitors((shared.variable, tuple(visit))))
+    out.include("roster.h" if by_roster else "walks.h")
+    out.is_long = True
+    return c_name("visit", out.unit.visitors((shared.variable, tuple(visit), by_roster)))
+
+
+def _walk_roster(out: Writer, shared: Shared, visit: list[str]) -> None:
+    """For an insertion. Each listing that it passes was paid for once, so it is charged nothing."""
+    out.line(f"SP_CALL({_visitor(out, shared, visit, by_roster=True)}_walk);")
+    out.check()
+
+
+def _walk(out: Writer, shared: Shared, visit: list[str]) -> None:
+    visitor = _visitor(out, shared, visit, by_roster=not out.features.map_walks)
+    if not out.features.map_walks:
+        out.line(f"sp_walk(c, SP_CALL({visitor}_walk));")
+        out.check()
+        return
     visits = [f"sp_visit_all(c, {map_of(shared)}, {visitor})"]
-    if shared.view_bit and not shared.roster:
+    if shared.view_bit:
         halves = ", ".join("&" + name for name in shared.maps)
         visits = [f"sp_visit_half(c, {half_of(shared)}, {halves}, {visitor})"]
     if growth := out.unit.growths.get(shared.variable):
         visits.append(f"sp_visit_further({growth.name}_hash, {visitor})")
     out.line(f"sp_walk(c, {', '.join(visits)});")
-    out.is_long = True
-    if shared.roster:
-        out.check()
 
 
 def _filter(shared: Shared, op: ops.GlobalOp, at: object) -> list[str]:

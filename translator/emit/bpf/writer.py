@@ -41,8 +41,8 @@ class Unit:
     headers: set[str] = field(default_factory=set)
     primitives: set[str] = field(default_factory=set)
     regexes: set[Regex] = field(default_factory=set)
-    visitors: Numbering[tuple[Global, tuple[str, ...]]] = field(default_factory=Numbering)
-    """The callbacks of walks: the array, and the lines."""
+    visitors: Numbering[tuple[Global, tuple[str, ...], bool]] = field(default_factory=Numbering)
+    """The callbacks of walks: the array, the lines, and whether its roster is walked."""
     constants: dict[str, int | str] = field(default_factory=dict)
     """More for the headers, by their names after SP_."""
     dispatch: bytearray = field(default_factory=bytearray)
