@@ -171,6 +171,14 @@ def test_growth_ends_at_the_memory_limit_with_a_report(guests, programs):
     assert int(full[1]) > 2048
 
 
+def test_a_slice_is_timed_and_its_overload_is_told_though_the_command_ends_first(guests, programs):
+    script = "global a probe syscall.getpgid { a[$pid, 1] = [*, 2] in a }"
+    limits = ("-DSTP_OVERLOAD_THRESHOLD=1", "-DSTP_OVERLOAD_INTERVAL=1")
+    result = run_keys(guests, programs, AMD64, 10, script, *limits, cpus=1)
+    assert result.status == 1
+    assert result.stderr.count(b"overhead exceeded") == 1
+
+
 def test_a_handler_with_too_many_maps_for_growth_still_runs(guests, programs):
     names = [f"a{number}" for number in range(40)]
     script = f"""

@@ -311,6 +311,9 @@ static void disarm(void)
 	add_misses(&event_losses);
 	raise_unsent_faults(event_losses.errors);
 	review_skips(event_losses.skipped);
+	/* The run may have ended for another reason before the runner saw that handlers had stopped. */
+	if (!event_exit_ns)
+		report_overload(&event_context);
 	take_globals_back();
 	collect_timings();
 }
