@@ -2,54 +2,22 @@
 
 import re
 import shlex
-from contextlib import chdir
-from pathlib import Path
-from typing import NamedTuple
 
 import pytest
 
-from harness.cases import CASES
-from harness.equipped import FAMILIES, PATIENCE, SCENES, equipped_guests
-from harness.running import AMD64, ARM64, build
-from stapy.diagnostics import StapyError
+from harness.equipped import FAMILIES, SCENES, equipped_guests
+from harness.examples import TARGETS, build_all, expected_refusals, rows_of
 
 pytestmark = pytest.mark.full
 
-INSTALLED = Path("/usr/share/systemtap/examples")
 LOAD = FAMILIES / "load.sh"
-SHARE_THAT_MUST_BUILD = {"kernel": 0.95, "bpf": 0.60}
 AT_ONCE = 8
-SECONDS = 3
-
-
-class Example(NamedTuple):
-    folder: str
-    arguments: list[str]
-
-    @property
-    def name(self):
-        return next(each for each in self.arguments if each.endswith(".stp"))
-
-
-def rows_of(name):
-    lines = (CASES / name).read_text().splitlines()
-    return [line.split("\t") for line in lines if not line.startswith("#")]
-
-
-EXAMPLES = [Example(folder, shlex.split(words)) for folder, words in rows_of("examples.tsv")]
 EXCUSES = dict(rows_of("examples-excused.tsv"))
 # In an emulated guest, BPF takes minutes to attach to their hundreds of functions.
 TOO_WIDE_FOR_BPF = {
     *("callgraph.stp", "para-callgraph.stp", "para-callgraph-verbose.stp", "fntimes.stp"),
     *("linetimes.stp", "ltrace.stp", "nfs_func_users.stp", "socket-trace.stp"),
 }
-
-
-def built_for(example, runtime, target):
-    options = [f"--runtime={runtime}", "--target", target, "-t", "-T", SECONDS, *PATIENCE]
-    options += ["--vm"] * ("-x" not in example.arguments)
-    with chdir(INSTALLED / example.folder):
-        return build(*options, *example.arguments)
 
 
 def run_together(guests, target, scenes, batch):
@@ -83,16 +51,13 @@ def faults_of(guests, target, scenes, built, at_once):
     return {name: fault for name, fault in faults.items() if fault}
 
 
-@pytest.mark.parametrize("target", [AMD64, ARM64])
-@pytest.mark.parametrize("runtime", SHARE_THAT_MUST_BUILD)
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("runtime", ["kernel", "bpf"])
 def test_examples(runtime, target, programs, record_property):
-    examples = [each for each in EXAMPLES if runtime == "kernel" or "-g" not in each.arguments]
-    built, report = {}, []
-    for example in examples:
-        try:
-            built[example.name] = built_for(example, runtime, target)
-        except StapyError as error:
-            report.append(f"{example.name} does not build: {error.diagnostic.message}")
+    built, refused = build_all(runtime, target)
+    report = [f"{name} does not build: {refused[name].message}" for name in refused]
+    codes = {name: refused[name].code for name in refused}
+    assert codes == expected_refusals(runtime, target), "\n".join(report)
 
     left_out = TOO_WIDE_FOR_BPF & built.keys() if runtime == "bpf" else set()
     report += (f"{name} is not run: it has too many sites" for name in sorted(left_out))
@@ -106,8 +71,7 @@ def test_examples(runtime, target, programs, record_property):
     faults = {name: faults[name] for name in faults if name in EXCUSES} | unexcused
     report += (f"{name}: {faults[name]} ({EXCUSES.get(name, 'unexpected')})" for name in faults)
 
-    fired = len(runnable) - len(faults)
-    heading = f"{runtime} on {target}: {len(built)} of {len(examples)} examples build, {fired} fire"
+    fired, total = len(runnable) - len(faults), len(built) + len(refused)
+    heading = f"{runtime} on {target}: {len(built)} of {total} examples build, {fired} fire"
     record_property("report", "\n  ".join([heading, *report]))
-    assert len(built) >= SHARE_THAT_MUST_BUILD[runtime] * len(examples)
     assert not unexcused
