@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "core/buffer.h"
 #include "core/session.h"
 #include "loader/kernel_image.h"
 #include "loader/kprobe_misses.h"
@@ -59,8 +60,11 @@ static void warn_of_refusal(const struct sp_kprobe_site *site)
 			       sp_script.sites[site->attachment->site].point);
 }
 
-/* A return probe may take a page for each possible CPU. Kernels differ, so this watches the cost. */
-static bool has_memory_for_returns(void)
+/*
+ * A return probe may take a page for each possible CPU, and any probe in tracefs has several files
+ * there. Kernels differ, so this watches the cost.
+ */
+static bool has_memory_for(const char *what)
 {
 	static u64 floor;
 	u64 available = memory_figure("MemAvailable:");
@@ -70,7 +74,9 @@ static bool has_memory_for_returns(void)
 
 		floor = available > half + available / 4 ? available - half : available / 4;
 	}
-	return available >= floor;
+	return available >= floor ||
+	       sp_refuse(ENOMEM, "the script's kernel probes need too much of this machine's memory; "
+			 "probe %s", SP_STRING(sp_c_string(what)));
 }
 
 static void place(const struct sp_kprobe_site *site, bool on_return)
@@ -92,21 +98,24 @@ static void place(const struct sp_kprobe_site *site, bool on_return)
  */
 static bool arm(void)
 {
-	u32 count;
+	u32 count, entries = 0;
 	const struct sp_kprobe_site *sites = with_all_copies(&count), *site = sites;
 
 	find_modules();
 	for (; site < sites + count && !is_asked_to_stop(); site++) {
 		if (!site->on_return)
 			continue;
-		if (!has_memory_for_returns())
-			return sp_refuse(ENOMEM, "the script's kernel probes need too much of this machine's "
-						 "memory; probe the returns of fewer functions");
+		if (!has_memory_for("the returns of fewer functions"))
+			return false;
 		place(site, true);
 	}
-	while (site-- > sites && !is_asked_to_stop())
-		if (!site->on_return || site->attachment->entry_program)
-			place(site, false);
+	while (site-- > sites && !is_asked_to_stop()) {
+		if (site->on_return && !site->attachment->entry_program)
+			continue;
+		if (!(entries++ % FEW_SITES) && !has_memory_for("fewer functions"))
+			return false;
+		place(site, false);
+	}
 	return placed || is_asked_to_stop() ||
 	       sp_refuse(0, "the kernel took none of the script's kernel probes; "
 			    "probe a caller of the function instead");
