@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness.cases import cases_in
-from harness.running import (
+from harness.running import (, run_here
     AMD64,
     ARM64,
     ARM64_16K,
@@ -144,6 +144,11 @@ def test_asking_the_runner_from_an_event(target, runtime, guests):
     result = guests.shell(target, show, built)
     assert lines_of(result) == ["out:1", "out.1:2", "out.2:1"]
     assert result.stderr == b"started\n"
+
+
+def test_argv_has_every_argument():
+    script = 'probe oneshot { printdln(" ", argc, argv[1], argv[500], argv_500) }'
+    assert run_here("-e", script, *range(1, 501)) == (0, b"500 1 500 500\n", b"")
 
 
 def test_system_runs_every_command_without_filling_the_machine(tmp_path):

@@ -9,7 +9,7 @@ from event_support import RUNTIMES, TARGETS, built_for, numbers_in, output_of
 from harness.equipped import PATIENCE
 from harness.running import AMD64, ARM64, ARM64_16K, ARMV7, Recorder, elaborate, in_full_run
 from stapy.diagnostics import StapyError
-from stapy.paths import TAPSETS
+from stapy.elaborate.generated_tapsets import generated_tapsets
 from stapy.targets.select import select_target
 
 CLOCKS = """
@@ -130,7 +130,7 @@ def test_the_names_of_perf_events_have_the_kernels_numbers():
     header = Path("/usr/include/linux/perf_event.h").read_text()
     known = {name: int(n) for name, n in re.findall(r"PERF_(\w+)\s*=\s*(\d+),", header)}
     pattern = r"probe perf\.(\w+)\.(\S+) = perf\.type\((\d+)\)\.config\((\w+)\)"
-    aliases = re.findall(pattern, (TAPSETS / "perf.stp").read_text())
+    aliases = re.findall(pattern, "".join(each.text for each in generated_tapsets(0)))
     assert len(aliases) > 50
     for kind, name, type_number, config in aliases:
         if kind == "hw_cache":

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stapy.diagnostics import Source, WarningLog
+from stapy.elaborate.generated_tapsets import generated_tapsets
 from stapy.paths import TAPSETS
 from stapy.syntax import ast
 from stapy.syntax.parse import Parser
@@ -57,8 +58,10 @@ class Tapset(NamedTuple):
 
 def read_tapsets() -> list[Tapset]:
     # Each processor's directory defines the same private macros.
-    chosen = sorted([*TAPSETS.glob("*.stp*"), *TAPSETS.glob("x86_64/*.stp*")])
+    chosen = [*TAPSETS.glob("*.stp*"), *TAPSETS.glob("x86_64/*.stp*")]
     sources = {path: read_source(path, is_library=True) for path in chosen}
+    sources |= {TAPSETS / each.name: each for each in generated_tapsets(0)}
+    sources = dict(sorted(sources.items()))
     with_guru, without_guru = (_parser(sources, guru_mode=mode) for mode in (True, False))
     files = {path: with_guru.parse(text) for path, text in sources.items() if path.suffix == ".stp"}
     aliases = [x for file in files.values() for x in file.declarations if isinstance(x, ast.Alias)]

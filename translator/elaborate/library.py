@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from stapy.diagnostics import Diagnostic, Note, Reporter, Source, StapyError
+from stapy.elaborate.generated_tapsets import generated_tapsets
 from stapy.paths import TAPSETS
 from stapy.syntax import ast
 from stapy.syntax.parse import Parser
@@ -40,8 +41,10 @@ class Library:
 
         for path in _files_in([*directories, TAPSETS], ".stpm", architecture):
             parser.add_macro_library(read_source(path, is_library=True))
-        for path in _files_in([TAPSETS], ".stp", architecture):
-            source = read_source(path, is_library=True)
+        stored = (
+            read_source(x, is_library=True) for x in _files_in([TAPSETS], ".stp", architecture)
+        )
+        for source in (*stored, *generated_tapsets(parser.argument_count)):
             self._own_tapsets.add(source)
             for kind, name in _DECLARED.findall(source.text):
                 self._unparsed[kind][name].append(source)

@@ -20,6 +20,7 @@ _LONGEST_RULE = 10
 
 class Parser:
     def __init__(self, environment: Environment, reporter: Reporter) -> None:
+        self.argument_count = len(environment.arguments)
         self._guru_mode = environment.guru_mode
         self._preprocessor = Preprocessor(environment, reporter)
         self.used_arguments: set[int] = self._preprocessor.lexer.used_arguments
