@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness.cases import cases_in
-from harness.running import (, run_here
+from harness.running import (
     AMD64,
     ARM64,
     ARM64_16K,
@@ -18,6 +18,7 @@ from harness.running import (, run_here
     build,
     elaborate,
     in_full_run,
+    run_here,
 )
 from stapy.diagnostics import StapyError
 from stapy.probes import type_sources

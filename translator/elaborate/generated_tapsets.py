@@ -87,11 +87,12 @@ def _perf_events() -> Iterator[str]:
         yield _perf_alias(f"hw.{name}", _HARDWARE, config, meaning)
     for config, (name, meaning) in enumerate(_SOFTWARE_EVENTS.items()):
         yield _perf_alias(f"sw.{name}", _SOFTWARE, config, meaning)
-    for parts in product(*map(enumerate, (_CACHES, _OPERATIONS, _RESULTS))):
-        numbers, (cache, operation, result) = zip(*parts, strict=True)
+    for (low, cache), (middle, operation), (high, result) in product(
+        enumerate(_CACHES), enumerate(_OPERATIONS), enumerate(_RESULTS)
+    ):
         what, operations = _CACHES[cache]
         if operation in operations:
-            config = int.from_bytes(bytes(numbers), "little")
+            config = low | middle << 8 | high << 16
             meaning = f"{_OPERATIONS[operation]} that {_RESULTS[result]} {what}"
             yield _perf_alias(f"hw_cache.{cache}.{operation}.{result}", _CACHE, config, meaning)
 
