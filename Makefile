@@ -22,10 +22,10 @@ lint: $(VENV)/installed-for-tests
 	MYPYPATH=$(VENV)/mypy $(BIN)/mypy --strict -p stapy
 
 reference: $(VENV)/installed-for-tests
-	$(BIN)/python tools/support_table.py > docs/support.md
-	$(BIN)/python tools/function_reference.py > docs/functions.md
+	$(BIN)/python tools/support_table.py > docs/reference/support.md
+	$(BIN)/python tools/function_reference.py > docs/reference/functions.md
 	$(BIN)/python tools/manual_pages.py
-	$(BIN)/python tools/diagnostic_reference.py > docs/diagnostics.md
+	$(BIN)/python tools/diagnostic_reference.py > docs/reference/diagnostics.md
 
 FUZZ_SECONDS ?= 600
 FUZZ_CORPORA ?= build/fuzz

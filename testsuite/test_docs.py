@@ -11,7 +11,9 @@ from harness.cases import snippets_in
 from harness.running import ARM64, run_here, run_process
 
 ROOT = Path(__file__).parent.parent
-_, _, TABLE = (ROOT / "docs/language.md").read_text().partition("## Differences from SystemTap")
+_, _, TABLE = (
+    (ROOT / "docs/reference/language.md").read_text().partition("## Differences from SystemTap")
+)
 ROWS = [line.split(" | ") for line in TABLE.splitlines() if line.startswith("| ")][1:]
 
 
@@ -32,10 +34,10 @@ def test_the_readme_example(guests):
 
 
 def test_every_page_is_listed_and_every_link_leads_somewhere():
-    pages = sorted((ROOT / "docs").glob("*.md"))
-    for page in pages:
-        assert f"(docs/{page.name})" in (ROOT / "README.md").read_text()
-    for page in (ROOT / "README.md", *pages):
+    index, pages = ROOT / "docs/README.md", sorted((ROOT / "docs").rglob("*.md"))
+    for page in set(pages) - {index}:
+        assert f"({page.relative_to(index.parent)})" in index.read_text()
+    for page in (*ROOT.glob("*.md"), *pages):
         for link in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text()):
             assert (page.parent / link).exists(), f"{page.name} links to {link}"
 
@@ -43,7 +45,9 @@ def test_every_page_is_listed_and_every_link_leads_somewhere():
 def test_the_support_table_is_fresh():
     result = run_process([sys.executable, ROOT / "tools/support_table.py"])
     assert result.status == 0, result.stderr.decode()
-    assert (ROOT / "docs/support.md").read_bytes() == result.stdout, "run `make reference`"
+    assert (ROOT / "docs/reference/support.md").read_bytes() == result.stdout, (
+        "run `make reference`"
+    )
 
 
 def test_the_function_reference_is_complete_and_fresh():
@@ -51,7 +55,7 @@ def test_the_function_reference_is_complete_and_fresh():
     tapsets = generator["read_tapsets"]()
     bare = [entry.name for tapset in tapsets for entry in tapset.entries if not entry.meaning]
     assert not bare, "these need a /** comment */"
-    is_fresh = (ROOT / "docs/functions.md").read_text() == generator["page"](tapsets)
+    is_fresh = (ROOT / "docs/reference/functions.md").read_text() == generator["page"](tapsets)
     assert is_fresh, "run `make reference`"
 
 
@@ -59,7 +63,7 @@ def test_every_diagnostic_code_is_explained():
     generator = runpy.run_path(ROOT / "tools/diagnostic_reference.py")
     topics, codes = generator["read_topics"](), generator["codes_in"](ROOT / "translator")
     assert generator["faults"](topics, codes) == [], "mend tools/diagnostics.toml"
-    is_fresh = (ROOT / "docs/diagnostics.md").read_text() == generator["page"](topics)
+    is_fresh = (ROOT / "docs/reference/diagnostics.md").read_text() == generator["page"](topics)
     assert is_fresh, "run `make reference`"
 
     cases = [*snippets_in("refusals.txt"), *snippets_in("warnings.txt")]

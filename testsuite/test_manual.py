@@ -68,7 +68,7 @@ def commands_of(page):
 
 PAGES = {
     page.name: commands_of(page)
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
     if page.name != "tutorial.md" and commands_of(page)
 }
 MODULE = f"stapy --target {ARMV7} --runtime=kernel -p4 -m"

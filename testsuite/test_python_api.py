@@ -1,4 +1,4 @@
-"""What docs/python.md promises."""
+"""What docs/how-to/python.md promises."""
 
 import os
 import re
@@ -12,7 +12,7 @@ import stapy
 from harness.running import ARM64, STAPY, TIME_LIMIT, run_process
 
 ROOT = Path(__file__).parent.parent
-PAGE = (ROOT / "docs/python.md").read_text()
+PAGE = (ROOT / "docs/how-to/python.md").read_text()
 IN_A_GUEST, WITHOUT_A_TARGET = re.findall(r"(?s)```python\n(.*?)```", PAGE)
 WAITING = 'probe begin { println("armed") } probe end { println("end") }'
 

@@ -344,7 +344,9 @@ def test_processes_that_have_ended_keep_no_room(tool, settings, runtime, guests,
 def test_every_tool_is_checked_listed_and_packed():
     tools = {script.stem for script in TOOLS.glob("*.stp")}
     assert set(CHECKS) == tools
-    listed = lines(r"\| `([\w-]+)[ A-Z]*` \|.*", (ROOT / "docs/tools.md").read_text())
+    listed = lines(
+        r"\| `([\w-]+)[ A-Z]*` \|.*", (ROOT / "docs/getting-started/tools.md").read_text()
+    )
     assert tools == set(listed)
     scripts = tomllib.loads((TOOLS / "pack.toml").read_text())["script"]
     assert tools - {Path(each["file"]).stem for each in scripts} == {

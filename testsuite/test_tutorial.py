@@ -11,7 +11,7 @@ from harness.equipped import PATIENCE
 from harness.running import AMD64, ARMV7, STAPY, in_full_run, run_process
 
 ROOT = Path(__file__).parent.parent
-PAGE = (ROOT / "docs/tutorial.md").read_text()
+PAGE = (ROOT / "docs/getting-started/tutorial.md").read_text()
 COMMANDS = dict(re.findall(r"(?ms)^## (.*?)$.*?^    stapy (.*?)$", PAGE))
 LISTING = "What can be probed"
 COPY = "dd if=/dev/zero of=/dev/null bs=100 count=50 status=none"

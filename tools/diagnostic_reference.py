@@ -1,4 +1,4 @@
-"""Prints docs/diagnostics.md, from the codes in the translator's source and diagnostics.toml.
+"""Prints docs/reference/diagnostics.md, from the translator's codes and diagnostics.toml.
 
 A code is a literal, or a module's constant, that is given to a parameter or a field `code: str`.
 """
@@ -31,7 +31,7 @@ order. Uses that share one mistake, such as a missing `global`, give one error. 
 its first error. What BPF refuses and what the C compiler finds are reported once the script has no
 other error.
 
-`make reference` writes this page from [`tools/diagnostics.toml`](../tools/diagnostics.toml).
+`make reference` writes this page from [`tools/diagnostics.toml`](../../tools/diagnostics.toml).
 """
 _SHAPE = re.compile(r"[a-z][a-z0-9]*(-[a-z0-9]+)*")
 

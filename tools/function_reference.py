@@ -1,4 +1,4 @@
-"""Prints docs/functions.md, which is made from the tapsets and their comments.
+"""Prints docs/reference/functions.md, which is made from the tapsets and their comments.
 
 A tapset starts with a `//` summary, and has `/** ... */` straight before each public function,
 alias, global and library macro.
@@ -27,7 +27,7 @@ INTRODUCTION = """\
 # Functions and probe aliases
 
 This is what the library offers every script. `make reference` writes this page from the comments in
-[`tapsets/`](../tapsets). The print functions are in [language.md](language.md), and the probe
+[`tapsets/`](../../tapsets). The print functions are in [language.md](language.md), and the probe
 points that are not aliases, with the system calls, are in [probes.md](probes.md).
 
 A parameter or a result is a long unless it says `:string`. A bad address is a script error. The

@@ -1,4 +1,4 @@
-"""Prints docs/support.md: which cases pytest would run on each built-in target, by runtime."""
+"""Prints docs/reference/support.md: the cases that run on each built-in target, by runtime."""
 
 import sys
 from collections import defaultdict
@@ -21,8 +21,9 @@ INTRODUCTION = """\
 
 <!-- Made from the tests' parameters by `make reference`. -->
 
-Each cell names the [kinds of case](testing.md#a-test-is-a-data-file) that `make test-all` runs in a
-guest of that [target](targets.md#built-in-targets): all that apply there, or only some.
+Each cell names the [kinds of case](../internals/testing.md#a-test-is-a-data-file) that
+`make test-all` runs in a guest of that [target](targets.md#built-in-targets): all that apply
+there, or only some.
 `make test` runs all or part of those in **bold**. Where there are none, other tests may
 still run. The `user` runtime needs no kernel, and is tested on the host.
 

@@ -1,6 +1,6 @@
 """stapy translates SystemTap scripts into C and cross-compiles them ahead of time.
 
-Only the names in `__all__` are public. docs/python.md describes them.
+Only the names in `__all__` are public. docs/how-to/python.md describes them.
 """
 
 from importlib import import_module

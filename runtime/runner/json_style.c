@@ -1,4 +1,4 @@
-/* One object a line: see docs/output.md. */
+/* One object a line: see docs/how-to/output.md. */
 #include <string.h>
 
 #include "core/buffer.h"

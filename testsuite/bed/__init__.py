@@ -1,1 +1,1 @@
-"""Debian's own programs, and an oracle for their calls: see docs/testing.md."""
+"""Debian's own programs, and an oracle for their calls: see docs/internals/testing.md."""

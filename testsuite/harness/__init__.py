@@ -1,1 +1,1 @@
-"""What the tests share. docs/testing.md describes it."""
+"""What the tests share. docs/internals/testing.md describes it."""

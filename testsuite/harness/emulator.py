@@ -1,4 +1,4 @@
-"""A QEMU that seldom misses a change of code: docs/targets.md has the race."""
+"""A QEMU that seldom misses a change of code: docs/reference/targets.md has the race."""
 
 import os
 import re

@@ -10,7 +10,7 @@ from test_bpf_handlers import LANGUAGE, WRITES, moved_into_events
 from harness.cases import cases_in
 from stapy.diagnostics import StapyError
 
-FUNCTIONS = Path(__file__).parents[2] / "docs/functions.md"
+FUNCTIONS = Path(__file__).parents[2] / "docs/reference/functions.md"
 PROBES = {case.name: case for case in cases_in("probes")}
 
 

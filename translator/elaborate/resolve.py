@@ -327,7 +327,7 @@ class Resolver(ContextResolver):
                 return symbols.PrimitiveCall(node.span, reader, [self.value(address), size])
             case "kregister" | "uregister", [ast.Number(value=number)]:
                 return self.value(self._register(node, number))
-        hint = "docs/language.md lists what can be used"
+        hint = "docs/reference/language.md lists what can be used"
         raise StapyError(
             "unsupported", f"stapy does not support this @{node.name}", node.span, hint
         )

@@ -1,4 +1,4 @@
-"""What a pack says of itself. docs/packs.md states the format; runtime/stapyrun/ reads it too."""
+"""A pack's manifest. docs/how-to/packs.md states the format; runtime/stapyrun/ reads it too."""
 
 from __future__ import annotations
 

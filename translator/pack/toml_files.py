@@ -7,7 +7,7 @@ from pathlib import Path
 from stapy.diagnostics import StapyError
 from stapy.records import Mismatch, Record, record_from, toml_in
 
-_MANUAL = "docs/packs.md has an example, and every key"
+_MANUAL = "docs/how-to/packs.md has an example, and every key"
 
 
 def read_toml(kind: type[Record], path: Path) -> Record:
