@@ -20,6 +20,7 @@ PACKAGE = Path(stapy.__file__).parent
 PLAIN = ("StapyError", "AbsentError")
 # A stage may import only those before it.
 STAGES = [
+    "elf",
     "options",
     "targets",
     "syntax",

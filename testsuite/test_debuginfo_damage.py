@@ -21,12 +21,12 @@ from debuginfo_support import (
 
 from stapy.debuginfo import dwarf_functions
 from stapy.debuginfo.dwarf import Operation
-from stapy.debuginfo.elf import ElfFile
 from stapy.debuginfo.expressions import Frame, locate
 from stapy.debuginfo.functions import FunctionPattern
 from stapy.debuginfo.places import Missing
 from stapy.debuginfo.values import Register, parts_of
 from stapy.diagnostics import StapyError
+from stapy.elf.file import ElfFile
 from stapy.probes.programs import open_modules
 from stapy.targets.arm import ARM
 

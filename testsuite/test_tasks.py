@@ -10,7 +10,7 @@ from debuginfo_support import refused
 from harness.cases import CASES
 from harness.running import AMD64, ARM64, ARM64_16K, ARMV7, build, elaborate, in_full_run
 from harness.serving import PID, READY, START, STOP, lines_of, serving
-from stapy.debuginfo.elf import ElfFile
+from stapy.elf.file import ElfFile
 
 
 def module(target, script, *arguments, runtime="kernel"):

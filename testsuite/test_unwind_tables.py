@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from harness.running import AMD64, ARM64, ARMV7, Recorder
-from stapy.debuginfo.elf import ElfFile
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.unwind_rules import (
     CFA,
@@ -19,6 +18,7 @@ from stapy.debuginfo.unwind_rules import (
     value_of,
 )
 from stapy.debuginfo.unwind_table import unwind_rows
+from stapy.elf.file import ElfFile
 from stapy.targets.select import select_target
 from stapy.targets.vdso import find_vdso
 

@@ -22,7 +22,7 @@ from harness.running import (
     in_full_run,
     run_process,
 )
-from stapy.debuginfo.elf import ElfFile
+from stapy.elf.file import ElfFile
 from stapy.targets.select import select_target
 
 EVERYWHERE = """

@@ -10,9 +10,9 @@ _SOURCES = (".py", ".txt", ".c", ".h")
 
 
 @cache
-def code_version(package: str = "") -> int:
-    """Of one package, or else of all that translates. Where stapy is installed has no effect."""
-    roots = [PACKAGE / package] if package else [PACKAGE, RUNTIME / "scanner"]
+def code_version(*packages: str) -> int:
+    """Of some packages, or else of all that translates. Where stapy is installed has no effect."""
+    roots = [PACKAGE / package for package in packages] or [PACKAGE, RUNTIME / "scanner"]
     version = 0
     for root in roots:
         for directory, folders, names in os.walk(root):

@@ -15,7 +15,7 @@ _WATCHED = {
     "script": ("elaborate", "ir"),
     "operand": ("debuginfo.mark_operands", "debuginfo.places"),
     "dwarf": ("debuginfo.expressions", "debuginfo.stack_machine", "debuginfo.places"),
-    "elf": ("debuginfo.elf", "debuginfo.call_frames", "debuginfo.line_program", "debuginfo.marks"),
+    "elf": ("elf.file", "debuginfo.call_frames", "debuginfo.line_program", "debuginfo.marks"),
     "btf": ("debuginfo.btf", "debuginfo.data", "debuginfo.pretty", "debuginfo.places"),
 }
 

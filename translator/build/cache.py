@@ -35,7 +35,7 @@ _GRACE = 600
 
 def digest(*inputs: object) -> str:
     """A cache key. Each input is bytes, or has a `repr` that is the same in every process."""
-    hashed = hashlib.blake2b(code_version("build").to_bytes(4), digest_size=12)
+    hashed = hashlib.blake2b(code_version("build", "elf").to_bytes(4), digest_size=12)
     for item in inputs:
         data = item if isinstance(item, bytes) else repr(item).encode()
         hashed.update(b"%d:" % len(data))

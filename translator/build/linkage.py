@@ -17,10 +17,11 @@ from stapy.build.cache import Cache, digest
 from stapy.build.errors import internal_error
 from stapy.build.exports import Exports
 from stapy.build.kbuild import Kbuild, warnings_for
-from stapy.build.objects import ObjectFile, Symbols
+from stapy.build.objects import Symbols, shared_symbols
 from stapy.build.recipe import Recipe
 from stapy.build.sources import EMBEDDED, Runtime
 from stapy.diagnostics import Note, Reporter, StapyError
+from stapy.elf.file import ElfFile
 from stapy.stash import stashed
 
 MAIN = "module/main.c"
@@ -42,8 +43,10 @@ class Unit(NamedTuple):
 
     @classmethod
     def read(cls, source: str, path: Path) -> Unit:
-        compiled = ObjectFile(path.read_bytes())
-        return cls(source, path, compiled.symbols(), compiled.section_names)
+        compiled = ElfFile(path)
+        return cls(
+            source, path, shared_symbols(compiled), [each.name for each in compiled.sections]
+        )
 
 
 class Linkage(NamedTuple):

@@ -17,10 +17,11 @@ from stapy.build.cache import Cache, digest
 from stapy.build.exports import VERSION_SIZE
 from stapy.build.includes import keep_includes, listing_flags
 from stapy.build.kbuild import Kbuild, kbuild_file, scratch_directory
-from stapy.build.objects import ObjectFile
+from stapy.build.objects import shared_symbols
 from stapy.build.options import LONGEST_MODULE_NAME
 from stapy.build.sources import write_files
 from stapy.diagnostics import Reporter, StapyError
+from stapy.elf.file import ElfFile
 
 Command = list[str]
 
@@ -117,7 +118,8 @@ class Recipe:
         """Make the module `output`, which takes its name from that file's."""
         work = output.parent
         parts = {path.name: path.read_bytes() for path in self._home.glob("*.o")}
-        if "__versions" in (information := ObjectFile(parts[_INFORMATION])).section_names:
+        information = ElfFile(self._home / _INFORMATION)
+        if any(section.name == "__versions" for section in information.sections):
             versions = self._kbuild.exports.versions(imports, self._kbuild.word_size)
             parts[_INFORMATION] = information.with_section("__versions", versions)
         name = output.stem.encode().ljust(len(_NAME), b"\0")
@@ -245,14 +247,14 @@ def _rehearse(recipe: Recipe, scratch: Path) -> str:
     """Replay the stub's build, and say how the result differs from kbuild's."""
     work = scratch / "replay"
     work.mkdir()
-    expected = ObjectFile((scratch / f"{_NAME}.ko").read_bytes())
-    if any(name.startswith("__version_ext") for name in expected.section_names):
+    expected = ElfFile(scratch / f"{_NAME}.ko")
+    if any(section.name.startswith("__version_ext") for section in expected.sections):
         return "the kernel uses extended symbol versions"
     try:
         recipe.compile(scratch / "stapy_unit.c", work / "stapy_unit.o", (), _NAME)
         objects = [scratch / "stapy_entry.o", work / "stapy_unit.o"]
-        recipe.link(objects, expected.symbols().needed, work / f"{_NAME}.ko")
-        replayed = ObjectFile((work / f"{_NAME}.ko").read_bytes())
+        recipe.link(objects, shared_symbols(expected).needed, module := work / f"{_NAME}.ko")
+        replayed = ElfFile(module, module.read_bytes())
     except (tools.ToolFailure, FileNotFoundError):
         return "its commands fail outside make"
     wanted, got = _comparable(expected), _comparable(replayed)
@@ -260,8 +262,12 @@ def _rehearse(recipe: Recipe, scratch: Path) -> str:
     return f"a replay differs from it in {', '.join(different)}" if different else ""
 
 
-def _comparable(module: ObjectFile) -> dict[str, bytes]:
-    sections = module.loaded_sections()
+def _comparable(module: ElfFile) -> dict[str, bytes]:
+    sections = {
+        each.name: bytes(module.stored_bytes(each) if each.is_stored else each.size)
+        for each in module.sections
+        if each.is_loaded
+    }
     sections.pop(".note.gnu.build-id", None)
     versions = sections.get("__versions", b"")
     entries = (versions[at : at + VERSION_SIZE] for at in range(0, len(versions), VERSION_SIZE))

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from stapy.debuginfo.damage import DamageError, reading
+from stapy.damage import DamageError, reading
 from stapy.debuginfo.skim import Unit, uleb128
 
 # By DW_RLE_* and DW_LLE_*: what an entry gives, and how each of its operands is written.

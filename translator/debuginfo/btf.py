@@ -7,9 +7,8 @@ from enum import IntEnum
 from functools import cache, cached_property, partial
 from pathlib import Path
 
-from stapy.debuginfo.damage import DamageError, damage_in, reading
+from stapy.damage import DamageError, damage_in, reading
 from stapy.debuginfo.declarations import Prototype
-from stapy.debuginfo.elf import ElfFile, encode, occurrences, string_at
 from stapy.debuginfo.types import (
     Alias,
     Array,
@@ -25,6 +24,7 @@ from stapy.debuginfo.types import (
     spelling,
 )
 from stapy.diagnostics import StapyError
+from stapy.elf.file import ElfFile, encode, occurrences, string_at
 from stapy.errors import UnresolvedTypeError
 
 _Kind = IntEnum(

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from stapy.code_version import code_version
-from stapy.debuginfo.elf import ElfFile, encode
+from stapy.elf.file import ElfFile, encode
 from stapy.paths import cache_directory
 
 _SMALLEST_FILE_WORTH_IT = 1 << 20

@@ -8,10 +8,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from stapy.debuginfo.damage import DamageError, reading
-from stapy.debuginfo.elf import ElfFile
+from stapy.damage import DamageError, reading
 from stapy.debuginfo.skim import sleb128, uleb128, unit_length
 from stapy.debuginfo.unwind_rules import CFA, NO_RULE, NOWHERE, Registers, Row, stored_at, value_of
+from stapy.elf.file import ElfFile
 
 _ADVANCE, _OFFSET, _RESTORE = 0x40, 0x80, 0xC0
 _NOP, _, _ADVANCE_1, _ADVANCE_2, _ADVANCE_4, _OFFSET_EXTENDED = range(6)

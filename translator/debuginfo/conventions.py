@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from stapy.debuginfo.elf import align
 from stapy.debuginfo.places import InMemory, InRegister, Piece, Pieces, Place, plus
 from stapy.debuginfo.types import Enumeration, Integer, Pointer, Type, Void, concrete
 from stapy.debuginfo.values import Register, Value
+from stapy.elf.file import align
 from stapy.targets.architecture import Architecture
 
 

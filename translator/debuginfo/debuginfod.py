@@ -7,8 +7,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from stapy.debuginfo.elf import ElfFile
 from stapy.diagnostics import Diagnostic, Reporter, StapyError
+from stapy.elf.file import ElfFile
 from stapy.observation import depend_on_the_unseen
 from stapy.paths import cache_directory
 

@@ -11,9 +11,9 @@ from elftools.dwarf.dwarf_expr import DWARFExprParser
 from elftools.dwarf.enums import ENUM_DW_AT, ENUM_DW_TAG
 from elftools.dwarf.structs import DWARFStructs
 
+from stapy.damage import DamageError, UnsupportedError
 from stapy.debuginfo import address_lists
 from stapy.debuginfo.address_lists import Location, Moment
-from stapy.debuginfo.damage import DamageError, UnsupportedError
 from stapy.debuginfo.skim import ADDRESS_FORMS, Abbreviation, Unit, Units
 from stapy.diagnostics import StapyError
 

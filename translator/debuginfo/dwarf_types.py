@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import cache, partial
 from itertools import islice
 
+from stapy.damage import DamageError
 from stapy.debuginfo import qualified
 from stapy.debuginfo.cache import remembered
-from stapy.debuginfo.damage import DamageError
 from stapy.debuginfo.dwarf import Dwarf, Entry, Operation
 from stapy.debuginfo.search import Search
 from stapy.debuginfo.skim import Attribute, Tag, Unit

@@ -12,9 +12,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from stapy.code_version import code_version
-from stapy.debuginfo.damage import DamageError, UnsupportedError, reading
-from stapy.debuginfo.elf import ElfFile
+from stapy.damage import DamageError, UnsupportedError, reading
 from stapy.debuginfo.skim import Encoding, encoding_for, uleb128, unit_length
+from stapy.elf.file import ElfFile
 from stapy.paths import cache_directory
 
 _APPENDED = (".debug_str", ".debug_line", ".debug_line_str")
@@ -40,7 +40,7 @@ class _Step(NamedTuple):
 def merge(debug_file: ElfFile, shared: ElfFile) -> None:
     bases = {name: len(debug_file.contents(name)) for name in (".debug_info", *_APPENDED)}
     name = f"{(debug_file.build_id or b'')[:32].hex()}-{debug_file.size}-{shared.size}"
-    kept = cache_directory() / "dwz" / f"{name}.{code_version('debuginfo'):08x}"
+    kept = cache_directory() / "dwz" / f"{name}.{code_version():08x}"
     is_worth_keeping = debug_file.build_id and bases[".debug_info"] >= _SMALLEST_WORTH_KEEPING
     size = bases[".debug_info"] + len(shared.contents(".debug_info"))
     joined = b""

@@ -6,12 +6,12 @@ import struct
 from collections.abc import Iterator
 from functools import cache
 
+from stapy.damage import reading
 from stapy.debuginfo.call_frames import Function
-from stapy.debuginfo.damage import reading
-from stapy.debuginfo.elf import ElfFile, rows_of
 from stapy.debuginfo.processors.arm import INSTRUCTIONS
 from stapy.debuginfo.skim import uleb128
 from stapy.debuginfo.unwind_rules import NO_RULE, Rule, only_at_calls, stored_at, value_of
+from stapy.elf.file import ElfFile, rows_of
 
 _CANNOT_UNWIND = 1
 _IS_COMPACT = 1 << 31

@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from stapy.debuginfo.call_frames import Description, Machine, descriptions_in
-from stapy.debuginfo.elf import ElfFile
+from stapy.elf.file import ElfFile
 
 _FUNCTIONS_KEPT = 64
 _start_of = itemgetter(0)

@@ -8,19 +8,20 @@ from functools import lru_cache
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
+from stapy.damage import reading
 from stapy.debuginfo import qualified
 from stapy.debuginfo.cache import remembered
-from stapy.debuginfo.damage import reading
 from stapy.debuginfo.dwarf import Entry
 from stapy.debuginfo.dwarf_variables import static_place
-from stapy.debuginfo.elf import ET_DYN, ElfFile
 from stapy.debuginfo.functions import FunctionPattern
 from stapy.debuginfo.lines import LineTable
 from stapy.debuginfo.places import InMemory, Missing, Place
 from stapy.debuginfo.skim import Attribute, Tag, Unit
-from stapy.debuginfo.symbols import SymbolTable
 from stapy.debuginfo.values import Address, Load
 from stapy.diagnostics import StapyError
+from stapy.elf.file import ElfFile
+from stapy.elf.header import ET_DYN
+from stapy.elf.symbols import SymbolTable
 
 if TYPE_CHECKING:
     from stapy.debuginfo.program import Program

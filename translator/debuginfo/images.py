@@ -9,8 +9,8 @@ from itertools import chain
 from typing import Literal, NamedTuple
 
 from stapy.debuginfo.cache import remembered
-from stapy.debuginfo.elf import encode
 from stapy.debuginfo.program import Program
+from stapy.elf.file import encode
 
 Part = Literal["frames", "symbols", "lines"]
 

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
-    from stapy.debuginfo.elf import ElfFile
     from stapy.debuginfo.operand_syntax import OperandSyntax
-    from stapy.debuginfo.symbols import SymbolTable
     from stapy.debuginfo.unwind_rules import Registers
+    from stapy.elf.file import ElfFile
+    from stapy.elf.symbols import SymbolTable
 
 LONGEST_INSTRUCTION = 15
 

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from stapy.debuginfo.damage import DamageError, reading
+from stapy.damage import DamageError, reading
 from stapy.debuginfo.skim import sleb128, uleb128, unit_length
 
 _EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _SET_COLUMN, _NEGATE_STMT = range(7)

@@ -9,12 +9,12 @@ from functools import cached_property
 from itertools import chain
 from operator import itemgetter
 
-from stapy.debuginfo.damage import DamageError, reading
+from stapy.damage import DamageError, reading
 from stapy.debuginfo.dwarf import Dwarf
-from stapy.debuginfo.elf import string_at
 from stapy.debuginfo.functions import source_path
 from stapy.debuginfo.line_program import Row, run_line_program
 from stapy.debuginfo.skim import Attribute, Unit, encoding_for, uleb128, unit_length
+from stapy.elf.file import string_at
 
 _LNCT_PATH, _LNCT_DIRECTORY_INDEX = 1, 2
 

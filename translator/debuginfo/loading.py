@@ -6,7 +6,8 @@ import struct
 import zlib
 from pathlib import Path
 
-from stapy.debuginfo.elf import ET_DYN, ET_EXEC, ElfFile, Segment, align
+from stapy.elf.file import ElfFile, Segment, align
+from stapy.elf.header import ET_DYN, ET_EXEC
 
 _DT_INIT, _DT_FLAGS_1 = 12, 0x6FFFFFFB
 _DF_1_PIE = 0x0800_0000

@@ -6,8 +6,8 @@ import re
 import struct
 from typing import NamedTuple
 
-from stapy.debuginfo.damage import DamageError
-from stapy.debuginfo.elf import ElfFile
+from stapy.damage import DamageError
+from stapy.elf.file import ElfFile
 
 _NT_STAPSDT = 3
 _SIZE = r"-?\d+f?@"

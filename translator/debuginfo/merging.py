@@ -25,7 +25,7 @@ from stapy.debuginfo.functions import Copy, FunctionPattern, is_glob
 from stapy.debuginfo.lost_twins import lost_twins
 from stapy.debuginfo.mangling import is_mangled, plain_name, without_variant
 from stapy.debuginfo.skim import unit_length
-from stapy.debuginfo.symbols import FunctionSymbol
+from stapy.elf.symbols import FunctionSymbol
 
 if TYPE_CHECKING:
     from stapy.debuginfo.dwarf import Entry

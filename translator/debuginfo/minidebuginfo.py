@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import struct
 
-from stapy.debuginfo.compression import decompress
-from stapy.debuginfo.damage import reading
-from stapy.debuginfo.elf import ElfFile, rows_of
+from stapy.compression import decompress
+from stapy.damage import reading
+from stapy.elf.file import ElfFile, rows_of
 
 _LARGEST_UNPACKED = 256 << 20
 

@@ -8,8 +8,8 @@ from stapy.debuginfo.values import Address, Arithmetic, Constant, Load, Value
 from stapy.errors import UnreadableValueError
 
 if TYPE_CHECKING:
-    from stapy.debuginfo.elf import ElfFile
-    from stapy.debuginfo.symbols import SymbolTable
+    from stapy.elf.file import ElfFile
+    from stapy.elf.symbols import SymbolTable
 
 
 class ModuleSection(NamedTuple):

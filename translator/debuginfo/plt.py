@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from itertools import chain
 
-from stapy.debuginfo.damage import reading
-from stapy.debuginfo.elf import ElfFile
+from stapy.damage import reading
 from stapy.debuginfo.processors import instructions_of
-from stapy.debuginfo.symbols import SymbolTable
+from stapy.elf.file import ElfFile
+from stapy.elf.symbols import SymbolTable
 from stapy.targets.architecture import Architecture
 
 

@@ -16,14 +16,14 @@ from typing import TYPE_CHECKING
 
 from stapy.debuginfo import dwarf_functions
 from stapy.debuginfo.cache import remembered
-from stapy.debuginfo.elf import ElfFile
 from stapy.debuginfo.functions import Copy, FunctionPattern
 from stapy.debuginfo.instructions import InstructionSet
 from stapy.debuginfo.processors import instructions_of
 from stapy.debuginfo.separate import find_debug_file, symbol_file
-from stapy.debuginfo.symbols import FunctionSymbol, SymbolTable
 from stapy.debuginfo.values import Address, Value
 from stapy.diagnostics import Reporter, StapyError
+from stapy.elf.file import ElfFile
+from stapy.elf.symbols import FunctionSymbol, SymbolTable
 from stapy.errors import NoDwarfError
 from stapy.targets.architecture import Architecture
 

@@ -9,13 +9,13 @@ from typing import Literal, NamedTuple
 
 from stapy.debuginfo.instructions import LONGEST_INSTRUCTION, Transfer, UndecodableError
 from stapy.debuginfo.program import Program
-from stapy.debuginfo.symbols import FunctionSymbol
 from stapy.debuginfo.transfers import (
     function_with_code_at,
     functions_in,
     instruction_starts,
     transfers_in,
 )
+from stapy.elf.symbols import FunctionSymbol
 
 _MOST_FUNCTIONS = 16
 _NEIGHBOURHOOD = 8192

@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from stapy.debuginfo.elf import ElfFile
 from stapy.debuginfo.functions import Copy, FunctionPattern, source_path
 from stapy.diagnostics import Reporter, StapyError
+from stapy.elf.file import ElfFile
 from stapy.observation import accounted_for
 from stapy.paths import RUNTIME
 

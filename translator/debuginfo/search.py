@@ -10,11 +10,11 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from stapy.damage import reading
 from stapy.debuginfo.cache import remembered
-from stapy.debuginfo.damage import reading
-from stapy.debuginfo.elf import align, encode, occurrences
 from stapy.debuginfo.skim import Attribute, Tag, Unit, Units, unit_length
 from stapy.diagnostics import Reporter
+from stapy.elf.file import align, encode, occurrences
 
 # With less DWARF than this, skimming every unit is as quick as narrowing them.
 SMALL_DEBUG_INFO = 1 << 18

@@ -8,8 +8,8 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from stapy.debuginfo.elf import ElfFile, align, encode, string_at
 from stapy.diagnostics import Reporter, StapyError
+from stapy.elf.file import ElfFile, align, encode, string_at
 
 _DEBUG_DIRECTORY = "usr/lib/debug"
 

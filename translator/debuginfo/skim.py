@@ -15,8 +15,8 @@ from enum import IntEnum
 from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
-from stapy.debuginfo.damage import DamageError, UnsupportedError, reading
-from stapy.debuginfo.elf import ElfFile, encode, string_at
+from stapy.damage import DamageError, UnsupportedError, reading
+from stapy.elf.file import ElfFile, encode, string_at
 
 
 class Tag(IntEnum):

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from itertools import islice, pairwise
 
-from stapy.debuginfo.elf import ElfFile, occurrences
+from stapy.elf.file import ElfFile, occurrences
 
 _NAME = re.compile(rb"([A-Za-z0-9_][\w-]{0,127})\0")
 _LONGEST_NAME = 129

@@ -9,7 +9,7 @@ from operator import attrgetter
 
 from stapy.debuginfo.instructions import Body, CallInstruction, Transfer
 from stapy.debuginfo.program import Program
-from stapy.debuginfo.symbols import FunctionSymbol
+from stapy.elf.symbols import FunctionSymbol
 
 
 def function_with_code_at(program: Program, address: int) -> FunctionSymbol | None:

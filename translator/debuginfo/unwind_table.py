@@ -6,12 +6,12 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 
 from stapy.debuginfo.call_frames import Function, described_functions
-from stapy.debuginfo.elf import ElfFile, Section, occurrences
 from stapy.debuginfo.exidx import always_pushes, indexed_functions
 from stapy.debuginfo.marks import marks_in
 from stapy.debuginfo.plt import stubs_in
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.unwind_rules import NO_RULE, Registers, Row, Rule, everywhere
+from stapy.elf.file import ElfFile, Section, occurrences
 
 _ARM_SYSTEM_CALLS = (bytes.fromhex("000000ef"), bytes.fromhex("00df"))
 

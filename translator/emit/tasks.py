@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from stapy.debuginfo.elf import ElfFile, Segment
+from stapy.elf.file import ElfFile, Segment
 from stapy.emit.tables import Numbering
 from stapy.probes.sites import Selector, TaskSite, UserObject
 

@@ -56,9 +56,9 @@ class Images:
         return image_of(open_user_object(str(user_object.host_path), self._surroundings)[1], parts)
 
     def vdso_image(self, parts: Collection[Part]) -> Image | None:
-        from stapy.debuginfo.elf import ElfFile
         from stapy.debuginfo.images import image_of
         from stapy.debuginfo.program import Program
+        from stapy.elf.file import ElfFile
         from stapy.targets.vdso import find_vdso
 
         if not parts or not (path := find_vdso(self._target)):

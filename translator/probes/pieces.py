@@ -15,9 +15,9 @@ from stapy.debuginfo.functions import Copy, FunctionPattern
 from stapy.debuginfo.instructions import UndecodableError
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.scope import FunctionScope, ReturnScope
-from stapy.debuginfo.symbols import FunctionSymbol
 from stapy.debuginfo.transfers import instruction_starts
 from stapy.diagnostics import Diagnostic
+from stapy.elf.symbols import FunctionSymbol
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.functions import match_functions, no_such_function, suffixes
 from stapy.probes.prober import Prober, point_of

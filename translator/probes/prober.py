@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from stapy.debuginfo.damage import DamageError, UnsupportedError
+from stapy.damage import DamageError, UnsupportedError
 from stapy.debuginfo.functions import Copy
 from stapy.debuginfo.program import Program
 from stapy.diagnostics import Diagnostic, Reporter, StapyError, internal_fault

@@ -79,7 +79,7 @@ def _program_of(pid: int, surroundings: Surroundings) -> str:
 
 def _file_built_as(build_id: str, surroundings: Surroundings) -> str:
     """The program of -c or -x, or the file that the distribution has linked under that name."""
-    from stapy.debuginfo.elf import ElfFile
+    from stapy.elf.file import ElfFile
     from stapy.probes.programs import find_program
 
     link = f".build-id/{build_id[:2]}/{build_id[2:]}"

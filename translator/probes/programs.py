@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Literal, TypeVar, cast
 
 from stapy.debuginfo.data import Data
 from stapy.debuginfo.declarations import DeclaredProgram
-from stapy.debuginfo.elf import ET_DYN, ET_EXEC, ElfFile
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.scope import ProgramOpener, ProgramScope
 from stapy.diagnostics import StapyError, did_you_mean
+from stapy.elf.file import ElfFile
+from stapy.elf.header import ET_DYN, ET_EXEC
 from stapy.errors import (
     AbsentModuleError,
     AbsentProgramError,

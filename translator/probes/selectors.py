@@ -9,9 +9,9 @@ import os
 import re
 from pathlib import Path
 
-from stapy.debuginfo.elf import ElfFile
 from stapy.debuginfo.functions import is_glob
 from stapy.diagnostics import StapyError
+from stapy.elf.file import ElfFile
 from stapy.errors import AbsentProgramError, NoProgramError
 from stapy.probes.family import Surroundings
 from stapy.probes.process_ids import checked_pid, is_build_id

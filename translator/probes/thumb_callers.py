@@ -10,9 +10,9 @@ import re
 from functools import cached_property
 from pathlib import Path
 
-from stapy.debuginfo.elf import ElfFile
-from stapy.debuginfo.symbols import SymbolTable
 from stapy.diagnostics import StapyError
+from stapy.elf.file import ElfFile
+from stapy.elf.symbols import SymbolTable
 from stapy.probes.family import Surroundings
 from stapy.probes.programs import is_library, open_user_object
 from stapy.probes.user_objects import Owner

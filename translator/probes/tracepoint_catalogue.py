@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 from stapy.build.trace_headers import Declared, TraceHeaders
 from stapy.debuginfo.cache import remembered
-from stapy.debuginfo.elf import ElfFile
 from stapy.debuginfo.functions import is_glob
 from stapy.debuginfo.trace_events import systems_in_module
 from stapy.diagnostics import StapyError
+from stapy.elf.file import ElfFile
 from stapy.probes.family import Surroundings
 from stapy.probes.programs import has_dwarf_at_hand, kernel_without_dwarf, open_kernel
 from stapy.probes.tracepoint_image import systems_in_image

@@ -30,7 +30,7 @@ def systems_in_image(surroundings: Surroundings) -> dict[str, str]:
 
     with explained_file_errors():
         status = path.stat()
-        key = digest(str(path), status.st_size, status.st_ctime_ns, code_version("debuginfo"))
+        key = digest(str(path), status.st_size, status.st_ctime_ns, code_version())
         entry = Cache(surroundings.reporter).entry(f"systems-{key}", fill)
         return dict(json.loads((entry / "systems.json").read_bytes()))
 

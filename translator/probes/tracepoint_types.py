@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from stapy.build.trace_headers import Declared
 from stapy.debuginfo.btf import Btf
-from stapy.debuginfo.elf import ElfFile
 from stapy.debuginfo.functions import FunctionPattern
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.type_names import parse_type_name
 from stapy.debuginfo.types import Layout, Record, Type, concrete
+from stapy.elf.file import ElfFile
 from stapy.errors import NoDwarfError, UnresolvedTypeError
 from stapy.probes.family import Surroundings
 from stapy.probes.programs import (

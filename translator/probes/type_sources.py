@@ -10,10 +10,10 @@ from pathlib import Path
 
 from stapy.debuginfo.btf import Btf
 from stapy.debuginfo.declarations import Declarations, DeclaredProgram, Prototype
-from stapy.debuginfo.elf import ElfFile
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.types import Type
 from stapy.diagnostics import StapyError
+from stapy.elf.file import ElfFile
 from stapy.errors import BadHeaderError, NoDwarfError, UnresolvedTypeError
 from stapy.probes.family import Surroundings
 

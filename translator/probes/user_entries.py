@@ -9,8 +9,8 @@ from itertools import islice
 from stapy.debuginfo.instructions import UndecodableError
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.scope import FunctionScope
-from stapy.debuginfo.symbols import FunctionSymbol
 from stapy.debuginfo.transfers import function_with_code_at, instruction_starts, transfers_in
+from stapy.elf.symbols import FunctionSymbol
 from stapy.probes.family import Match
 from stapy.probes.sites import Role
 from stapy.probes.user_companions import companion_at, user_site_of, with_companions

@@ -12,12 +12,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 
-from stapy.debuginfo.damage import DamageError, UnsupportedError
+from stapy.damage import DamageError, UnsupportedError
 from stapy.debuginfo.plt import stubs_in
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.returns import Exit, ExitFinder
-from stapy.debuginfo.symbols import FunctionSymbol, SymbolTable
 from stapy.diagnostics import StapyError, internal_fault
+from stapy.elf.symbols import FunctionSymbol, SymbolTable
 from stapy.probes.call_sites import CallSites
 from stapy.probes.family import Match, Surroundings
 from stapy.probes.programs import open_user_object

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from stapy.debuginfo.plt import stubs_in
 from stapy.debuginfo.program import Program
-from stapy.debuginfo.symbols import FunctionSymbol
 from stapy.diagnostics import Diagnostic, StapyError, did_you_mean
+from stapy.elf.symbols import FunctionSymbol
 from stapy.probes.patterns import parse_pattern
 from stapy.probes.prober import Obstacle
 from stapy.probes.user_obstacles import is_go, obstacle_at, probed_instead

@@ -15,8 +15,8 @@ from contextlib import suppress
 from stapy.debuginfo.instructions import Transfer, UndecodableError
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.returns import is_switch
-from stapy.debuginfo.symbols import FunctionSymbol
 from stapy.debuginfo.transfers import calls_in, instruction_starts, transfers_in
+from stapy.elf.symbols import FunctionSymbol
 from stapy.probes.user_obstacles import obstacle_at, probed_instead
 from stapy.report.call_table import CallTable, Role
 

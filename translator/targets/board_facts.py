@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 from stapy.diagnostics import StapyError
 from stapy.drafts import replace_file
+from stapy.elf.file import build_id_in_notes
 from stapy.paths import cache_directory
 from stapy.scratch import Scratch
 from stapy.targets import byte_order
 from stapy.targets.architecture import Architecture
 from stapy.targets.architectures import ARCHITECTURES
 from stapy.targets.arm64 import ARM64
-from stapy.targets.images import build_id_in_notes
 from stapy.targets.ssh import Destination, Shell
 from stapy.targets.tree import parse_config
 

@@ -9,13 +9,18 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from stapy.damage import DamageError
 from stapy.diagnostics import StapyError
+from stapy.elf.dynamic import Dependencies, dependencies
+from stapy.elf.file import ElfFile
+from stapy.elf.header import HEADER_SIZE, Header, read_header
 from stapy.targets.architecture import Architecture
 from stapy.targets.architectures import ARCHITECTURES
 from stapy.targets.mirrors import mirror_at
 from stapy.targets.target import Target
 
 _MAX_LINKS = 40
+_EM_386 = 3
 
 
 class Placement(NamedTuple):
@@ -27,12 +32,12 @@ class Placement(NamedTuple):
 
 class _Binary(NamedTuple):
     architecture: Architecture | None
-    is_big_endian: bool
-    is_static_i386: bool
-    interpreter: str
-    needed: list[str]
-    rpath: list[str]
-    runpath: list[str]
+    header: Header
+    needs: Dependencies
+
+    @property
+    def is_static_i386(self) -> bool:
+        return self.header.machine == _EM_386 and not self.needs.interpreter
 
 
 class LibraryFinder:
@@ -48,14 +53,14 @@ class LibraryFinder:
         if binary.is_static_i386 and "CONFIG_IA32_EMULATION" in self._target.kernel.config:
             return
         architecture = self._runnable_architecture(file, binary)
-        if binary.interpreter:
-            yield self._interpreter(Path(binary.interpreter), architecture, file)
-        loaded = {os.path.basename(binary.interpreter)}
+        if binary.needs.interpreter:
+            yield self._interpreter(Path(binary.needs.interpreter), architecture, file)
+        loaded = {os.path.basename(binary.needs.interpreter)}
         queue: list[tuple[Path, _Binary, list[Path]]] = [(source, binary, [])]
         for path, binary, inherited in queue:
-            rpath = _expand(binary.rpath, path) + inherited
-            directories = _expand(binary.runpath, path) or rpath
-            for name in binary.needed:
+            rpath = _expand(binary.needs.rpath, path) + inherited
+            directories = _expand(binary.needs.runpath, path) or rpath
+            for name in binary.needs.needed:
                 if name not in loaded:
                     loaded.add(name)
                     places = self._library_places(name, directories, architecture, companions)
@@ -90,7 +95,7 @@ class LibraryFinder:
             or (is_compatible and "CONFIG_COMPAT" in target.kernel.config)
         ):
             return architecture
-        other = "a big-endian processor" if binary.is_big_endian else "another processor"
+        other = "a big-endian processor" if binary.header.is_big_endian else "another processor"
         raise StapyError(
             "wrong-architecture",
             f"{file} is built for {architecture.name if architecture else other}, "
@@ -175,7 +180,7 @@ def _output_of(*command: str) -> str:
         return ""
 
 
-def _expand(search_path: list[str], owner: Path) -> list[Path]:
+def _expand(search_path: Iterable[str], owner: Path) -> list[Path]:
     return [
         Path(re.sub(r"\$ORIGIN\b|\$\{ORIGIN\}", lambda _: str(owner.parent), entry)).absolute()
         for entry in search_path
@@ -184,32 +189,17 @@ def _expand(search_path: list[str], owner: Path) -> list[Path]:
 
 def _read_binary(path: Path) -> _Binary | None:
     """None for anything but a sound program or shared library."""
-    from elftools.common.exceptions import ELFError
-    from elftools.elf.dynamic import DynamicSegment
-    from elftools.elf.elffile import ELFFile
-    from elftools.elf.enums import ENUM_E_MACHINE
-    from elftools.elf.segments import InterpSegment
-
     if not os.path.isfile(path):
         return None
     try:
         with path.open("rb") as file:
-            elf = ELFFile(file)
-            if elf["e_type"] not in ("ET_EXEC", "ET_DYN"):
-                return None
-            kind = (ENUM_E_MACHINE.get(elf["e_machine"], 0), elf.elfclass // 8)
-            known = {(each.elf_machine, each.word_size): each for each in ARCHITECTURES}
-            interpreter = ""
-            tags: dict[str, list[str]] = {"needed": [], "rpath": [], "runpath": []}
-            for segment in elf.iter_segments():
-                if isinstance(segment, InterpSegment):
-                    interpreter = segment.get_interp_name()
-                elif isinstance(segment, DynamicSegment):
-                    for name, values in tags.items():
-                        for tag in segment.iter_tags(f"DT_{name.upper()}"):
-                            values += getattr(tag, name).split(":")
-            is_static_i386 = elf["e_machine"] == "EM_386" and not interpreter
-            architecture = known.get(kind) if elf.little_endian else None
-            return _Binary(architecture, not elf.little_endian, is_static_i386, interpreter, **tags)
-    except (OSError, ELFError, ValueError):
+            header = read_header(file.read(HEADER_SIZE))
+        if not header.is_program:
+            return None
+        if header.is_big_endian:
+            return _Binary(None, header, Dependencies())
+        known = {(each.elf_machine, each.word_size): each for each in ARCHITECTURES}
+        architecture = known.get((header.machine, header.word_size))
+        return _Binary(architecture, header, dependencies(ElfFile(path)))
+    except (OSError, DamageError, StapyError):
         return None

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stapy.diagnostics import StapyError
+from stapy.elf.file import build_id_in_notes
 from stapy.errors import MissingHeadersError, MissingVmlinuxError
 from stapy.targets import byte_order, images, places
 from stapy.targets.architecture import Architecture
@@ -245,7 +246,7 @@ class RunningKernel(TreeKernel):
     @cached_property
     def build_id(self) -> bytes | None:
         try:
-            return images.build_id_in_notes(Path("/sys/kernel/notes").read_bytes())
+            return build_id_in_notes(Path("/sys/kernel/notes").read_bytes())
         except OSError:
             return None
 

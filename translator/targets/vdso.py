@@ -5,12 +5,12 @@ from __future__ import annotations
 import mmap
 import os
 import re
-import struct
 from contextlib import suppress
 from pathlib import Path
 
 from stapy.diagnostics import StapyError
 from stapy.drafts import replace_file
+from stapy.elf.header import read_header
 from stapy.paths import cache_directory
 from stapy.targets.images import decompress_kernel, embedded_programs
 from stapy.targets.target import Target
@@ -24,12 +24,17 @@ def find_vdso(target: Target) -> Path | None:
             return None
         path = cache_directory() / "vdso" / f"{build_id.hex()}-{architecture.name}.so"
         if not path.exists():
-            kind = struct.pack("<BH", architecture.word_size // 4, architecture.elf_machine)
-            copies = (each for each in _candidates(target) if each[4:5] + each[18:20] == kind)
+            kind = (architecture.word_size, architecture.elf_machine)
+            copies = (each for each in _candidates(target) if _kind_of(each) == kind)
             path.parent.mkdir(parents=True, exist_ok=True)
             replace_file(path, next(copies, b""))
         return path if path.stat().st_size else None
     return None
+
+
+def _kind_of(library: bytes) -> tuple[int, int]:
+    header = read_header(library)
+    return header.word_size, header.machine
 
 
 def _candidates(target: Target) -> list[bytes]:

@@ -8,10 +8,10 @@ from pathlib import Path
 from fuzz.translator.promises import MACHINES, check_recipe, refusal_allowed
 from stapy.debuginfo.btf import Btf
 from stapy.debuginfo.data import Data, Memory
-from stapy.debuginfo.elf import ElfFile
 from stapy.debuginfo.places import InMemory
 from stapy.debuginfo.types import Record, concrete
 from stapy.debuginfo.values import Constant, Operand, Register
+from stapy.elf.file import ElfFile
 
 _MACHINE = MACHINES[0]
 _PROGRAMS = (

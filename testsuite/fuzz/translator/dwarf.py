@@ -8,7 +8,7 @@ from debuginfo_support import evaluate
 
 from fuzz.translator import stack_model
 from fuzz.translator.promises import MACHINES, check_recipe, refusal_allowed
-from stapy.debuginfo.damage import damage_in
+from stapy.damage import damage_in
 from stapy.debuginfo.data import Data, Memory
 from stapy.debuginfo.dwarf import parse_expression
 from stapy.debuginfo.expressions import locate

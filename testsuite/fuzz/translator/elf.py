@@ -7,12 +7,12 @@ from pathlib import Path
 
 from fuzz.translator.promises import MACHINES, check_recipe, refusal_allowed
 from harness.running import Recorder
-from stapy.debuginfo.elf import ElfFile
 from stapy.debuginfo.functions import FunctionPattern
 from stapy.debuginfo.images import image_of
 from stapy.debuginfo.marks import marks_in
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.scope import FunctionScope, ReturnScope
+from stapy.elf.file import ElfFile
 
 _PROGRAM = b"""
 #include <sys/sdt.h>

@@ -9,7 +9,6 @@ from functools import cache, lru_cache
 from operator import itemgetter
 from typing import Any
 
-from stapy.debuginfo.elf import ElfFile
 from stapy.debuginfo.instructions import (
     Body,
     Branch,
@@ -28,6 +27,7 @@ from stapy.debuginfo.operand_syntax import (
 from stapy.debuginfo.places import Computed, InMemory, InRegister, Place, UnavailableError, bits
 from stapy.debuginfo.unwind_rules import Registers
 from stapy.debuginfo.values import Address, Arithmetic, Constant, Register, Value
+from stapy.elf.file import ElfFile
 
 _CALL = 0xE8
 # jmp, jcc and loop, with a displacement of one byte and of four.

@@ -6,9 +6,11 @@ import re
 import struct
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from stapy.diagnostics import StapyError
+from stapy.elf.file import ElfFile
+from stapy.elf.relocatable import relocations_of
+from stapy.elf.symbols import StoredSymbol, stored_symbols
 from stapy.emit.bpf.interface import BpfCode, Features
 from stapy.emit.bpf.refusals import too_large
 
@@ -83,33 +85,26 @@ def refusal_behind(compiler_output: str, code: BpfCode) -> StapyError | None:
 
 
 def _read(path: Path) -> tuple[dict[_Place, _Function], dict[str, _Place]]:
-    from elftools.elf.elffile import ELFFile
-
-    with path.open("rb") as stream:
-        elf: Any = ELFFile(stream)
-        symbols = list(elf.get_section_by_name(".symtab").iter_symbols())
-        contents = {
-            number: section.data()
-            for number, section in enumerate(elf.iter_sections())
-            if section["sh_flags"] & 4  # SHF_EXECINSTR
-        }
-        targets = {
-            (section["sh_info"], offset): symbols[info >> 32]
-            for section in elf.iter_sections("SHT_REL")
-            if section["sh_info"] in contents
-            for offset, info in struct.iter_unpack("<QQ", section.data())
-        }
-    defined = [each for each in symbols if each["st_info"]["type"] == "STT_FUNC"]
-    places = {each.name: (each["st_shndx"], each["st_value"]) for each in defined}
+    file = ElfFile(path)
+    symbols = stored_symbols(file)
+    code = {number: each for number, each in enumerate(file.sections) if each.is_code}
+    contents = {number: bytes(file.stored_bytes(each)) for number, each in code.items()}
+    targets = {
+        (number, offset): symbols[symbol]
+        for number, section in code.items()
+        for offset, _, symbol, _ in relocations_of(file, section)
+    }
+    defined = [each for each in symbols if each.is_function]
+    places = {each.name: (each.section, each.value) for each in defined}
     functions = {
-        places[each.name]: _measure(places[each.name], each["st_size"], contents, targets)
+        places[each.name]: _measure(places[each.name], each.size, contents, targets)
         for each in defined
     }
     return functions, places
 
 
 def _measure(
-    place: _Place, size: int, contents: dict[int, bytes], targets: dict[_Place, Any]
+    place: _Place, size: int, contents: dict[int, bytes], targets: dict[_Place, StoredSymbol]
 ) -> _Function:
     section, start = place
     function, frame_copies = _Function(size // _INSTRUCTION.size), set()
@@ -117,13 +112,13 @@ def _measure(
         code, registers, offset, value = _INSTRUCTION.unpack_from(contents[section], at)
         destination, source, kind = registers & 15, registers >> 4, code & 7
         symbol = targets.get((section, at))
-        if code == _CALL and (not source or (symbol and symbol["st_shndx"] == "SHN_UNDEF")):
+        if code == _CALL and (not source or (symbol and not symbol.section)):
             function.helper_calls += 1
         elif code == _CALL:
-            base = (symbol["st_shndx"], symbol["st_value"]) if symbol else (section, at)
+            base = (symbol.section, symbol.value) if symbol else (section, at)
             function.callees.add((base[0], base[1] + (value + 1) * _INSTRUCTION.size))
-        elif symbol and symbol["st_shndx"] in contents:
-            function.callees.add((symbol["st_shndx"], symbol["st_value"] + value))
+        elif symbol and symbol.section in contents:
+            function.callees.add((symbol.section, symbol.value + value))
         elif symbol:
             function.maps.add(symbol.name)
         elif kind in _JUMPS and code not in (_GOTO, _EXIT):

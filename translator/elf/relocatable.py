@@ -9,8 +9,8 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 
-from stapy.debuginfo.damage import DamageError, UnsupportedError
-from stapy.debuginfo.elf import ElfFile, Section
+from stapy.damage import DamageError, UnsupportedError
+from stapy.elf.file import ElfFile, Section
 
 _SHT_RELA, _SHT_REL = 4, 9
 _SHN_ABS = 0xFFF1
@@ -47,7 +47,7 @@ def relocated(file: ElfFile, section: Section, contents: bytes | memoryview) -> 
     kinds, harmless = _KINDS.get(file.machine, {}), _HARMLESS_KINDS.get(file.machine, ())
     row = "<8xQ8x" if file.word_size == 8 else "<4xI8x"
     symbols = [value for (value,) in struct.iter_unpack(row, file.contents(".symtab"))]
-    for at, kind, symbol, addend in _relocations(file, section):
+    for at, kind, symbol, addend in relocations_of(file, section):
         # A call out of the file stays as the compiler left it, which is how `__fentry__` is known.
         if not symbols[symbol] and section.holds_code_at(section.address):
             continue
@@ -72,7 +72,7 @@ def relocated(file: ElfFile, section: Section, contents: bytes | memoryview) -> 
     return bytes(data)
 
 
-def _relocations(file: ElfFile, section: Section) -> Iterator[tuple[int, int, int, int | None]]:
+def relocations_of(file: ElfFile, section: Section) -> Iterator[tuple[int, int, int, int | None]]:
     """Each offset, kind, symbol and addend; None for an addend that is in the blank itself."""
     words, kind_bits = ("IIi", 8) if file.word_size == 4 else ("QQq", 32)
     mask, index = (1 << kind_bits) - 1, file.sections.index(section)

@@ -14,12 +14,12 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from stapy.debuginfo.compression import METHODS_BY_SUFFIX, Method, decompress
-from stapy.debuginfo.damage import DamageError, damage_in, reading
+from stapy.compression import METHODS_BY_SUFFIX, Method, decompress
+from stapy.damage import DamageError, damage_in, reading
 from stapy.diagnostics import StapyError
+from stapy.elf.header import ET_REL, HEADER_SIZE, MAGIC, read_header
 from stapy.errors import NotElfError
 
-ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
 _SHT_NOTE, _SHT_NOBITS = 7, 8
 _SHF_ALLOC, _SHF_EXECINSTR, _SHF_MERGE, _SHF_COMPRESSED = 0x2, 0x4, 0x10, 0x800
 _PT_LOAD = 1
@@ -52,6 +52,15 @@ class Section(NamedTuple):
     def has_merged_strings(self) -> bool:
         return bool(self.flags & _SHF_MERGE)
 
+    @property
+    def is_code(self) -> bool:
+        return bool(self.flags & _SHF_EXECINSTR)
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether the file has its bytes, as it does not for .bss."""
+        return self.type != _SHT_NOBITS
+
     def holds_code_at(self, address: int) -> bool:
         return bool(self.flags & _SHF_EXECINSTR) and 0 <= address - self.address < self.size
 
@@ -77,6 +86,8 @@ Relocation = tuple[int, int, int, int]
 
 
 class ElfFile:
+    """A little-endian ELF file of either word size: its sections, segments and notes."""
+
     def __init__(self, path: Path, embedded: bytes | None = None) -> None:
         """The file at `path` or, given `embedded`, one that was found inside it."""
         self.path = path
@@ -87,14 +98,14 @@ class ElfFile:
             if embedded is None and path.stem.endswith(".ko") and path.suffix in METHODS_BY_SUFFIX:
                 method = METHODS_BY_SUFFIX[path.suffix]
                 self._map = decompress(method, memoryview(self._map), _MAX_UNPACKED_FILE, path)
-            if self._map[:4] != b"\x7fELF":
+            if self._map[:4] != MAGIC:
                 raise _not_elf(path)
             self._read_header()
 
     @classmethod
     def empty(cls, path: Path, word_size: int) -> ElfFile:
         """Stands for a file that cannot be had."""
-        return cls(path, (b"\x7fELF" + bytes([word_size // 4, 1])).ljust(64, b"\0"))
+        return cls(path, (MAGIC + bytes([word_size // 4, 1])).ljust(HEADER_SIZE, b"\0"))
 
     def decoding(self) -> AbstractContextManager[None]:
         return damage_in(self.path)
@@ -145,7 +156,22 @@ class ElfFile:
         self._unpacked[name] = data
 
     def stored_bytes(self, section: Section) -> memoryview:
+        """As they are in the file, neither unpacked nor relocated."""
         return self._slice(section.offset, section.size)
+
+    def segment_contents(self, kind: int) -> memoryview:
+        """The bytes of the first segment of a PT_* type; empty if there is none."""
+        found = next(self._segments_of(kind), Segment(0, 0, 0))
+        return self._slice(found.offset, found.file_size)
+
+    def with_section(self, name: str, contents: bytes) -> bytes:
+        """A copy of an object file, with new contents for a section that has no relocations."""
+        index = [section.name for section in self.sections].index(name)
+        row = self._header.sections_at + index * self._header.section_size
+        data = bytearray(self._map) + bytes(-self.size % 64)
+        layout, at = ("<II", 16) if self.word_size == 4 else ("<QQ", 24)
+        struct.pack_into(layout, data, row + at, len(data), len(contents))
+        return bytes(data + contents)
 
     def search(self, name: str, needles: list[bytes]) -> Iterator[int]:
         """Each offset in a section at which one of `needles` starts, roughly in order."""
@@ -199,15 +225,9 @@ class ElfFile:
 
     def notes(self, owner: bytes, wanted_kind: int) -> Iterator[bytes]:
         for section in self.sections:
-            if section.type != _SHT_NOTE:
-                continue
-            notes, at = self.stored_bytes(section), 0
-            while at + 12 <= len(notes):
-                name_size, size, kind = struct.unpack_from("<III", notes, at)
-                start = at + 12 + align(name_size, 4)
-                if kind == wanted_kind and bytes(notes[at + 12 : start]).rstrip(b"\0") == owner:
-                    yield bytes(notes[start : start + size])
-                at = start + align(size, 4)
+            # Some linkers give the kernel's .notes the type of ordinary data.
+            if section.type == _SHT_NOTE or (section.name == ".notes" and section.is_stored):
+                yield from _notes_in(self.stored_bytes(section), owner, wanted_kind)
 
     def checksum(self) -> int:
         """As .gnu_debuglink records it."""
@@ -215,22 +235,19 @@ class ElfFile:
 
     @reading("its table of sections")
     def _read_header(self) -> None:
-        elf_class, byte_order = self._slice(4, 2)
-        if byte_order == 2:
+        self._header = header = read_header(self._map[:HEADER_SIZE])
+        if header.is_big_endian:
             raise StapyError(
                 "wrong-architecture",
                 f"{self.path} is for a big-endian processor",
                 hint="name a file that was built for the target",
             )
-        if elf_class not in (1, 2):
-            raise DamageError("it is neither a 32-bit nor a 64-bit file")
-        self.word_size = 4 * elf_class
-        header = struct.Struct("<HH4xIII6xHHHHH" if self.word_size == 4 else "<HH4xQQQ6xHHHHH")
-        fields: tuple[int, ...] = header.unpack(self._slice(16, header.size))
-        self.type, self.machine, self.entry, segments_at, sections_at = fields[:5]
-        _, segment_count, _, section_count, names_index = fields[5:]
-        self.segments = self._read_segments(segments_at, segment_count)
-        self.sections = self._read_sections(sections_at, section_count, names_index)
+        self.word_size, self.type = header.word_size, header.type
+        self.machine, self.entry = header.machine, header.entry
+        self.segments = list(self._segments_of(_PT_LOAD))
+        self.sections = self._read_sections(
+            header.sections_at, header.section_count, header.names_index
+        )
         if self.is_relocatable:
             self._lay_out()
         self._code_sections = [s for s in self.sections if s.flags & _SHF_EXECINSTR]
@@ -240,12 +257,13 @@ class ElfFile:
             if section.type != _SHT_NOBITS and section.size
         }
 
-    def _read_segments(self, offset: int, count: int) -> list[Segment]:
+    def _segments_of(self, kind: int) -> Iterator[Segment]:
+        offset, count = self._header.segments_at, self._header.segment_count
         is_narrow = self.word_size == 4
         row = struct.Struct("<III4xIII4x" if is_narrow else "<IIQQ8xQQ8x")
         fields = itemgetter(1, 2, 3, 5, 4) if is_narrow else itemgetter(2, 3, 4, 1, 5)
         rows = row.iter_unpack(self._slice(offset, count * row.size))
-        return [Segment(*fields(each)) for each in rows if each[0] == _PT_LOAD]
+        return (Segment(*fields(each)) for each in rows if each[0] == kind)
 
     def _read_sections(self, offset: int, count: int, names_index: int) -> list[Section]:
         if not offset:
@@ -273,7 +291,7 @@ class ElfFile:
         data = self._unpack(section) if _is_packed(section) else self.stored_bytes(section)
         if not self.is_relocatable:
             return bytes(data)
-        from stapy.debuginfo import relocatable
+        from stapy.elf import relocatable
 
         if section.name == ".symtab":
             return relocatable.rebased_symbols(self, data)
@@ -306,6 +324,11 @@ class ElfFile:
         return memoryview(self._map)[offset : offset + size]
 
 
+def build_id_in_notes(notes: bytes) -> bytes | None:
+    """For notes that are not in a file, such as those of /sys/kernel/notes."""
+    return next(_notes_in(memoryview(notes), b"GNU", _NT_GNU_BUILD_ID), None)
+
+
 def align(number: int, boundary: int) -> int:
     return -(-number // boundary) * boundary
 
@@ -327,11 +350,21 @@ def encode(name: str) -> bytes:
     return name.encode(errors="surrogateescape")
 
 
-def occurrences(data: bytes, needle: bytes) -> Iterator[int]:
+def occurrences(data: bytes | mmap.mmap, needle: bytes) -> Iterator[int]:
     at = data.find(needle)
     while at >= 0:
         yield at
         at = data.find(needle, at + 1)
+
+
+def _notes_in(notes: memoryview, owner: bytes, wanted_kind: int) -> Iterator[bytes]:
+    at = 0
+    while at + 12 <= len(notes):
+        name_size, size, kind = struct.unpack_from("<III", notes, at)
+        start = at + 12 + align(name_size, 4)
+        if kind == wanted_kind and bytes(notes[at + 12 : start]).rstrip(b"\0") == owner:
+            yield bytes(notes[start : start + size])
+        at = start + align(size, 4)
 
 
 def _occurrences_by_byte(data: bytes, needle: bytes, rare_byte: int) -> list[int]:

@@ -10,10 +10,10 @@ from functools import cached_property
 from operator import itemgetter
 from typing import NamedTuple
 
-from stapy.debuginfo.elf import ElfFile, encode, occurrences, rows_of, string_at
+from stapy.elf.file import ElfFile, encode, occurrences, rows_of, string_at
 
 _STT_NOTYPE, _STT_OBJECT, _STT_FUNC, _STT_GNU_IFUNC = 0, 1, 2, 10
-_STB_LOCAL = 0
+STB_LOCAL, STB_WEAK = 0, 2
 _SHN_LORESERVE = 0xFF00
 _EM_ARM = 40
 # The padding that x86 kernels put before each function has a function symbol of its own.
@@ -54,7 +54,40 @@ class DataSymbol(NamedTuple):
     size: int = 0
 
 
+class StoredSymbol(NamedTuple):
+    """A row of .symtab. In an object file, `value` is an offset into the section."""
+
+    name: str
+    binding: int
+    is_function: bool
+    section: int
+    """Its index, or 0 if the symbol is undefined."""
+    value: int
+    size: int
+
+
+def stored_symbols(file: ElfFile, skipping: int | None = None) -> list[StoredSymbol]:
+    """The symbols as a linker sees them, in their order, but for those with one binding."""
+    if not (table := file.section(".symtab")):
+        return []
+    names = bytes(file.stored_bytes(file.sections[table.link]))
+    return [
+        StoredSymbol(string_at(names, name), info >> 4, info & 0xF == _STT_FUNC, *place)
+        for name, info, *place in _rows_of(file.stored_bytes(table), file.word_size)
+        if info >> 4 != skipping
+    ]
+
+
+def _rows_of(table: memoryview, word_size: int) -> Iterator[_Row]:
+    if word_size == 8:
+        return rows_of("<IBxHQQ", table)
+    rows = rows_of("<IIIBxH", table)
+    return ((name, info, section, value, size) for name, value, size, info, section in rows)
+
+
 class SymbolTable:
+    """Finds functions and variables by name or address."""
+
     def __init__(self, file: ElfFile, section_name: str) -> None:
         self._is_arm = file.machine == _EM_ARM
         self._names = bytes(file.linked_contents(section_name))
@@ -126,7 +159,7 @@ class SymbolTable:
         text = encode(name)
         names = {at for end in (b"\0", b"@") for at in occurrences(self._names, text + end)}
         return [
-            DataSymbol(value, is_local=info >> 4 == _STB_LOCAL, size=size)
+            DataSymbol(value, is_local=info >> 4 == STB_LOCAL, size=size)
             for at, info, section, value, size in self._rows()
             if at in names and section and info & 0xF in (_STT_NOTYPE, _STT_OBJECT)
         ]
@@ -141,7 +174,7 @@ class SymbolTable:
             ):
                 is_thumb = self._is_arm and info & 0xF != _STT_OBJECT and value & 1
                 name = string_at(self._names, at).partition("@")[0]
-                yield name, value - is_thumb, size, info >> 4 == _STB_LOCAL
+                yield name, value - is_thumb, size, info >> 4 == STB_LOCAL
 
     def values(self) -> list[int | None]:
         """Of every symbol, by its index; None for an undefined one."""
@@ -190,16 +223,13 @@ class SymbolTable:
         return sorted(rows, key=itemgetter(3))
 
     def _rows(self) -> Iterator[_Row]:
-        if self._word_size == 8:
-            return rows_of("<IBxHQQ", self._table)
-        rows = rows_of("<IIIBxH", self._table)
-        return ((name, info, section, value, size) for name, value, size, info, section in rows)
+        return _rows_of(self._table, self._word_size)
 
     def _function(self, row: _Row) -> FunctionSymbol:
         name, info, _, value, size = row
         is_thumb = self._is_arm and bool(value & 1)
         is_indirect = info & 0xF == _STT_GNU_IFUNC
-        text, is_local = string_at(self._names, name), info >> 4 == _STB_LOCAL
+        text, is_local = string_at(self._names, name), info >> 4 == STB_LOCAL
         return FunctionSymbol(text, value - is_thumb, size, is_thumb, is_indirect, is_local)
 
     def _names_containing(self, text: bytes) -> Iterator[int]:

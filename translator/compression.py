@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Literal
 
-from stapy.debuginfo.damage import DamageError
+from stapy.damage import DamageError
 from stapy.diagnostics import StapyError
 
 Method = Literal["zlib", "gzip", "xz", "zstd"]
