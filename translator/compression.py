@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from pathlib import Path
+from contextlib import suppress
 from typing import Literal
 
 from stapy.damage import DamageError
-from stapy.diagnostics import StapyError
 
 Method = Literal["zlib", "gzip", "xz", "zstd"]
 METHODS_BY_SUFFIX: dict[str, Method] = {".gz": "gzip", ".xz": "xz", ".zst": "zstd"}
 
 _XZ_MEMORY_LIMIT = 256 << 20
+_ZSTD_CHUNK = 1 << 20
 
 
-def decompress(method: Method, data: bytes | memoryview, limit: int, source: Path) -> bytes:
-    """At most `limit` bytes of what `data`, which is from the file `source`, unpacks to."""
+def decompress(method: Method, data: bytes | memoryview, limit: int) -> bytes:
+    """At most `limit` bytes of what `data` unpacks to. Whatever follows the stream is ignored."""
     if method == "zstd":
-        return _run_zstd(data, limit, source)
+        return _zstd_frames(data, limit)
     import lzma
     import zlib
 
@@ -29,24 +29,16 @@ def decompress(method: Method, data: bytes | memoryview, limit: int, source: Pat
         raise DamageError("it cannot be decompressed") from error
 
 
-def _run_zstd(data: bytes | memoryview, limit: int, source: Path) -> bytes:
-    import shutil
-    import subprocess
-    import tempfile
+def _zstd_frames(data: bytes | memoryview, limit: int) -> bytes:
+    """Linkers write several frames, and only an error shows where the last has ended."""
+    import zstandard
 
-    if not shutil.which("zstd"):
-        raise StapyError(
-            "missing-tool",
-            f"{source} is compressed with zstd, and there is no program to unpack it",
-            hint="install it (on Debian: apt install zstd)",
-        )
-    with tempfile.TemporaryFile() as packed:
-        packed.write(data)
-        packed.seek(0)
-        with subprocess.Popen(
-            ["zstd", "-dc"], stdin=packed, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-        ) as process:
-            assert process.stdout
-            unpacked = process.stdout.read(limit)
-            process.kill()
-            return unpacked
+    reader = zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=False)
+    chunks = []
+    with suppress(zstandard.ZstdError):
+        while limit and (chunk := reader.read(min(limit, _ZSTD_CHUNK))):
+            chunks.append(chunk)
+            limit -= len(chunk)
+    if not chunks:
+        raise DamageError("it cannot be decompressed")
+    return b"".join(chunks)

@@ -15,7 +15,7 @@ def embedded_symbols(program: ElfFile) -> ElfFile:
     """A file with one .symtab for both: the embedded table leaves out what .dynsym has."""
     with program.decoding(), reading("its MiniDebugInfo"):
         packed = program.contents(".gnu_debugdata")
-        inner = ElfFile(program.path, decompress("xz", packed, _LARGEST_UNPACKED, program.path))
+        inner = ElfFile(program.path, decompress("xz", packed, _LARGEST_UNPACKED))
         table = inner.section(".symtab")
         if table is None:
             return program

@@ -97,7 +97,7 @@ class ElfFile:
         with self.decoding():
             if embedded is None and path.stem.endswith(".ko") and path.suffix in METHODS_BY_SUFFIX:
                 method = METHODS_BY_SUFFIX[path.suffix]
-                self._map = decompress(method, memoryview(self._map), _MAX_UNPACKED_FILE, path)
+                self._map = decompress(method, memoryview(self._map), _MAX_UNPACKED_FILE)
             if self._map[:4] != MAGIC:
                 raise _not_elf(path)
             self._read_header()
@@ -313,7 +313,7 @@ class ElfFile:
             )
         if size > _MAX_UNPACKED_SECTION:
             raise DamageError(f"{section.name} claims to unpack to more than 2 GB")
-        data = decompress(_COMPRESSION_METHODS[method], stored[header.size :], size + 1, self.path)
+        data = decompress(_COMPRESSION_METHODS[method], stored[header.size :], size + 1)
         if len(data) != size:
             raise DamageError(f"{section.name} does not unpack to its stated size")
         return data

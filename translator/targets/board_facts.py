@@ -5,11 +5,13 @@ from __future__ import annotations
 import atexit
 import os
 import struct
-import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from stapy.compression import decompress
+from stapy.damage import DamageError
 from stapy.diagnostics import StapyError
 from stapy.drafts import replace_file
 from stapy.elf.file import build_id_in_notes
@@ -122,10 +124,8 @@ def _page_size(shell: Shell, architecture: Architecture) -> int:
 
 def _config_text(shell: Shell, release: str) -> str | None:
     if packed := shell.read("/proc/config.gz"):
-        try:
-            return os.fsdecode(zlib.decompressobj(wbits=31).decompress(packed, _MAX_CONFIG))
-        except zlib.error:
-            pass
+        with suppress(DamageError):
+            return os.fsdecode(decompress("gzip", packed, _MAX_CONFIG))
     places = (f"/boot/config-{release}", f"/lib/modules/{release}/config")
     return next((os.fsdecode(text) for text in map(shell.read, places) if text), None)
 

@@ -7,6 +7,7 @@ import struct
 from contextlib import suppress
 from pathlib import Path
 
+from stapy.compression import Method, decompress
 from stapy.damage import DamageError
 from stapy.diagnostics import StapyError
 from stapy.elf.file import ElfFile, build_id_in_notes, occurrences
@@ -15,11 +16,13 @@ from stapy.paths import cache_directory
 
 _BUILD_ID_NOTE = 3
 _SHA1_NOTE_HEADER = struct.pack("<III4s", 4, 20, _BUILD_ID_NOTE, b"GNU")
-_XZ_MAGIC = b"\xfd7zXZ\0"
-_GZIP_MAGIC = b"\x1f\x8b\x08"
-_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-_LZ4_MAGIC = b"\x02\x21\x4c\x18"
-_LZO_MAGIC = b"\x89LZO\0"
+_METHODS: dict[bytes, Method] = {
+    b"\xfd7zXZ\0": "xz",
+    b"\x1f\x8b\x08": "gzip",
+    b"\x28\xb5\x2f\xfd": "zstd",
+}
+_PROGRAMS = {b"\x02\x21\x4c\x18": "lz4", b"\x89LZO\0": "lzop"}
+_LARGEST_UNPACKED = 2 << 30
 _BANNER = b"Linux version "
 
 
@@ -88,7 +91,7 @@ def decompress_kernel(image: bytes) -> bytes:
     """The kernel inside a bzImage, zImage or Image.gz; an image that holds none, as it is."""
     if _BANNER in image and image[56:60] == b"ARMd":
         return image
-    for magic in (_XZ_MAGIC, _GZIP_MAGIC, _ZSTD_MAGIC, _LZ4_MAGIC, _LZO_MAGIC):
+    for magic in (*_METHODS, *_PROGRAMS):
         # The decompressor's own code holds the magic number too.
         for start in occurrences(image, magic):
             if _BANNER in (kernel := _decompress(magic, image[start:])):
@@ -98,24 +101,19 @@ def decompress_kernel(image: bytes) -> bytes:
 
 def decompress_file(content: bytes) -> bytes:
     """As it is, if it is not compressed."""
-    magics = (magic for magic in (_XZ_MAGIC, _GZIP_MAGIC, _ZSTD_MAGIC) if content.startswith(magic))
+    magics = (magic for magic in _METHODS if content.startswith(magic))
     return next((_decompress(magic, content) for magic in magics), content)
 
 
 def _decompress(magic: bytes, stream: bytes) -> bytes:
-    import lzma
     import subprocess
-    import zlib
 
     try:
-        if magic == _XZ_MAGIC:
-            return lzma.LZMADecompressor().decompress(stream)
-        if magic == _GZIP_MAGIC:
-            return zlib.decompressobj(wbits=31).decompress(stream)
-        tool = {_ZSTD_MAGIC: "zstd", _LZ4_MAGIC: "lz4", _LZO_MAGIC: "lzop"}[magic]
+        if magic in _METHODS:
+            return decompress(_METHODS[magic], stream, _LARGEST_UNPACKED)
         # The status is no guide: these tools object to whatever follows the stream.
-        return subprocess.run([tool, "-dc"], input=stream, capture_output=True).stdout
-    except (lzma.LZMAError, zlib.error, OSError):
+        return subprocess.run([_PROGRAMS[magic], "-dc"], input=stream, capture_output=True).stdout
+    except (DamageError, OSError):
         return b""
 
 
