@@ -10,6 +10,7 @@ from harness.programs import Programs  # noqa: E402
 from harness.running import Guests, ParallelGuests  # noqa: E402
 
 os.environ["STAPY_WERROR"] = "1"
+os.environ["STAPY_CHECK_IR"] = "1"
 os.environ["STAPY_GUESTS_ONLY"] = "1"
 # Python starts several times slower in an emulated guest if it has no bytecode to load.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -20,6 +21,10 @@ signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 # `make stress` names these files itself.
 collect_ignore = ["stress"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--update-ir", action="store_true", help="rewrite testsuite/cases/ir/*.ir")
 
 
 @pytest.fixture(scope="session")

@@ -205,8 +205,8 @@ class ExpressionLowering:
                 value = self.value(branch)
                 result = result or builder.temporary(value.type)
                 # The types differ only where the result is thrown away.
-                if value.type is result.type:
-                    builder.copy(node.span, result, value)
+                is_alike = value.type is result.type
+                builder.copy(node.span, result, value if is_alike else ops.zero(result.type))
         assert result
         return result
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from stapy.ir import ops
 from stapy.ir.analysis import CallGraph
-from stapy.ir.ops import Op, Variable, walk
+from stapy.ir.ops import Op, Variable, walk, written_by
 from stapy.ir.program import Handler, Probe, Program
 
 
@@ -69,7 +69,7 @@ class _Sweeper:
         self._writers: dict[Variable, list[Op]] = {}
         for op in walk(body):
             self._parents.update((child, op) for nested in op.bodies() for child in nested)
-            for variable in _written_by(op):
+            for variable in written_by(op):
                 self._writers.setdefault(variable, []).append(op)
 
         self._needed: set[Op] = set()
@@ -116,10 +116,3 @@ class _Sweeper:
             if isinstance(op, ops.Leave):
                 break
         body[:] = kept
-
-
-def _written_by(op: Op) -> list[Variable]:
-    written = [op.result]
-    if isinstance(op, ops.Foreach):
-        written += [*op.key_variables, op.value_variable]
-    return [variable for variable in written if variable]

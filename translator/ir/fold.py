@@ -12,7 +12,7 @@ def _quotient(dividend: int, divisor: int) -> int:
     return -magnitude if (dividend < 0) != (divisor < 0) else magnitude
 
 
-_ARITHMETIC: dict[str, Callable[[int, int], int]] = {
+ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
@@ -34,4 +34,4 @@ def fold(operation: str, left: int | bytes, right: int | bytes) -> int | None:
     assert isinstance(left, int) and isinstance(right, int)
     if operation in ("/", "%") and right == 0:
         return None
-    return wrap(_ARITHMETIC[operation](left, right))
+    return wrap(ARITHMETIC[operation](left, right))

@@ -64,6 +64,14 @@ def walk(body: list[Op]) -> Iterator[Op]:
             pending += nested[::-1]
 
 
+def written_by(op: Op) -> list[Variable]:
+    """The variables to which `op` itself assigns."""
+    written = [op.result]
+    if isinstance(op, Foreach):
+        written += [*op.key_variables, op.value_variable]
+    return [variable for variable in written if variable]
+
+
 # Values
 
 

@@ -8,13 +8,13 @@ of itself that only reads. Restarts are forbidden from the end of that copy on.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from copy import copy
 
 from stapy.diagnostics import Span
 from stapy.ir import ops
 from stapy.ir.analysis import CallGraph
-from stapy.ir.ops import Constant, Label, Op, Variable, walk
+from stapy.ir.ops import Constant, Label, Op, Variable, walk, written_by
 from stapy.ir.primitives import PRIMITIVES
 from stapy.ir.program import Function, Program
 from stapy.ir.types import Type
@@ -116,7 +116,7 @@ class Prefetcher:
             if isinstance(op, ops.Leave):
                 return op.label in needed
             holds_one = any(not kept.isdisjoint(nested) for nested in op.bodies())
-            return holds_one or self._reads(op) or not needed.isdisjoint(_results(op))
+            return holds_one or self._reads(op) or not needed.isdisjoint(written_by(op))
 
         count = -1
         while count != len(kept):
@@ -174,9 +174,3 @@ class _Renaming:
 
     def variable(self, original: Variable) -> Variable:
         return self._variables.setdefault(original, copy(original))
-
-
-def _results(op: Op) -> Iterator[Variable | None]:
-    yield op.result
-    if isinstance(op, ops.Foreach):
-        yield from (*op.key_variables, op.value_variable)

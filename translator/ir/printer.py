@@ -11,16 +11,22 @@ from stapy.ir.program import Function, Global, Handler, Placement, Probe, Progra
 
 
 def format_program(program: Program) -> str:
-    lines = ["# globals", *map(_global, program.globals), "# functions"]
+    lines = ["# globals", *map(format_global, program.globals), "# functions"]
     for function in program.functions:
-        lines += _function(function)
+        lines += format_function(function)
     lines.append("# probes")
     for probe in program.probes:
         lines += _probe(probe)
     return "\n".join(lines) + "\n"
 
 
-def _global(variable: Global) -> str:
+def format_op(op: Op) -> str:
+    """The line of one operation, without what it contains."""
+    return next(_BodyPrinter().body([op], 0))
+
+
+def format_global(variable: Global) -> str:
+    """The line of a global, with its types and its size."""
     text = f"{variable.name}:{variable.type}"
     if variable.key_types:
         text += f" [{', '.join(map(str, variable.key_types))}]"
@@ -33,7 +39,8 @@ def _global(variable: Global) -> str:
     return text
 
 
-def _function(function: Function) -> Iterator[str]:
+def format_function(function: Function) -> Iterator[str]:
+    """The lines of a function: its signature, and then its body."""
     result = f":{function.result.type}" if function.result else ""
     yield f"{function.name}{result} ({', '.join(map(_declared, function.parameters))})"
     yield from _BodyPrinter().body(function.body, 1)
@@ -41,6 +48,11 @@ def _function(function: Function) -> Iterator[str]:
 
 def _probe(probe: Probe) -> Iterator[str]:
     yield from map(_placement, probe.placements)
+    yield from format_handlers(probe)
+
+
+def format_handlers(probe: Probe) -> Iterator[str]:
+    """The lines of a probe's handlers, which do not depend on where it is placed."""
     if probe.entry_handler:
         yield "  at entry"
         yield from _handler(probe.entry_handler, 2)
