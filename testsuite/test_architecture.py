@@ -13,6 +13,8 @@ import pytest
 import stapy
 from harness.running import ARM64, run_process
 from stapy import errors
+from stapy.backends.registry import BACKENDS
+from stapy.options.records import RUNTIMES
 from stapy.paths import RUNTIME, TAPSETS, TEMPLATES
 from stapy.targets.architectures import ARCHITECTURES
 
@@ -30,6 +32,7 @@ STAGES = [
     "ir",
     "elaborate",
     "emit",
+    "backends",
     "run",
     "report",
     "session",
@@ -92,6 +95,30 @@ def test_a_code_that_has_a_class_is_raised_as_no_plain_error():
     # These are also raised about what is no probe point, and no build.
     shared = {"unknown-module", "no-such-function", "internal"}
     assert {code for name, code in raised if name in PLAIN} & with_class <= shared
+
+
+def compares_a_runtime(node):
+    if isinstance(node, ast.Match):
+        sides = [node.subject, *(case.pattern for case in node.cases)]
+    else:
+        sides = [node] if isinstance(node, ast.Compare) else []
+    text = " ".join(map(ast.unparse, sides))
+    return bool(re.search("runtime|backend", text) and re.search("'(kernel|bpf|user)'", text))
+
+
+def test_only_the_backends_compare_the_names_of_runtimes():
+    comparing = {
+        f"{stage}/{name}"
+        for stage in STAGES
+        for name, node in nodes_of(stage)
+        if stage != "backends" and compares_a_runtime(node)
+    }
+    # These check what the user has written.
+    assert comparing == {"options/records.py", "options/table.py", "pack/description.py"}
+
+
+def test_each_runtime_that_the_options_take_has_a_backend():
+    assert {*BACKENDS, "auto"} == set(RUNTIMES)
 
 
 PROCESSORS = {each.name for each in ARCHITECTURES}

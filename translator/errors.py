@@ -31,6 +31,10 @@ class NotCompiledError(StapyError):
     """The compiler or the linker refused the generated C, or the script's embedded C."""
 
 
+class BpfTooLargeError(StapyError):
+    """A handler is beyond a limit of the verifier's, or of clang's."""
+
+
 class NeedsKernelError(StapyError):
     """The user runtime cannot serve the script."""
 

@@ -68,8 +68,9 @@ def _about_script(findings: ScriptFindings) -> tuple[_Json, str]:
 def _about_kinds(findings: KindFindings) -> tuple[_Json, str]:
     answer, verdicts, table, remarks = findings
     rows = [("PROBE", "RUNTIME", "WORKS", "NEEDS")]
+    in_kernel = {each.runtime for each in verdicts if each.backend.uses_kernel}
     for name, row in table.items():
-        shown = [each for each in row.items() if each[0] != "user" or name == TIMER.name]
+        shown = [each for each in row.items() if each[0] in in_kernel or name == TIMER.name]
         for number, (runtime, cell) in enumerate(shown):
             had = [each for each in cell.needs if each not in cell.lacks]
             items = [*had, *(f"MISSING {each}" for each in cell.lacks)]

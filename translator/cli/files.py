@@ -1,22 +1,22 @@
 """Leaves what was built where the user asked for it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from stapy.diagnostics import StapyError
 from stapy.drafts import replace_file
 
 
-def product_names(runtime: str, name: str | None) -> list[str]:
-    """The files that -m leaves. The last is the one to run."""
-    suffixes = {"kernel": [".ko"], "bpf": [".bpf.o", ""], "user": [""]}[runtime]
+def product_names(suffixes: Sequence[str], name: str | None) -> list[str]:
+    """The files that -m leaves, with a backend's `suffixes`. The last is the one to run."""
     return [name + suffix for suffix in suffixes] if name else []
 
 
-def leave_product(built: Path, runtime: str, name: str | None) -> Path:
+def leave_product(built: Path, suffixes: Sequence[str], name: str | None) -> Path:
     """Where the user finds it: in this directory if -m gave it a `name`."""
     if not name:
         return built
-    *objects, product = product_names(runtime, name)
+    *objects, product = product_names(suffixes, name)
     for each in objects:
         leave_copy(Path(f"{built}{each.removeprefix(name)}"), Path(each))
     return leave_copy(built, Path(product))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from stapy.cli.file_patterns import file_for
@@ -13,11 +13,11 @@ from stapy.inputs import note_inputs, refuse_to_replace_inputs
 from stapy.options.records import Invocation
 
 
-def check_outputs(options: Invocation, runtime: str | None = None) -> None:
-    """Once all is read, and before anything is written. `runtime` is that of what -m leaves."""
+def check_outputs(options: Invocation, suffixes: Sequence[str] = ()) -> None:
+    """Once all is read, and before anything is written. -m leaves a file for each suffix."""
     note_inputs(*options.compile.prototypes, *options.run.vm_files, "/dev/stdin")
     note_inputs(options.compile.signing_key, options.compile.signing_certificate)
-    products = product_names(runtime, options.compile.module_name) if runtime else []
+    products = product_names(suffixes, options.compile.module_name)
     refuse_to_replace_inputs([*products, *filter(None, [options.output.report_file])])
     # A detached run's files are on its board.
     if options.last_pass == 5 and not (options.remotes and options.output.detaches):

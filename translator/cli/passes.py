@@ -76,10 +76,11 @@ def take_through_passes(
 
 def deliver(artifact: Artifact, options: Invocation, console: Console) -> Artifact | None:
     """Leaves the files of -m. The result is what is to be run: nothing, after -p4."""
+    suffixes = artifact.translation.backend.suffixes
     if options.names_outputs:
         note_inputs(*artifact.inputs(options.run))
-        check_outputs(options, artifact.runtime)
-    product = leave_product(artifact.path, artifact.runtime, options.compile.module_name)
+        check_outputs(options, suffixes)
+    product = leave_product(artifact.path, suffixes, options.compile.module_name)
     if options.last_pass == 4:
         console.show(f"{product}\n")
         return None

@@ -33,7 +33,7 @@ class _Record(NamedTuple):
     answers: dict[Question, object]
     warnings: Warnings
     built: str
-    runtime: str
+    suffixes: tuple[str, ...]
     launch: tuple[Any, ...] | None
     """The fields of a `Launch`, unless the command stops at pass 4."""
     needed: list[str]
@@ -66,7 +66,7 @@ def repeat_or_translate(arguments: list[str], options: Invocation, console: Cons
             observer.answers,
             console.warnings,
             str(artifact.path),
-            artifact.runtime,
+            artifact.translation.backend.suffixes,
             tuple(launch) if launch else None,
             [file for file in files if file.startswith(f"{cache}/")],
             noted_inputs(),
@@ -108,8 +108,8 @@ def _repeat(record: _Record, options: Invocation, console: Console) -> int:
     console.repeat(record.warnings)
     if options.names_outputs:
         note_inputs(*record.inputs)
-        check_outputs(options, record.runtime)
-    product = leave_product(Path(record.built), record.runtime, options.compile.module_name)
+        check_outputs(options, record.suffixes)
+    product = leave_product(Path(record.built), record.suffixes, options.compile.module_name)
     if not record.launch:
         console.show(f"{product}\n")
         return 0

@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 from stapy.diagnostics import Span
 from stapy.ir.histogram import Histogram
+from stapy.ir.limits import Limits
 from stapy.ir.ops import Locate, Op, Variable, walk
 from stapy.ir.types import Type
+from stapy.probes.images import Images
 from stapy.probes.sites import UserObject
 from stapy.probes.traits import Site
 from stapy.targets.architecture import Architecture
@@ -101,6 +103,9 @@ class Program:
     embedded_declarations: list[EmbeddedText]
     unused_globals: list[str]
     """These may still be set when the script is loaded, to no effect."""
+    limits: Limits = field(default_factory=dict)
+    images: Images | None = None
+    """The programs and libraries that it can unwind and name."""
 
     def handlers(self) -> Iterator[Handler]:
         for probe in self.probes:

@@ -14,6 +14,7 @@ from stapy.diagnostics import Diagnostic, Reporter, StapyError, render, render_e
 from stapy.inputs import note_inputs, noted_inputs
 from stapy.pack import archive
 from stapy.pack.cells import (
+    CELL_KINDS,
     BuiltCell,
     Signing,
     Transcript,
@@ -126,8 +127,8 @@ class PackBuild:
         ).in_order()
 
     def _artifact(self, cell: Cell, built: BuiltCell) -> Artifact:
-        target, is_portable = self._targets[cell.target], cell.runtime == "portable"
-        suffix = ".ko" if cell.runtime == "kernel" else ""
+        target, kind = self._targets[cell.target], CELL_KINDS[cell.runtime]
+        is_portable, suffix = kind.is_portable, kind.backend.suffixes[-1]
         return Artifact(
             *cell,
             target.architecture,

@@ -11,6 +11,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
+from stapy.backends.bpf import BpfBackend
+from stapy.backends.module import ModuleBackend
+from stapy.backends.registry import BackendClass
 from stapy.diagnostics import Diagnostic, Reporter, StapyError, render
 from stapy.inputs import note_inputs
 from stapy.ir.limits import INITIAL_CAPACITY
@@ -34,9 +37,26 @@ _OPTIONS = options_named(
 )
 _STAGES = (
     *("elaborate.elaborator", "probes.programs", "debuginfo.dwarf_variables"),
-    *("ir.passes", "emit.script", "build.module"),
+    *("ir.passes", "emit.script"),
 )
 _MODULE_SIGNATURE = b"~Module signature appended~\n"
+
+
+class CellKind(NamedTuple):
+    """How the cells of one of a manifest's runtimes are built."""
+
+    backend: BackendClass
+    stages: tuple[str, ...]
+    """The modules that its build imports, besides those of every cell."""
+    is_portable: bool = False
+
+
+_FOR_BPF = CellKind(BpfBackend, ("emit.loader", "emit.bpf.limits", "build.bpf"))
+CELL_KINDS = {
+    "kernel": CellKind(ModuleBackend, ("build.module",)),
+    "bpf": _FOR_BPF,
+    "portable": _FOR_BPF._replace(is_portable=True),
+}
 
 
 class Transcript:
@@ -114,7 +134,7 @@ def load_stages(runtimes: Collection[str]) -> None:
     from stapy.emit.render import load_templates
     from stapy.syntax.tables import load_tables
 
-    for name in (*_STAGES, *(("session.bpf",) if set(runtimes) - {"kernel"} else ())):
+    for name in (*_STAGES, *(name for each in runtimes for name in CELL_KINDS[each].stages)):
         import_module(f"stapy.{name}")
     load_tables()
     load_templates()
@@ -128,19 +148,19 @@ def build_cell(
     signing: Signing,
     transcript: Transcript,
 ) -> BuiltCell:
-    arguments = options_of(description, script)
+    arguments, kind = options_of(description, script), CELL_KINDS[runtime]
     compiling = arguments.record(
         CompileOptions,
-        runtime="kernel" if runtime == "kernel" else "bpf",
-        portable=runtime == "portable",
+        runtime=kind.backend.name,
+        portable=kind.is_portable,
         arguments=script.args,
         module_name="stapy_" + "".join(each if each.isalnum() else "_" for each in script.name),
     )
-    if runtime == "kernel":
+    if kind.backend is ModuleBackend:
         compiling = compiling._replace(bpf_level=None, **signing._asdict())
     arguments.refuse_together("-w", "-W")
     session = Session(target_options(arguments)._replace(name=target), transcript)
-    if runtime != "portable" and not session.target.kernel.build_id:
+    if not kind.is_portable and not session.target.kernel.build_id:
         raise StapyError(
             "no-build-id",
             "the build-id of its kernel is not known, and stapyrun chooses by that",

@@ -116,7 +116,8 @@ class Surroundings(NamedTuple):
     command: str | None = None
     """The program that -c runs, or -x names, for a bare `process`."""
     guru_mode: bool = False
-    runtime: str = "kernel"
+    has_trampolines: bool = True
+    """Whether the runtime can have the kernel intercept a return: see thumb_callers.py."""
     handlers_can_wait: bool = True
     """Whether a thread can be held in a uprobe while another is placed. Older BPF cannot."""
 

@@ -10,9 +10,6 @@ class Kind(NamedTuple):
     exports: tuple[str, ...] = ()
     """The chief of those that a module calls. A build checks them all."""
 
-    def options(self, runtime: str) -> tuple[str, ...]:
-        return {"kernel": self.for_module, "bpf": self.for_bpf}.get(runtime, ())
-
 
 _TRACEPOINTS, _TRACEPOINT_EXPORTS = ("TRACEPOINTS",), ("tracepoint_probe_register",)
 _SYSTEM_CALLS = ("TRACEPOINTS", "HAVE_SYSCALL_TRACEPOINTS")

@@ -31,7 +31,7 @@ class Trampolines:
         self._owner, self._surroundings = owner, surroundings
 
     def may_wrap(self, callee: str) -> bool:
-        if not self._owner.program.architecture.has_thumb or self._surroundings.runtime == "bpf":
+        if not (self._owner.program.architecture.has_thumb and self._surroundings.has_trampolines):
             return False
         return callee in self._harmless and not _CALLS_BACK_OR_READS_STACK.fullmatch(callee)
 

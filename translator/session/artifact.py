@@ -21,7 +21,7 @@ class Artifact:
     def __init__(self, path: Path, translation: Translation) -> None:
         self.path = path
         """Where it is: at first in the cache, which may drop it when it has been idle."""
-        self.runtime = translation.runtime
+        self.runtime = translation.backend.name
         self.translation = translation
 
     @property
@@ -30,11 +30,7 @@ class Artifact:
 
     def programs(self) -> list[Path]:
         """The first words of the command: a module needs stapyrun, and the others contain it."""
-        if self.runtime != "kernel":
-            return [self.path]
-        from stapy.build.programs import build_runner
-
-        return [build_runner(self.translation.target, self.translation.reporter), self.path]
+        return [*self.translation.backend.runners(self.translation.target), self.path]
 
     def launch(self, run: RunOptions, output: OutputOptions) -> Launch:
         """How to run it on this machine, or in a guest if `run` says so."""

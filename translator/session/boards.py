@@ -7,10 +7,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
+from stapy.backends.kernel_state import loading_troubles
+from stapy.backends.registry import first_guess
 from stapy.diagnostics import Diagnostic, Note, Reporter, StapyError
 from stapy.options.records import Invocation, usage_error
 from stapy.session.chosen_target import chosen_target
-from stapy.session.runtimes import loading_troubles
 from stapy.session.session import Session
 from stapy.session.translation import Board, Script
 from stapy.targets import matching
@@ -113,7 +114,7 @@ class Boards:
 
         target = matching.known_target_of(facts, self._reporter)
         if not target:
-            if self._options.compile.runtime != "user":
+            if first_guess(self._options.compile).uses_kernel:
                 facts = with_kernel_files(facts, shell)
             target = target_of_board(facts, chosen.sysroot)
             name = matching.debian_name_of(facts)
@@ -128,7 +129,7 @@ class Boards:
     def _needs_a_tree(self, board: Board) -> bool:
         """A script that the user runtime serves is not worth a download."""
         options = self._options.compile._replace(warnings_as_errors=False)
-        if options.runtime == "user" or options.portable:
+        if not first_guess(options).uses_kernel or options.portable:
             return False
         if self._script is None:
             return True

@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from stapy.build.signing import can_sign
-from stapy.diagnostics import Diagnostic, Reporter
-from stapy.ir.checks import has_embedded_code
+from stapy.backends import needs
+from stapy.backends.registry import candidates
+from stapy.diagnostics import Diagnostic, Reporter, WarningLog
 from stapy.options.records import CompileOptions, RunOptions
-from stapy.probes.kinds import COMMON_KINDS, KINDS, TIMER, Kind
-from stapy.run import needs
-from stapy.session.runtimes import CHECKED_CALLBACKS, why_no_module
+from stapy.probes.kinds import COMMON_KINDS, KINDS, Kind
 from stapy.session.translation import Board, Script
 from stapy.session.verdicts import Trial, Verdict, runtime_verdict
 
@@ -42,23 +40,16 @@ class KindFindings(NamedTuple):
 def check_script(
     board: Board, script: Script, options: CompileOptions, run: RunOptions, reporter: Reporter
 ) -> ScriptFindings:
-    verdicts, suits_user = _verdicts(board, options, run), False
+    verdicts = _verdicts(board, options, run)
     for verdict in verdicts:
         trial = Trial(board, script, options, run, verdict, reporter)
         trial.run()
-        if verdict.runtime == "user" and trial.translation:
-            suits_user = not has_embedded_code(trial.translation.program)
+        # A run knows what a script needs only after elaborating it for a kernel.
+        verdict.is_passed_over |= not (verdict.backend.uses_kernel or trial.translation)
         if options.warnings_as_errors and verdict.warnings:
             verdict.problems.append(Diagnostic("warnings", "-W makes the warnings errors"))
-    chosen = verdicts[0].runtime
-    if options.runtime == "auto" and not suits_user:
-        is_signed = can_sign(board.target, options.signing_key)
-        problems = (problem for verdict in verdicts for problem in verdict.problems)
-        needs_bpf = any(each.code == CHECKED_CALLBACKS for each in problems) or why_no_module(
-            board.target, run.vm_kernel_arguments, board.switches, is_signed=is_signed
-        )
-        chosen = "bpf" if needs_bpf else "kernel"
-    return ScriptFindings(_best(each.answer for each in verdicts), verdicts, chosen)
+    chosen = next((each for each in verdicts if not each.is_passed_over), verdicts[-1])
+    return ScriptFindings(_best(each.answer for each in verdicts), verdicts, chosen.runtime)
 
 
 def check_kinds(board: Board, options: CompileOptions, run: RunOptions) -> KindFindings:
@@ -77,17 +68,17 @@ def check_kinds(board: Board, options: CompileOptions, run: RunOptions) -> KindF
 
 
 def _verdicts(board: Board, options: CompileOptions, run: RunOptions) -> list[Verdict]:
-    runtimes = needs.RUNTIMES if options.runtime == "auto" else (options.runtime,)
-    return [runtime_verdict(each, board, options, run) for each in runtimes]
+    backends = (
+        each(options, run, board.switches, WarningLog(None)) for each in candidates(options)
+    )
+    return [runtime_verdict(each, board.target) for each in backends]
 
 
 def _support(board: Board, verdict: Verdict, kind: Kind) -> Support:
-    runtime, config = verdict.runtime, needs.config_of(board.target)
-    if runtime == "user" and kind is not TIMER:
-        return Support("no", [], ["a kernel"])
-    wanted = needs.options_for(runtime, kind)
+    backend, config = verdict.backend, needs.config_of(board.target)
+    wanted = needs.options_for(backend, kind)
     lacks = [each for each in wanted if config is not None and each not in config]
-    lacks += needs.other_lacks(board.target, runtime, kind)
+    lacks += backend.lacks(board.target, kind)
     return Support("no" if lacks else verdict.answer, wanted, lacks)
 
 

@@ -6,11 +6,12 @@ import os
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from stapy.backends.backend import Backend
+from stapy.backends.registry import BackendClass, candidates, first_guess
 from stapy.diagnostics import Diagnostic, ErrorList, Note, Reporter, Source, Span, StapyError
 from stapy.elaborate.library import Library
-from stapy.errors import NeedsKernelError
 from stapy.options.records import CompileOptions, RunOptions, usage_error
 from stapy.session.command_program import command_file
 from stapy.syntax.parse import Parser
@@ -19,7 +20,6 @@ from stapy.syntax.source import read_source, source_from_bytes
 from stapy.targets.target import DebugSources, Target
 
 if TYPE_CHECKING:
-    from stapy.emit.script import EmitOptions
     from stapy.probes.family import Surroundings
     from stapy.probes.images import Images
 
@@ -81,18 +81,19 @@ class Translation:
         )
         self.target = board.target._replace(debug_sources=sources)
         self._arguments = list(map(str, options.arguments))
-        self._fallback_reason: str | None = None
-        first_choice = "bpf" if options.is_for_bpf else "kernel"
-        self._use_runtime(first_choice if options.runtime == "auto" else options.runtime)
+        self._fallback_note: Note | None = None
+        self.backend = self._backend(first_guess(options))
+        self._open_library()
 
-    def _use_runtime(self, runtime: str) -> None:
+    def _backend(self, kind: BackendClass) -> Backend[Any]:
+        return kind(self.options, self.run, self.board.switches, self.reporter)
+
+    def _open_library(self) -> None:
         options, target, reporter = self.options, self.target, self.reporter
-        self.runtime = runtime
         environment = Environment(
             tuple(map(os.fsencode, self._arguments)),
             target.architecture.name,
-            # The user runtime stands in for the kernel's, and must print what that would.
-            "bpf" if runtime == "bpf" else "kernel",
+            self.backend.preprocessor_name,
             options.guru_mode,
             lambda: target.kernel.release,
             lambda: target.kernel.config,
@@ -107,7 +108,7 @@ class Translation:
 
     @property
     def uses_kernel(self) -> bool:
-        return self.runtime != "user"
+        return self.backend.uses_kernel
 
     def parse(self, script: Script) -> None:
         texts = [*self.options.more_scripts]
@@ -118,6 +119,11 @@ class Translation:
         self.trees = [self.library.add_script(source) for source in (self._script, *more)]
 
     def elaborate(self) -> None:
+        self._elaborate()
+        self._choose_backend()
+        self.backend.accept(self.program, self.target)
+
+    def _elaborate(self) -> None:
         from stapy.elaborate.elaborator import Settings, elaborate
         from stapy.ir.limits import limits_from
         from stapy.ir.passes import run_passes
@@ -138,72 +144,23 @@ class Translation:
             self.program, self.limits, reporter, errors, optimize=not options.keep_unused_code
         )
         self.images = self._choose_images()
+        self.program.limits, self.program.images = self.limits, self.images
         self._warn_of_unused_arguments()
-        if self.runtime != "bpf":
-            self._choose_runtime()
 
     def emit(self) -> None:
-        from stapy.emit.script import EmitOptions, KernelIdentity, emit
-        from stapy.session.runtimes import refusal_of_module
-
-        kernel, options = self.target.kernel, self.options
-        identity = KernelIdentity(kernel.release, kernel.build_id) if self.uses_kernel else None
-        if identity and not identity.build_id:
-            message = (
-                f"the build-id of kernel {kernel.release} is not known, so it cannot be checked"
-            )
-            hint = "put the kernel's vmlinux or boot image in its tree"
-            self.reporter.warn(Diagnostic("no-build-id", message, hint=hint))
-        emitting = EmitOptions(
-            self.limits,
-            identity,
-            options.timing,
-            options.suppress_handler_errors,
-            self.images,
-        )
-        if self.runtime == "bpf":
-            self.generated = self._emit_bpf(emitting)
-        elif refusal := refusal_of_module(self.program, self.target):
-            raise refusal
-        else:
-            self.generated = emit(self.program, emitting)
-
-    def _emit_bpf(self, emitting: EmitOptions) -> dict[str, str]:
-        from stapy.session.bpf import BpfScript
-
         try:
-            self._bpf = BpfScript(self.program, emitting, self.options, self.surroundings)
+            self._emitted = self.backend.emit(self.program, self.target)
         except StapyError as error:
-            if reason := self._fallback_reason:
-                notes = (*error.diagnostic.notes, Note(f"BPF was chosen because {reason}"))
-                error.diagnostic = error.diagnostic._replace(notes=notes)
+            if note := self._fallback_note:
+                error.diagnostic = error.diagnostic._replace(notes=(*error.diagnostic.notes, note))
             raise
-        return self._bpf.files
+        self.generated: dict[str, str] = self._emitted.files
 
     def compile(self, keep_in: Path | None) -> Path:
         from stapy.build.errors import CompileError
-        from stapy.build.options import BuildOptions
 
-        options = self.options
-        macros = tuple(
-            each for each in options.defines if each.partition("=")[0] not in self.limits
-        )
-        building = BuildOptions(
-            options.module_name,
-            tuple(options.make_arguments),
-            macros,
-            keep_in,
-            options.signing_key,
-            options.signing_certificate,
-        )
-        if self.runtime == "bpf":
-            return self._bpf.compile(building)
-        if self.runtime == "kernel":
-            from stapy.build.module import build_module as build
-        else:
-            from stapy.build.programs import build_user_script as build
         try:
-            return build(self.target, self.generated, building, self.reporter)
+            return self.backend.build(self._emitted, keep_in)
         except CompileError as error:
             span = self._span_at(error.file, error.line, error.column)
             raise error.at(span) if span else error from None
@@ -218,12 +175,7 @@ class Translation:
         if self.run.process and target.is_this_machine and not target.sysroot:
             target = target._replace(sysroot=root_of(self.run.process))
         command = traced_program(self.board, self.run)
-        around = Surroundings(target, self.reporter, command, options.guru_mode, self.runtime)
-        if self.runtime != "bpf":
-            return around
-        from stapy.session.bpf import features_for
-
-        return around._replace(handlers_can_wait=features_for(target, options).waits_in_uprobes)
+        return self.backend.adapt(Surroundings(target, self.reporter, command, options.guru_mode))
 
     def _choose_images(self) -> Images:
         from stapy.probes.images import Images
@@ -251,49 +203,26 @@ class Translation:
                 hint = f"it is ${number} as a number, and @{number} as a string"
                 self.reporter.warn(Diagnostic("unused-argument", message, hint=hint))
 
-    def _choose_runtime(self) -> None:
-        from stapy.ir.checks import has_embedded_code, why_kernel_is_needed
-
-        options = self.options
-        reason = why_kernel_is_needed(self.program)
-        if options.runtime == "user" and reason:
-            hint = "use --runtime=kernel, or leave the choice to stapy"
-            raise NeedsKernelError(
-                "needs-kernel",
-                f"{reason.message}, which the user runtime cannot do",
-                reason.span,
-                hint,
-            )
-        if options.runtime != "auto":
+    def _choose_backend(self) -> None:
+        """Takes the first that has no obstacle, or else the last, which then reports its own."""
+        *preferred, last = map(self._backend, candidates(self.options))
+        if not preferred:
             return
-        if reason:
-            self._choose_module_or_bpf(f"at {reason.span}, {reason.message}")
-        elif has_embedded_code(self.program):
-            self.reporter.detail("Using the kernel runtime: embedded C is written for the kernel.")
+        reasons = []
+        for backend in preferred:
+            if not (obstacles := backend.obstacles(self.program, self.target)):
+                break
+            reasons.append(obstacles[0].message)
         else:
-            self.reporter.detail("Using the user runtime: nothing in the script needs the kernel.")
-            self.runtime = "user"
-
-    def _choose_module_or_bpf(self, need: str) -> None:
-        from stapy.build.signing import can_sign
-        from stapy.session.runtimes import refusal_of_module, why_no_module
-
-        self._fallback_reason = why_no_module(
-            self.target,
-            self.run.vm_kernel_arguments,
-            self.board.switches,
-            is_signed=can_sign(self.target, self.options.signing_key),
-        )
-        if not self._fallback_reason and (refusal := refusal_of_module(self.program, self.target)):
-            self._fallback_reason = refusal.diagnostic.message
-        if not self._fallback_reason:
-            self.reporter.detail(f"Using the kernel runtime: {need}.")
-            return
-        self.reporter.detail(f"Using the bpf runtime: {need}, and {self._fallback_reason}.")
-        # Scripts and tapsets may ask the preprocessor for the runtime.
-        self._use_runtime("bpf")
-        self.parse(self._script)
-        self.elaborate()
+            backend = last
+            self._fallback_note = Note(f"{last.name.upper()} was chosen because {reasons[-1]}")
+        why = ", and ".join(reasons) or "nothing in the script needs the kernel"
+        self.reporter.detail(f"Using the {backend.name} runtime: {why}.")
+        guessed, self.backend = self.backend, backend
+        if backend.preprocessor_name != guessed.preprocessor_name:
+            self._open_library()
+            self.parse(self._script)
+            self._elaborate()
 
     def _span_at(self, file: str, line: int, column: int) -> Span | None:
         from stapy.emit.text import name_for_compiler

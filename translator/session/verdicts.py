@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
-from stapy.build.signing import can_sign
+from stapy.backends import needs
+from stapy.backends.backend import Backend
 from stapy.diagnostics import Diagnostic, Reporter, Span, StapyError
 from stapy.elaborate.points import PointExpander
-from stapy.errors import MissingHeadersError
+from stapy.errors import MissingHeadersError, NeedsKernelError
 from stapy.options.records import CompileOptions, RunOptions
 from stapy.probes.kinds import kind_written_as
 from stapy.probes.sites import SymbolSite
-from stapy.run import needs
-from stapy.session.runtimes import hides_its_memory, loading_troubles
 from stapy.session.session import Checked, Session
 from stapy.session.translation import Board, Script, Translation
 from stapy.syntax import ast
+from stapy.targets.target import Target
 
 _MOST_PROBLEMS = 200
 # What may follow merely from leaving a probe out.
@@ -30,63 +31,36 @@ _CONSEQUENCES = (
 
 @dataclass
 class Verdict:
-    runtime: str
+    backend: Backend[Any]
     problems: list[Diagnostic] = field(default_factory=list)
     warnings: list[Diagnostic] = field(default_factory=list)
     is_sure: bool = True
+    is_passed_over: bool = False
+    """Whether --runtime=auto would go on to the next backend."""
+
+    @property
+    def runtime(self) -> str:
+        return self.backend.name
 
     @property
     def answer(self) -> str:
         return "no" if self.problems else "yes" if self.is_sure else "unknown"
 
 
-def runtime_verdict(
-    runtime: str, board: Board, options: CompileOptions, run: RunOptions
-) -> Verdict:
+def runtime_verdict(backend: Backend[Any], target: Target) -> Verdict:
     """What holds for every script."""
-    target = board.target
     config = needs.config_of(target)
-    verdict = Verdict(runtime, is_sure=config is not None or runtime == "user")
+    verdict = Verdict(backend, is_sure=config is not None or not backend.uses_kernel)
     if config is not None:
-        verdict.problems += (each for _, each in needs.missing_options(config, runtime))
+        verdict.problems += needs.missing_options(config, backend)
     if not verdict.is_sure:
         message = "the kernel's configuration is not known"
         hint = "add its tree as a target, or try `stapyrun --check` on the board"
         verdict.warnings.append(Diagnostic("unknown-config", message, hint=hint))
-    switches = board.switches
-    if runtime == "kernel":
-        verdict.problems += _module_problems(board, options, run)
-        if config and "CONFIG_MODULES" in config and "CONFIG_MODULE_UNLOAD" not in config:
-            message = "without CONFIG_MODULE_UNLOAD, each run leaves an idle module behind"
-            hint = "build the kernel with CONFIG_MODULE_UNLOAD=y"
-            verdict.warnings.append(Diagnostic("missing-option", message, hint=hint))
-    if runtime == "bpf" and hides_its_memory(target, run.vm_kernel_arguments, switches):
-        message = "the kernel is locked down for confidentiality, so BPF cannot read its memory"
-        verdict.problems.append(Diagnostic("lockdown", message, hint="use a signed module"))
-    if runtime == "bpf" and needs.is_too_old_for_bpf(target):
-        message = f"the bpf runtime needs Linux 4.19, and this is {target.kernel.release}"
-        verdict.problems.append(Diagnostic("bpf-too-old", message, hint="use a module"))
+    verdict.problems += backend.problems(target)
+    verdict.warnings += backend.warnings(target)
+    verdict.is_passed_over = bool(backend.machine_obstacles(target))
     return verdict
-
-
-def _module_problems(
-    board: Board, options: CompileOptions, run: RunOptions
-) -> Iterator[Diagnostic]:
-    target = board.target
-    try:
-        _ = target.kernel.tree
-    except StapyError as error:
-        yield error.diagnostic
-    if "CONFIG_MODULES" not in (needs.config_of(target) or ["CONFIG_MODULES"]):
-        return  # It is among the missing options.
-    for trouble in loading_troubles(
-        target,
-        run.vm_kernel_arguments,
-        board.switches,
-        is_signed=can_sign(target, options.signing_key),
-    ):
-        hint = "give a key that it trusts with --sign-key" if "signed" in trouble else "use BPF"
-        yield Diagnostic("module-refused", trouble, hint=hint)
 
 
 class Trial:
@@ -119,7 +93,13 @@ class Trial:
         for _ in range(_MOST_PROBLEMS):
             checked, probes = self._parsed()
             try:
+                self._session.resume(checked, last_pass=2).raise_errors()
+                self._note_obstacles(checked.translation)
                 translation = self._session.build(checked).translation
+            except NeedsKernelError as error:
+                self._add(
+                    error.diagnostic
+                )  # One reason why the user runtime will not do is enough.
             except StapyError as error:
                 if self._take_errors(error.diagnostics, probes):
                     continue
@@ -128,13 +108,15 @@ class Trial:
                 self._warn_of_unseen_functions(translation)
             return
 
+    def _note_obstacles(self, translation: Translation) -> None:
+        if translation.backend.obstacles(translation.program, translation.target):
+            self._verdict.is_passed_over = True
+
     def _take_errors(self, errors: Sequence[Diagnostic], probes: list[ast.Probe]) -> bool:
         """Whether another build, without what has failed, may find more."""
         for each in errors:
             if not (self._left_out and each.code in _CONSEQUENCES):
                 self._add(each)
-            if each.code == "needs-kernel":
-                return False  # One reason why the user runtime will not do is enough.
         were_left_out = [self._leave_out(each, probes) for each in errors]
         return any(were_left_out)
 
@@ -178,8 +160,8 @@ class Trial:
         """A build for BPF does not look at the options that its run will need."""
         checked, probes = self._parsed()
         translation = checked.translation
-        config, runtime = needs.config_of(translation.target), self._verdict.runtime
-        if config is None or runtime == "user":
+        config, backend = needs.config_of(translation.target), self._verdict.backend
+        if config is None or not backend.uses_kernel:
             return
         expander = PointExpander(translation.library, translation.surroundings, has_kernel=True)
         for probe in probes:
@@ -191,7 +173,7 @@ class Trial:
                 if not kinds and not (point.optional or point.sufficient):
                     kinds = [kind_written_as([each.name for each in point.components])]
                 for kind in kinds:
-                    for _, problem in needs.missing_options(config, runtime, kind):
+                    for problem in needs.missing_options(config, backend, kind):
                         self._add(problem._replace(span=point.span))
                 if kinds and point.sufficient:
                     break

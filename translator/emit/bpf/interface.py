@@ -134,3 +134,4 @@ class BpfCode(NamedTuple):
     """They can tell a page that is not resident from a bad address."""
     following: Following | None
     prints: bool
+    grows_arrays: bool

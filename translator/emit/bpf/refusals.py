@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from stapy.diagnostics import Span, StapyError
 from stapy.emit.bpf.interface import Features
+from stapy.errors import BpfTooLargeError
 
 _WAY_OUT = "use --runtime=kernel"
 
@@ -23,7 +24,8 @@ def too_old(what: str, release: str, span: Span, other_way: str = "") -> StapyEr
 
 def too_large(why: str, span: Span) -> StapyError:
     message = f"this handler is too large for BPF: {why}"
-    return refusal("bpf-too-large", message, span, "split it into several probes")
+    hint = f"split it into several probes, or {_WAY_OUT}"
+    return BpfTooLargeError("bpf-too-large", message, span, hint)
 
 
 def require_calls(features: Features, what: str, span: Span) -> None:

@@ -82,6 +82,7 @@ def emit_bpf(program: Program, options: BpfOptions, tables: Tables) -> BpfCode:
         finds_absent_pages(script.unit),
         script.follower.following,
         prints=script.unit.space.staging > 0,
+        grows_arrays=bool(script.unit.growths),
     )
 
 

@@ -1,4 +1,4 @@
-"""Whether a run can use a module, for --runtime=auto and `stapy target check`."""
+"""What a kernel refuses as it was built or booted: modules, or the reading of its memory."""
 
 from __future__ import annotations
 
@@ -7,14 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from stapy.diagnostics import StapyError
-from stapy.errors import MissingHeadersError
-from stapy.ir.program import Program
-from stapy.probes.sites import TracepointSite
 from stapy.targets.target import Target
 
 LOADS_NONE = "the kernel loads no modules"
 LOADS_ONLY_SIGNED = "the kernel loads only signed modules"
-CHECKED_CALLBACKS = "checked-callbacks"
 _COMMAND_LINE = "/proc/cmdline"
 _LOCKDOWN = "/sys/kernel/security/lockdown"
 # A file of the running kernel, what it starts with if it is content, and the trouble otherwise.
@@ -38,35 +34,6 @@ _OPTIONS_THAT_ENFORCE = (
 )
 
 
-def why_no_module(
-    target: Target,
-    guest_arguments: Sequence[str],
-    switches: Mapping[str, str] | None = None,
-    *,
-    is_signed: bool = False,
-) -> str | None:
-    """`switches` are those of a running board: see `BoardFacts`."""
-    troubles = loading_troubles(target, guest_arguments, switches, is_signed=is_signed)
-    try:
-        _ = troubles or target.kernel.tree
-    except MissingHeadersError:
-        return "the kernel's headers are not installed"
-    return next(iter(troubles), None)
-
-
-def refusal_of_module(program: Program, target: Target) -> StapyError | None:
-    """For what a module can be built with, but could never arm."""
-    for probe in program.probes:
-        if any(isinstance(each.site, TracepointSite) for each in probe.placements):
-            from stapy.run.needs import checks_callbacks
-
-            if not checks_callbacks(target):
-                return None
-            message = "the kernel's CFI would trap on a module's callback for kernel.trace"
-            return StapyError(CHECKED_CALLBACKS, message, probe.handler.span, "use --runtime=bpf")
-    return None
-
-
 def loading_troubles(
     target: Target,
     guest_arguments: Sequence[str],
@@ -74,6 +41,7 @@ def loading_troubles(
     *,
     is_signed: bool,
 ) -> list[str]:
+    """Why it would not load a module. `switches` are those of a running board: see `BoardFacts`."""
     switches, config = _state_of(target, switches)
     troubles = [
         trouble
@@ -96,6 +64,7 @@ def loading_troubles(
 def hides_its_memory(
     target: Target, guest_arguments: Sequence[str], switches: Mapping[str, str] | None
 ) -> bool:
+    """Whether it is locked down for confidentiality."""
     switches, config = _state_of(target, switches)
     words = " ".join([*guest_arguments, switches.get(_COMMAND_LINE, "")]).split()
     return (

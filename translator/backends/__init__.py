@@ -1,0 +1,1 @@
+"""One backend for each runtime. Only this package knows them by their names."""

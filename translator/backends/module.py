@@ -1,0 +1,122 @@
+"""The `kernel` runtime: a module, which stapyrun loads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from stapy.backends.backend import RUNNER_OPTIONS, Backend, Source
+from stapy.diagnostics import Diagnostic, StapyError
+from stapy.errors import MissingHeadersError
+from stapy.targets.target import Target
+
+if TYPE_CHECKING:
+    from stapy.ir.program import Program
+    from stapy.probes.kinds import Kind
+
+
+class ModuleBackend(Backend[Source]):
+    """Builds every handler into a kernel module."""
+
+    name = preprocessor_name = "kernel"
+    uses_kernel = True
+    suffixes = (".ko",)
+    kernel_options = ("MODULES", "PROC_FS", "SYSFS", *RUNNER_OPTIONS)
+
+    def obstacles(self, program: Program, target: Target) -> list[Diagnostic]:
+        from stapy.ir.checks import has_embedded_code, why_kernel_is_needed
+
+        if has_embedded_code(program) and not why_kernel_is_needed(program):
+            return []  # BPF would only refuse the C, and the build says what is missing.
+        return self.machine_obstacles(target) or _refusals(program, target)
+
+    def emit(self, program: Program, target: Target) -> Source:
+        from stapy.emit.script import emit
+
+        options = self._emit_options(program, target)
+        for refusal in _refusals(program, target):
+            raise StapyError(*refusal)
+        return Source(emit(program, options), program, target)
+
+    def build(self, emitted: Source, keep_in: Path | None = None) -> Path:
+        from stapy.build.module import build_module
+
+        options = self._build_options(emitted.program, keep_in)
+        return build_module(emitted.target, emitted.files, options, self.reporter)
+
+    def runners(self, target: Target) -> list[Path]:
+        from stapy.build.programs import build_runner
+
+        return [build_runner(target, self.reporter)]
+
+    def machine_obstacles(self, target: Target) -> list[Diagnostic]:
+        refusals = self._loading_refusals(target)
+        try:
+            _ = refusals or target.kernel.tree
+        except MissingHeadersError as error:
+            return [error.diagnostic._replace(message="the kernel's headers are not installed")]
+        return refusals
+
+    def problems(self, target: Target) -> Iterator[Diagnostic]:
+        from stapy.backends.needs import config_of
+
+        try:
+            _ = target.kernel.tree
+        except StapyError as error:
+            yield error.diagnostic
+        # Otherwise that is among the missing options.
+        if "CONFIG_MODULES" in (config_of(target) or ["CONFIG_MODULES"]):
+            yield from self._loading_refusals(target)
+
+    def warnings(self, target: Target) -> Iterator[Diagnostic]:
+        from stapy.backends.needs import config_of
+
+        config = config_of(target) or {}
+        if "CONFIG_MODULES" in config and "CONFIG_MODULE_UNLOAD" not in config:
+            message = "without CONFIG_MODULE_UNLOAD, each run leaves an idle module behind"
+            hint = "build the kernel with CONFIG_MODULE_UNLOAD=y"
+            yield Diagnostic("missing-option", message, hint=hint)
+
+    def options_for(self, kind: Kind) -> tuple[str, ...]:
+        return kind.for_module
+
+    def lacks(self, target: Target, kind: Kind) -> list[str]:
+        from stapy.backends import needs
+        from stapy.build.exports import Exports
+        from stapy.probes.kinds import TRACEPOINT
+
+        lacks = ["a kernel without CFI"] * (kind is TRACEPOINT and needs.checks_callbacks(target))
+        lacks += needs.lacks_of_processor(target, kind)
+        if not any(needs.missing_options(needs.config_of(target) or {}, self, kind)):
+            with suppress(StapyError):
+                exports = Exports(target.kernel)
+                lacks += (f"the export {name}" for name in kind.exports if not exports.find(name))
+        return lacks
+
+    def _loading_refusals(self, target: Target) -> list[Diagnostic]:
+        from stapy.backends.kernel_state import LOADS_ONLY_SIGNED, loading_troubles
+        from stapy.build.signing import can_sign
+
+        is_signed = can_sign(target, self.options.signing_key)
+        arguments = self.run.vm_kernel_arguments
+        hints = {LOADS_ONLY_SIGNED: "give a key that it trusts with --sign-key"}
+        return [
+            Diagnostic("module-refused", trouble, hint=hints.get(trouble, "use BPF"))
+            for trouble in loading_troubles(target, arguments, self.switches, is_signed=is_signed)
+        ]
+
+
+def _refusals(program: Program, target: Target) -> list[Diagnostic]:
+    """For what a module can be built with, but could never arm."""
+    from stapy.backends.needs import checks_callbacks
+    from stapy.probes.kinds import TRACEPOINT
+
+    message = "the kernel's CFI would trap on a module's callback for kernel.trace"
+    return [
+        Diagnostic("checked-callbacks", message, probe.handler.span, "use --runtime=bpf")
+        for probe in program.probes
+        if any(each.site.traits.kind is TRACEPOINT for each in probe.placements)
+        and checks_callbacks(target)
+    ]
