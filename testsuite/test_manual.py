@@ -24,7 +24,7 @@ pytestmark = pytest.mark.full
 ROOT = Path(__file__).parent.parent
 PROMPT = r"(?:\$ |# |board# |host\$ +)?"
 START = r"(?:sudo |stapy |stapyrun |\./|minisign |unzip |pid=|make(?! [a-z]))"
-COMMAND = rf"(?m)^    {PROMPT}({START}(?:[^'\n]|'[^']*')*?)(?:  +#.*)?$"
+COMMAND = rf"(?m)^    {PROMPT}({START}(?:\\\n|[^'\n\\]|'[^']*')*?)(?:  +#.*)?$"
 IS_SYNOPSIS, IS_FOR_THE_BOARD = r" \[[-A-Z]| \| --", r"stapyrun |\./|unzip |pid="
 HERE = f"--target {AMD64} --vm"
 PACK = f"""
@@ -45,7 +45,7 @@ test = {{ command = "cat /proc/version", expect = "read" }}
 STAND_INS = {
     r"^sudo \S*stapy (\S+\.stp)$": r"sudo stapy \1 -T 1",
     r"^sudo \S*stapy|^stapy(?= --ldd)": f"stapy {HERE}",
-    r"^stapy profile": f"stapy profile {HERE}",
+    r"^stapy profile(?! --target)": f"stapy profile {HERE}",
     r"(--remote \S+( --remote-prefix)? opens.stp)$": r"\1 -T 1",
     r"^(stapyrun opens.ko .*)": r"\1 -c 'cat /proc/version'",
     r"^(pid=.*)": r"\1 && kill $pid",
