@@ -14,6 +14,10 @@ ROOT = Path(__file__).parent.parent
 _, _, TABLE = (
     (ROOT / "docs/reference/language.md").read_text().partition("## Differences from SystemTap")
 )
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
+LINK = r'(?:\]\(|src=")([\w./-]*)(?:#([\w-]+))?[)"]'
+# Paths with capitals are patterns, such as `tapsets/NAME/`.
+SOURCE = r"`((?:translator|runtime|templates|tapsets|testsuite|examples)/[a-z0-9_./-]*)`"
 ROWS = [line.split(" | ") for line in TABLE.splitlines() if line.startswith("| ")][1:]
 
 
@@ -33,13 +37,31 @@ def test_the_readme_example(guests):
     assert re.search(rb"(?m)^echo +1 writes +7 bytes$", result.stdout)
 
 
-def test_every_page_is_listed_and_every_link_leads_somewhere():
-    index, pages = ROOT / "docs/README.md", sorted((ROOT / "docs").rglob("*.md"))
-    for page in set(pages) - {index}:
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    for page in set(index.parent.rglob("*.md")) - {index}:
         assert f"({page.relative_to(index.parent)})" in index.read_text()
-    for page in (*ROOT.glob("*.md"), *pages):
-        for link in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text()):
-            assert (page.parent / link).exists(), f"{page.name} links to {link}"
+
+
+def anchors_in(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page in PAGES:
+        for name, anchor in re.findall(LINK, page.read_text()):
+            file = page.parent / name if name else page
+            if not file.exists() or (anchor and anchor not in anchors_in(file)):
+                broken.append((page.name, name, anchor))
+    assert broken == []
+
+
+def test_every_source_file_that_is_named_exists():
+    named = {(page.name, path) for page in PAGES for path in re.findall(SOURCE, page.read_text())}
+    assert named
+    assert {each for each in named if not (ROOT / each[1]).exists()} == set()
 
 
 def test_the_support_table_is_fresh():
@@ -62,7 +84,7 @@ def test_the_function_reference_is_complete_and_fresh():
 def test_every_diagnostic_code_is_explained():
     generator = runpy.run_path(ROOT / "tools/diagnostic_reference.py")
     topics, codes = generator["read_topics"](), generator["codes_in"](ROOT / "translator")
-    assert generator["faults"](topics, codes) == [], "mend tools/diagnostics.toml"
+    assert generator["faults"](topics, codes) == [], "fix tools/diagnostics.toml"
     is_fresh = (ROOT / "docs/reference/diagnostics.md").read_text() == generator["page"](topics)
     assert is_fresh, "run `make reference`"
 

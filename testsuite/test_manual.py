@@ -24,7 +24,7 @@ pytestmark = pytest.mark.full
 ROOT = Path(__file__).parent.parent
 PROMPT = r"(?:\$ |# |board# |host\$ +)?"
 START = r"(?:sudo |stapy |stapyrun |\./|minisign |unzip |pid=|make(?! [a-z]))"
-COMMAND = rf"(?m)^    {PROMPT}({START}(?:\\\n|[^'\n\\]|'[^']*')*?)(?:  +#.*)?$"
+COMMAND = rf"(?m)^    {PROMPT}({START}(?:\\(?s:.)|[^'\n\\]|'[^']*')*?)(?:  +#.*)?$"
 IS_SYNOPSIS, IS_FOR_THE_BOARD = r" \[[-A-Z]| \| --", r"stapyrun |\./|unzip |pid="
 HERE = f"--target {AMD64} --vm"
 PACK = f"""

@@ -1,4 +1,4 @@
-/* The file of --record, which docs/how-to/output.md specifies: a signature, and then frames. */
+/* The file of --record, which docs/reference/formats.md specifies: a signature, and then frames. */
 #ifndef RUNNER_RECORDING_H
 #define RUNNER_RECORDING_H
 

@@ -1,4 +1,4 @@
-/* The ZIP archive of a pack, of which nothing is trusted: see docs/how-to/packs.md. */
+/* The ZIP archive of a pack, of which nothing is trusted: see docs/reference/formats.md. */
 #ifndef STAPYRUN_PACK_ARCHIVE_H
 #define STAPYRUN_PACK_ARCHIVE_H
 

@@ -1,4 +1,4 @@
-"""Recordings as docs/how-to/output.md specifies them, with no code of the product's."""
+"""Recordings as docs/reference/formats.md specifies them, with no code of the product's."""
 
 import struct
 import zlib

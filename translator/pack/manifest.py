@@ -1,4 +1,4 @@
-"""A pack's manifest. docs/how-to/packs.md states the format; runtime/stapyrun/ reads it too."""
+"""A pack's manifest, which runtime/stapyrun/ reads too: see docs/reference/formats.md."""
 
 from __future__ import annotations
 
