@@ -74,11 +74,14 @@ def test_keys_follow_stapys_code_and_not_its_place(tmp_path):
     whole, key = versions("/")
     assert versions(tmp_path) == [whole, key]
     scanner = min((copy / "runtime/scanner").glob("*.c"))
-    for file in ("debuginfo/processors/arm.py", "probes/syscalls.txt", scanner, "build/recipe.py"):
+    (copy / "debuginfo/some/tapsets").mkdir(parents=True)
+    builders = ("build/recipe.py", "elf/file.py")
+    in_folders = ("debuginfo/processors/arm.py", "debuginfo/some/tapsets/new.py")
+    for file in (*in_folders, "probes/syscalls.txt", scanner, *builders):
         with (copy / file).open("a") as source:
             source.write("\n")
-        before, (whole, new_key) = whole, versions(tmp_path)
-        assert whole != before and (new_key != key) == (file == "build/recipe.py")
+        before, old_key, (whole, key) = whole, key, versions(tmp_path)
+        assert whole != before and (key != old_key) == (file in builders)
 
 
 @pytest.mark.full

@@ -7,6 +7,8 @@ from functools import cache
 from stapy.paths import PACKAGE, RUNTIME
 
 _SOURCES = (".py", ".txt", ".c", ".h")
+# A wheel has these inside the package, and a checkout beside it.
+_DATA_FOLDERS = ("runtime", "tapsets", "templates")
 
 
 @cache
@@ -16,7 +18,8 @@ def code_version(*packages: str) -> int:
     version = 0
     for root in roots:
         for directory, folders, names in os.walk(root):
-            folders[:] = sorted(set(folders) - {"__pycache__", "runtime", "tapsets", "templates"})
+            skipped = _DATA_FOLDERS if directory == str(PACKAGE) else ()
+            folders[:] = sorted(set(folders) - {"__pycache__", *skipped})
             for name in sorted(each for each in names if each.endswith(_SOURCES)):
                 with open(f"{directory}/{name}", "rb", buffering=0) as file:
                     version = zlib.crc32(file.read(), version)

@@ -23,7 +23,7 @@ from stapy.code_version import code_version
 from stapy.diagnostics import Diagnostic, Reporter, StapyError
 from stapy.observation import accounted_for
 from stapy.paths import cache_directory, trusted_cache
-from stapy.stash import read_value, write_value
+from stapy.store import read_value, write_value
 
 SIZE_LIMIT = 256 << 20
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from stapy.inputs import note_inputs
 from stapy.observation import LONGEST_TICK_NS, depend_on_the_unseen
 from stapy.paths import RUNTIME
-from stapy.stash import read_value, write_value
+from stapy.store import read_value, write_value
 
 INCLUDES = ".includes"
 

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from stapy import store
 from stapy.build import tools
 from stapy.build.cache import Cache, digest
 from stapy.build.errors import internal_error
@@ -22,7 +23,6 @@ from stapy.build.recipe import Recipe
 from stapy.build.sources import EMBEDDED, Runtime
 from stapy.diagnostics import Note, Reporter, StapyError
 from stapy.elf.file import ElfFile
-from stapy.stash import stashed
 
 MAIN = "module/main.c"
 
@@ -69,7 +69,7 @@ class RuntimeArchive:
         self._compiled: dict[str, Unit] = {}
         self._failures: dict[str, tools.ToolFailure] = {}
         guessed_from = (runtime.key, _DEFINITION.pattern, _READER.pattern)
-        self._guesses = stashed("definitions", guessed_from, lambda: _guess_definitions(runtime))
+        self._guesses = store.DEFINITIONS.value(guessed_from, lambda: _guess_definitions(runtime))
 
     def resolve(self, script: Sequence[Unit]) -> Linkage:
         parts: list[Unit] = []

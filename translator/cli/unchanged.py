@@ -17,16 +17,13 @@ from stapy.inputs import note_inputs, noted_inputs
 from stapy.observation import Question, observing, still_hold
 from stapy.options.records import Invocation
 from stapy.paths import trusted_cache
-from stapy.stash import read_value, write_value
+from stapy.store import DERIVED, read_value, write_value
 
 if TYPE_CHECKING:
     from stapy.targets.target import Target
 
 # The files in these are made from others, which are observed. Any that is left out is observed too.
-_DERIVED = (
-    *("build", "parser", "templates", "definitions"),
-    *("debuginfo", "btf", "build-ids", "dwz", "modules", "vdso"),
-)
+_DERIVED = ("build", *(folder.name for folder in DERIVED))
 
 
 class _Record(NamedTuple):

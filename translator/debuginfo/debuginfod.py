@@ -7,10 +7,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from stapy import store
 from stapy.diagnostics import Diagnostic, Reporter, StapyError
 from stapy.elf.file import ElfFile
 from stapy.observation import depend_on_the_unseen
-from stapy.paths import cache_directory
 
 _DEFAULT_TIMEOUT = 90
 _LARGEST_FILE = 8 << 30
@@ -27,49 +27,45 @@ def fetch_debug_file(build_id: bytes, reporter: Reporter) -> Path | None:
     servers = os.environ.get("DEBUGINFOD_URLS", "").split()
     if not servers or len(build_id) > _LONGEST_BUILD_ID:
         return None
-    path = cache_directory() / "debuginfod" / f"{build_id.hex()}.debug"
-    if path.exists():
+    name, miss_name = f"{build_id.hex()}.debug", f"{build_id.hex()}.missing"
+    if path := store.DEBUGINFOD.find(name):
         return path
     depend_on_the_unseen()  # A server may have it tomorrow.
-    miss = path.with_suffix(".missing")
+    miss = store.DEBUGINFOD.path(miss_name)
     with suppress(OSError):
         is_recent = time.time() - miss.stat().st_mtime < _SECONDS_A_MISS_IS_REMEMBERED
         if is_recent and miss.read_bytes() == os.fsencode(" ".join(servers)):
             return None
-    path.parent.mkdir(parents=True, exist_ok=True)
     all_answered = True
     for server in servers:
-        if fault := _ask(server, build_id, path, reporter):
+        if fault := _ask(server, build_id, name, reporter):
             message = f"cannot get the debug file {build_id.hex()} from {server}: {fault}"
             reporter.warn(Diagnostic("debuginfod", message, hint="check $DEBUGINFOD_URLS"))
             all_answered = False
-        elif path.exists():
+        elif path := store.DEBUGINFOD.find(name):
             return path
     if all_answered:
-        miss.write_bytes(os.fsencode(" ".join(servers)))
+        store.DEBUGINFOD.put(miss_name, os.fsencode(" ".join(servers)))
     return None
 
 
-def _ask(server: str, build_id: bytes, path: Path, reporter: Reporter) -> str:
-    """Fills `path` if the server has the file. Returns what went wrong, if anything did."""
+def _ask(server: str, build_id: bytes, name: str, reporter: Reporter) -> str:
+    """Stores the file as `name` if the server has it. Returns what went wrong, if anything did."""
     from http.client import HTTPException
     from urllib.error import HTTPError, URLError
 
     if not server.startswith(("http://", "https://", "file://")):
         return "it is not an http, https or file address"
-    draft = path.with_suffix(f".{os.getpid()}")
     try:
-        _download(f"{server.rstrip('/')}/buildid/{build_id.hex()}/debuginfo", draft, reporter)
-        _check(draft, build_id)
-        draft.replace(path)
+        with store.DEBUGINFOD.writing(name) as draft:
+            _download(f"{server.rstrip('/')}/buildid/{build_id.hex()}/debuginfo", draft, reporter)
+            _check(draft, build_id)
     except HTTPError as error:
         return "" if error.code == 404 else f"it answered {error.code} {error.reason}"
     except URLError as error:
         return "" if isinstance(error.reason, FileNotFoundError) else _in_words(error.reason)
     except (OSError, ValueError, HTTPException, _Refusal) as error:
         return _in_words(error)
-    finally:
-        draft.unlink(missing_ok=True)
     return ""
 
 

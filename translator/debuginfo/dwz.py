@@ -6,16 +6,15 @@ rewritten, so that the rest of the package sees ordinary DWARF.
 
 from __future__ import annotations
 
-import os
 import struct
 from contextlib import suppress
 from typing import NamedTuple
 
+from stapy import store
 from stapy.code_version import code_version
 from stapy.damage import DamageError, UnsupportedError, reading
 from stapy.debuginfo.skim import Encoding, encoding_for, uleb128, unit_length
 from stapy.elf.file import ElfFile
-from stapy.paths import cache_directory
 
 _APPENDED = (".debug_str", ".debug_line", ".debug_line_str")
 _STRP, _REF_ADDR, _LINE_STRP, _IMPLICIT_CONST = 0x0E, 0x10, 0x1F, 0x21
@@ -39,13 +38,13 @@ class _Step(NamedTuple):
 
 def merge(debug_file: ElfFile, shared: ElfFile) -> None:
     bases = {name: len(debug_file.contents(name)) for name in (".debug_info", *_APPENDED)}
-    name = f"{(debug_file.build_id or b'')[:32].hex()}-{debug_file.size}-{shared.size}"
-    kept = cache_directory() / "dwz" / f"{name}.{code_version():08x}"
-    is_worth_keeping = debug_file.build_id and bases[".debug_info"] >= _SMALLEST_WORTH_KEEPING
+    build_id = (debug_file.build_id or b"")[:32].hex()
+    kept = f"{build_id}-{debug_file.size}-{shared.size}.{code_version():08x}"
+    is_worth_keeping = build_id and bases[".debug_info"] >= _SMALLEST_WORTH_KEEPING
     size = bases[".debug_info"] + len(shared.contents(".debug_info"))
     joined = b""
     with suppress(OSError):
-        joined = kept.read_bytes() if is_worth_keeping else b""
+        joined = store.DWZ.path(kept).read_bytes() if is_worth_keeping else b""
     if len(joined) <= size:
         abbreviations = bytearray()
         joined = _Rewriter(debug_file, bases, abbreviations, is_shared=False).entries()
@@ -54,10 +53,7 @@ def merge(debug_file: ElfFile, shared: ElfFile) -> None:
         joined += abbreviations
         if is_worth_keeping:
             with suppress(OSError):
-                kept.parent.mkdir(parents=True, exist_ok=True)
-                draft = kept.with_name(f"{name}.{os.getpid()}")
-                draft.write_bytes(joined)
-                draft.replace(kept)
+                store.DWZ.put(kept, joined)
     debug_file.replace_contents(".debug_info", joined[:size])
     debug_file.replace_contents(".debug_abbrev", joined[size:])
     for name in _APPENDED:

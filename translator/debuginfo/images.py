@@ -54,12 +54,9 @@ def _cached(
     program: Program, base: int, part: Part, make: Callable[[Program, int], dict[str, bytes]]
 ) -> dict[str, bytes]:
     files = sorted((program.file, program.debug_file), key=lambda file: file.size)
-    texts = remembered(
-        files[1],
-        f"{part}, with {files[0].size} more bytes",
-        lambda: {name: table.hex() for name, table in make(program, base).items()},
-    )
-    return {name: bytes.fromhex(text) for name, text in texts.items()}
+    question = f"{part}, with {files[0].size} more bytes"
+    tables: dict[str, bytes] = remembered(files[1], question, lambda: make(program, base))
+    return tables
 
 
 def _frame_tables(program: Program, base: int) -> dict[str, bytes]:

@@ -164,7 +164,7 @@ class Search:
                 if part.start and part
             )
 
-        return list(map(tuple, remembered(self._file, "unlisted units", read)))
+        return list(remembered(self._file, "unlisted units", read))
 
 
 def _unit_at(ranges: list[tuple[int, int, int]], address: int) -> int | None:

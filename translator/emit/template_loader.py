@@ -7,8 +7,8 @@ from typing import Any
 
 import jinja2
 
+from stapy import store
 from stapy.code_version import code_version
-from stapy.stash import stashed
 
 
 class StashingLoader(jinja2.FileSystemLoader):
@@ -21,5 +21,5 @@ class StashingLoader(jinja2.FileSystemLoader):
         source, file, _ = self.get_source(environment, name)
         # The environment's settings and filters are compiled in.
         made_from = (jinja2.__version__, code_version("emit"), name, source)
-        code = stashed("templates", made_from, lambda: environment.compile(source, name, file))
+        code = store.TEMPLATES.value(made_from, lambda: environment.compile(source, name, file))
         return environment.template_class.from_code(environment, code, globals or {})

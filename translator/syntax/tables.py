@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ply import yacc
 
-from stapy.stash import stashed
+from stapy import store
 from stapy.syntax import grammar_declarations, grammar_expressions, grammar_statements  # noqa: F401
 from stapy.syntax.grammar import PRECEDENCE, RULES, same
 from stapy.syntax.tokens import Token
@@ -36,7 +36,7 @@ def load_tables() -> Tables:
     # Sorted, so that a rule's number does not depend on the order of imports.
     RULES.sort(key=lambda rule: rule[0])
     grammar = (yacc.__version__, PRECEDENCE, [text for text, _ in RULES])
-    tables = stashed("parser", grammar, _generate_tables)
+    tables = store.PARSER.value(grammar, _generate_tables)
     # PLY's own start rule comes first, and is never reduced.
     productions = [_bind("start : file", same), *(_bind(*rule) for rule in RULES)]
     return Tables(productions, *tables)

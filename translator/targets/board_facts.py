@@ -10,12 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from stapy import store
 from stapy.compression import decompress
 from stapy.damage import DamageError
 from stapy.diagnostics import StapyError
-from stapy.drafts import replace_file
 from stapy.elf.file import build_id_in_notes
-from stapy.paths import cache_directory
 from stapy.scratch import Scratch
 from stapy.targets import byte_order
 from stapy.targets.architecture import Architecture
@@ -134,8 +133,7 @@ def _btf(shell: Shell, facts: BoardFacts) -> Path | None:
     if shell.run(f"[ -r {_BTF} ]").status:
         return None
     # Apart from the BTF of boot images: what a board claims must not reach other targets' builds.
-    directory = cache_directory() / "btf" / "boards"
-    if facts.build_id and os.path.exists(known := directory / f"{facts.build_id.hex()}.btf"):
+    if facts.build_id and (known := store.BTF.find(f"boards/{facts.build_id.hex()}.btf")):
         return known
     btf = shell.read(_BTF)
     if not btf or not btf.startswith(_BTF_MAGIC):
@@ -144,13 +142,9 @@ def _btf(shell: Shell, facts: BoardFacts) -> Path | None:
 
     name = f"{(facts.build_id or hashlib.sha256(btf).digest()).hex()}.btf"
     try:
-        return _saved(btf, directory / name)
+        return store.BTF.put(f"boards/{name}", btf)
     except OSError:
         scratch = Scratch()
         atexit.register(scratch.remove)
-        return _saved(btf, scratch.path / name)
-
-
-def _saved(content: bytes, path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return replace_file(path, content)
+        (scratch.path / name).write_bytes(btf)
+        return scratch.path / name

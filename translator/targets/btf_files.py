@@ -6,8 +6,7 @@ import re
 import struct
 from pathlib import Path
 
-from stapy.drafts import replace_file
-from stapy.paths import cache_directory
+from stapy import store
 from stapy.targets import images
 
 # The magic number, version 1, a header of 24 bytes, and the types straight after it.
@@ -19,8 +18,7 @@ def btf_of_boot_image(image: Path, build_id: bytes | None) -> Path | None:
     try:
         status = image.stat()
         identity = build_id.hex() if build_id else f"{status.st_ino}-{status.st_ctime_ns}"
-        path = cache_directory() / "btf" / f"{identity}.btf"
-        if path.exists():
+        if path := store.BTF.find(name := f"{identity}.btf"):
             return path
         kernel = images.decompress_kernel(image.read_bytes())
     except OSError:
@@ -29,8 +27,7 @@ def btf_of_boot_image(image: Path, build_id: bytes | None) -> Path | None:
         return None
     if not (btf := _largest_btf(kernel)):
         return None
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return replace_file(path, btf)
+    return store.BTF.put(name, btf)
 
 
 def _largest_btf(kernel: bytes) -> bytes:

@@ -11,9 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from stapy import store
 from stapy.diagnostics import Reporter
-from stapy.drafts import replace_file
-from stapy.paths import cache_directory, targets_directory
+from stapy.paths import targets_directory
 from stapy.targets.board import Board
 from stapy.targets.builtin import BuiltinTarget
 from stapy.targets.tree import TreeKernel
@@ -129,11 +129,7 @@ class FetchedKernel:
 
     def module_file(self, name: str) -> Path:
         build = self.manifest.debug_package["sha256"][:16]
-        path: Path = cache_directory() / "modules" / build / f"{name}.ko"
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            replace_file(path, self.modules([name])[name])
-        return path
+        return store.MODULES.file(f"{build}/{name}.ko", lambda: self.modules([name])[name])
 
     def module_debug_paths(self, names: Sequence[str]) -> Mapping[str, Sequence[Path]]:
         paths = {name: self.root / self.manifest.debug_module(name) for name in names}

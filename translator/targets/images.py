@@ -7,12 +7,12 @@ import struct
 from contextlib import suppress
 from pathlib import Path
 
+from stapy import store
 from stapy.compression import Method, decompress
 from stapy.damage import DamageError
 from stapy.diagnostics import StapyError
 from stapy.elf.file import ElfFile, build_id_in_notes, occurrences
 from stapy.elf.header import HEADER_SIZE, MAGIC, read_header
-from stapy.paths import cache_directory
 
 _BUILD_ID_NOTE = 3
 _SHA1_NOTE_HEADER = struct.pack("<III4s", 4, 20, _BUILD_ID_NOTE, b"GNU")
@@ -48,18 +48,15 @@ def boot_image_build_id(path: Path) -> bytes | None:
     """The build-id of the kernel in a boot image, which is decompressed only the first time."""
     try:
         status = path.stat()
-        identity = f"{status.st_dev}-{status.st_ino}-{status.st_size}-{status.st_ctime_ns}"
-        remembered = cache_directory() / "build-ids" / identity
-        with suppress(OSError, ValueError):
-            if (text := remembered.read_text()).endswith("\n"):
-                return bytes.fromhex(text)
+        identity = (status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns)
+        found: tuple[bytes] | None = store.BUILD_IDS.recall(identity)
+        if found:
+            return found[0]
         build_id = build_id_in_kernel(decompress_kernel(path.read_bytes()))
     except OSError:
         return None
-    if build_id:
-        with suppress(OSError):
-            remembered.parent.mkdir(parents=True, exist_ok=True)
-            remembered.write_text(build_id.hex() + "\n")
+    if build_id:  # Otherwise the program that unpacks it may yet be installed.
+        store.BUILD_IDS.keep(identity, build_id)
     return build_id
 
 

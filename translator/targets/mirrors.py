@@ -10,15 +10,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from stapy import store
 from stapy.diagnostics import Reporter, StapyError
 from stapy.errors import NoProcessError, NoProgramError
-from stapy.paths import cache_directory
 
 if TYPE_CHECKING:
     from stapy.targets.ssh import Shell
 
 _BUILD_ID_NOTE = re.compile(rb"\x04\0\0\0[\x08-\x40]\0\0\0\x03\0\0\0GNU\0")
-_COPIES_KEPT = 200
 
 _open_mirrors: dict[Path, Mirror] = {}
 
@@ -39,7 +38,6 @@ class Mirror:
     def __enter__(self) -> Mirror:
         from stapy.scratch import Scratch
 
-        self._store = cache_directory() / "board-files"
         self._scratch = Scratch()
         self.root = self._scratch.path
         _open_mirrors[self.root] = self
@@ -120,22 +118,16 @@ class Mirror:
         import hashlib
 
         start = self._shell.run(f"dd if={shlex.quote(path)} bs=4096 count=1 2>/dev/null").output
-        stored = self._store / hashlib.sha256(os.fsencode(size) + start).hexdigest()
+        name = hashlib.sha256(os.fsencode(size) + start).hexdigest()
         with suppress(OSError):
-            os.utime(stored)
-            shutil.copyfile(stored, copy)
-            return
+            if stored := store.BOARD_FILES.find(name):
+                shutil.copyfile(stored, copy)
+                return
         self._reporter.progress(f"copying {path} from {self._shell.destination}")
         copy.write_bytes(self._shell.read(path) or b"")
         if _BUILD_ID_NOTE.search(start) and str(copy.stat().st_size) == size:
-            self._keep(copy, stored)
-
-    def _keep(self, copy: Path, stored: Path) -> None:
-        with suppress(OSError):
-            self._store.mkdir(parents=True, exist_ok=True)
-            Path(shutil.copyfile(copy, f"{stored}.{os.getpid()}")).replace(stored)
-            for old in sorted(self._store.iterdir(), key=os.path.getmtime)[:-_COPIES_KEPT]:
-                old.unlink()
+            with suppress(OSError), store.BOARD_FILES.writing(name) as draft:
+                shutil.copyfile(copy, draft)
 
     def _on_board(self, name: str) -> str:
         is_copy = Path(name).is_relative_to(self.root)

@@ -8,33 +8,32 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from stapy import store
 from stapy.diagnostics import StapyError
-from stapy.drafts import replace_file
 from stapy.elf.header import read_header
-from stapy.paths import cache_directory
 from stapy.targets.images import decompress_kernel, embedded_programs
 from stapy.targets.target import Target
 
 
 def find_vdso(target: Target) -> Path | None:
     """A copy, taken from the kernel's image the first time. None if none can be had."""
-    architecture = target.user_architecture
     with suppress(OSError, StapyError):
         if not (build_id := target.kernel.build_id):
             return None
-        path = cache_directory() / "vdso" / f"{build_id.hex()}-{architecture.name}.so"
-        if not path.exists():
-            kind = (architecture.word_size, architecture.elf_machine)
-            copies = (each for each in _candidates(target) if _kind_of(each) == kind)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            replace_file(path, next(copies, b""))
+        name = f"{build_id.hex()}-{target.user_architecture.name}.so"
+        path = store.VDSO.file(name, lambda: _library_of(target))
         return path if path.stat().st_size else None
     return None
 
 
-def _kind_of(library: bytes) -> tuple[int, int]:
-    header = read_header(library)
-    return header.word_size, header.machine
+def _library_of(target: Target) -> bytes:
+    """The one for the target's programs, or nothing."""
+    wanted = target.user_architecture
+    for library in _candidates(target):
+        header = read_header(library)
+        if (header.word_size, header.machine) == (wanted.word_size, wanted.elf_machine):
+            return library
+    return b""
 
 
 def _candidates(target: Target) -> list[bytes]:
