@@ -210,6 +210,15 @@ def test_profile_as_a_summary():
     assert rows[-1] == ["#", "2", "samples", "lost"]
 
 
+def test_a_summary_totals_the_unnamed_code_of_a_stripped_program():
+    """Those frames are `[dash]`, and so is a sample of `dash` that has no frame at all."""
+    unnamed = " 0x5 [/bin/dash+0x5/0x90]\n"
+    stacks = [unnamed * 2, " 0x1 : read+0x1/0x9 [/lib/c.so]\n" + unnamed, ""]
+    samples = "".join(f"sample 0 dash\nuser\n{each}. 0\n" for each in stacks)
+    lines = f"stapy-profile 1\ndash\n{samples}{sample('dash', [], [('f', '/lib/c.so')])}end 4\n"
+    assert report(lines.encode()).splitlines()[2].split() == ["50.0%", "75.0%", "2", "[dash]"]
+
+
 @pytest.mark.parametrize("lines", [trace(), PROFILE], ids=["calls", "profile"])
 def test_names_are_text_in_a_flame_graph(lines):
     graph = ElementTree.fromstring(report(lines, "svg"))

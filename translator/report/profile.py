@@ -91,9 +91,13 @@ def summary_lines(profile: Profile) -> Iterator[str]:
     for depth, frame in profile.stacks.walk():
         name = f"[{frame.name}]" if frame.kind == "process" else frame.name
         path[depth:] = [name]
-        if frame.own or depth > 1:
+        if depth > 1:
             own[name] += frame.own
-            total[name] += frame.total * (name not in path[1:-1])
+            total[name] += frame.total * (name not in path[2:-1])
+        elif frame.own:
+            # Samples without frames. The program's unnamed code may be in the same row.
+            own[name] += frame.own
+            total[name] += frame.own
     count = profile.stacks.total
     yield f"# {profile.subject}: {counted(count, 'sample')}\n"
     yield f"{'SELF':>7}  {'TOTAL':>7}  {'SAMPLES':>8}  FUNCTION\n"
