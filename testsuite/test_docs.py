@@ -6,9 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from test_architecture import STAGES
 
 from harness.cases import snippets_in
-from harness.running import ARM64, run_here, run_process
+from harness.running import ARM64, STAPY, run_here, run_process
 
 ROOT = Path(__file__).parent.parent
 _, _, TABLE = (
@@ -62,6 +63,26 @@ def test_every_source_file_that_is_named_exists():
     named = {(page.name, path) for page in PAGES for path in re.findall(SOURCE, page.read_text())}
     assert named
     assert {each for each in named if not (ROOT / each[1]).exists()} == set()
+
+
+def test_the_architecture_page_lists_the_packages_in_their_order():
+    page = (ROOT / "docs/architecture.md").read_text()
+    assert re.findall(r"(?m)^\| `translator/(\w+)/` \|", page) == STAGES
+
+
+def test_the_excerpts_of_the_architecture_page_are_real(tmp_path):
+    def lines_of(text):
+        """Addresses, offsets and build-ids change with the kernel's package."""
+        return {re.sub(r"\b(0x)?[\da-f]{3,}(UL)?\b", "N", x.strip()) for x in text.splitlines()}
+
+    tour = (ROOT / "docs/architecture.md").read_text().partition("## Extending")[0]
+    script, *excerpts = re.findall(r"(?s)```\w*\n(.*?)```", tour)
+    (path := tmp_path / "written.stp").write_text(script)
+    printed = b""
+    for options in (["-p1"], ["-p2"], ["-p3"], ["-p3", "--bpf"]):
+        printed += run_process([STAPY, "--target", ARM64, *options, path]).stdout
+    assert excerpts
+    assert lines_of("".join(excerpts)) - lines_of(printed.decode()) == {"..."}
 
 
 def test_the_support_table_is_fresh():

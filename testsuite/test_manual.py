@@ -67,7 +67,7 @@ def commands_of(page):
 
 
 PAGES = {
-    page.name: commands_of(page)
+    str(page.relative_to(ROOT)): commands_of(page)
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
     if page.name != "tutorial.md" and commands_of(page)
 }
@@ -155,7 +155,7 @@ def desk(tmp_path, board, programs):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_every_command_of(page, desk):
-    assert (result := desk.run(BEFORE.get(page, ""))).status == 0, result.stderr
+    assert (result := desk.run(BEFORE.get(Path(page).name, ""))).status == 0, result.stderr
     for shown in PAGES[page]:
         command = shown
         for pattern, stand_in in STAND_INS.items():
