@@ -226,3 +226,22 @@ def test_dump_stack_and_panic(target, guests):
     built = built_for(target, "kernel", 'probe begin { panic("asked for, 100%s") }', "-g")
     with pytest.raises(StapyError, match="not syncing: asked for, 100%s"):
         guests.execute(target, *built)
+
+
+@pytest.mark.parametrize("runtime", ["kernel", "bpf"])
+def test_a_timer_reads_and_restarts_a_queue_that_events_fill(runtime, guests):
+    script = """global clock, is_shown
+    function qs_time() { return clock }
+    probe syscall.umask {
+      if (mask != 0123) next
+      clock += 100; qs_wait("q"); clock += 100; qs_run("q"); clock += 200; qs_done("q")
+    }
+    probe timer.ms(50) {
+      if (clock < 800 || is_shown++) next
+      qsq_print("q"); qsq_start("q"); qsq_print("q"); exit()
+    }"""
+    command = "(umask 0123); (umask 0123); sleep 60"
+    assert lines_of(guests.run(AMD64, "-e", script, "-c", command, runtime=runtime)) == [
+        "q: 2857.142 ops/s, 0.285 qlen, 300 await, 200 svctm, 28% wait, 57% util",
+        "q: 0.000 ops/s, 0.000 qlen, 0 await, 0 svctm, 0% wait, 0% util",
+    ]
