@@ -10,9 +10,9 @@ from generated.statements import braced
 
 from harness.cases import cases_in
 from harness.running import AMD64, ARM64, ARM64_16K, ARMV7, elaborate, in_full_run, run_here
+from stapy.backends import bpf as bpf_passes
 from stapy.diagnostics import StapyError
 from stapy.emit.bpf.features import features_of
-from stapy.session import bpf as bpf_passes
 
 OLDEST = "--bpf-level=4.19"
 LANGUAGE = {case.name: case for case in cases_in("language")}
@@ -54,7 +54,7 @@ def check_in_events(guests, target, name, directory, *options, **changes):
     case.check(run(guests, target, script, *options, arguments=case.words("args")))
 
 
-REQUIRED = ("integers", "strings", "formats", "regex")
+REQUIRED = ("integers", "strings", "formats", "regex", "variance")
 OTHERS = (
     *("aggregates", "arithmetic-edges", "arrays", "bucket-of-nothing", "dates-and-units"),
     *("differs-loops", "differs-values", "empty-aggregates", "endless-loop", "endless-loop-in-try"),

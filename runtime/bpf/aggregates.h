@@ -3,12 +3,13 @@
 #define SP_BPF_AGGREGATES_H
 
 #include "bpf/elements.h"
+#include "core/variance.h"
 
 #define SP_ZERO_BUCKET 64
 #define SP_MAX_BUCKETS 128
 
 /* The words of an element's value. The buckets follow, after any moments. */
-enum { SP_COUNT, SP_SUM, SP_MIN, SP_MAX, SP_WIDE_SUM, SP_WIDE_SQUARES = SP_WIDE_SUM + 4 };
+enum { SP_COUNT, SP_SUM, SP_MIN, SP_MAX, SP_MOMENTS };
 
 sp_inline void sp_accumulate(s64 *value, s64 sample)
 {
@@ -21,24 +22,9 @@ sp_inline void sp_accumulate(s64 *value, s64 sample)
 	value[SP_SUM] += sample;
 }
 
-sp_inline void sp_add_wide(s64 *total, u64 low, u64 high, u64 sign)
-{
-	u64 carry = 0;
-
-	sp_unrolled for (int i = 0; i < 4; i++) {
-		u64 term = i == 0 ? low : i == 1 ? high : sign, sum = total[i] + term + carry;
-
-		carry = ((total[i] & term) | ((total[i] | term) & ~sum)) >> 63;
-		total[i] = sum;
-	}
-}
-
 sp_inline void sp_add_moments(s64 *value, s64 sample)
 {
-	u64 sign = sp_sign_mask(sample), size = sp_magnitude(sample);
-
-	sp_add_wide(value + SP_WIDE_SUM, sample, sign, sign);
-	sp_add_wide(value + SP_WIDE_SQUARES, size * size, sp_high_product(size, size), 0);
+	sp_add_to_moments((void *)(value + SP_MOMENTS), sample);
 }
 
 sp_inline u64 sp_logarithmic_bucket(s64 sample)

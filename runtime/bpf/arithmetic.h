@@ -3,16 +3,7 @@
 #define SP_BPF_ARITHMETIC_H
 
 #include "bpf/lane.h"
-
-/* All ones if `value` is negative. Hidden, or the compiler would turn its uses into branches. */
-sp_inline u64 sp_sign_mask(s64 value)
-{
-	if (!__builtin_constant_p(value))
-		__asm__("%0 s>>= 63" : "+r"(value));
-	else
-		value >>= 63;
-	return value;
-}
+#include "core/branchless.h"
 
 /* Of numbers whose difference does not overflow. */
 sp_inline s64 sp_least(s64 a, s64 b)
@@ -34,17 +25,6 @@ sp_inline u64 sp_magnitude(s64 value)
 sp_inline u64 sp_below_mask(u64 a, u64 b)
 {
 	return sp_sign_mask((~a & b) | (~(a ^ b) & (a - b)));
-}
-
-sp_inline u64 sp_high_product(u64 a, u64 b)
-{
-	u64 a0 = (u32)a, a1 = a >> 32, b0 = (u32)b, b1 = b >> 32, middle, cross;
-
-	/* Or the compiler might recognize a 128-bit product, which it cannot compile. */
-	__asm__("" : "+r"(a1));
-	middle = a1 * b0 + (a0 * b0 >> 32);
-	cross = a0 * b1 + (u32)middle;
-	return a1 * b1 + (middle >> 32) + (cross >> 32);
 }
 
 /* The divisor is not 0, and at most 2^63. */

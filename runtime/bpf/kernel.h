@@ -2,17 +2,11 @@
 #ifndef SP_BPF_KERNEL_H
 #define SP_BPF_KERNEL_H
 
-#include "core/types.h"
+#include "core/dialect.h"
 
-/* With no debug information of its own, its code is put down to the script's line that calls it. */
-#define sp_inline sp_traceable_inline sp_nodebug
-#define sp_traceable_inline static inline __attribute__((__always_inline__, __unused__))
-#define sp_nodebug __attribute__((__nodebug__))
 #define sp_noinline __attribute__((__noinline__))
 #define sp_section(name) __attribute__((__section__(name), __used__))
 #define sp_barrier() __asm__ __volatile__("" ::: "memory")
-#define sp_unrolled _Pragma("clang loop unroll(full)")
-#define sp_rolled _Pragma("clang loop unroll(disable)")
 
 enum sp_map_type {
 	SP_HASH = 1,

@@ -57,17 +57,6 @@ sp_inline void *sp_entry_of(void *array, u32 index)
 	return bpf_map_lookup_elem(array, &index);
 }
 
-/* value & mask, at this very place, however well the compiler knows the value. */
-#define sp_masked(value, mask) ({							\
-	u64 masked = (value);								\
-											\
-	if (__builtin_constant_p(masked))						\
-		masked &= (mask);							\
-	else										\
-		__asm__ __volatile__("%0 &= %1" : "+r"(masked) : "i"(mask));		\
-	masked;										\
-})
-
 sp_inline void *sp_at(struct sp_lane *c, u64 offset)
 {
 	/* Or the compiler would keep every address that it has worked out on the small stack. */

@@ -3,6 +3,7 @@
 #define SP_AGGREGATE_H
 
 #include "core/map.h"
+#include "core/variance.h"
 
 enum sp_extractor { SP_COUNT, SP_SUM, SP_MIN, SP_MAX, SP_AVG, SP_VARIANCE };
 
@@ -12,19 +13,6 @@ struct sp_aggregate {
 	s64 sum;
 	s64 min;
 	s64 max;
-};
-
-#define SP_WIDE_LIMBS 8
-
-/* A 256-bit integer in two's complement, low limb first. */
-struct sp_wide {
-	u32 limbs[SP_WIDE_LIMBS];
-};
-
-/* Wide enough that no run of 64-bit samples overflows them, so the variance is exact. */
-struct sp_moments {
-	struct sp_wide sum;
-	struct sp_wide squares;
 };
 
 static inline u32 sp_buckets_offset(const struct sp_map *map)
