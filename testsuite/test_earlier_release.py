@@ -1,4 +1,4 @@
-"""A module that the release before recordings built runs under today's stapyrun."""
+"""A module that the first release built runs under today's stapyrun."""
 
 import json
 
@@ -7,7 +7,7 @@ from harness.running import ARMV7, STAPY, Built, Recorder, run_process
 from stapy.build.programs import build_runner
 from stapy.targets.select import select_target
 
-# For Debian 11's last kernel, of this script:
+# Built at commit 0a66cbf for Debian 11's last kernel, from this script:
 #     global greeting = "hello"
 #     probe syscall.umask { printf("%s %o\n", greeting, mask) }
 #     probe end { warn("done") }
@@ -22,10 +22,11 @@ def test_its_module_prints_text_and_json_and_is_recorded(guests):
     assert b"mask 7\n" in text.stdout
 
     result = guests.shell(ARMV7, '"$@" --output-format json', built)
-    assert (result.status, b"built by an earlier stapy" in result.stderr) == (0, True)
+    assert (result.status, result.stderr) == (0, text.stderr)
     prints = [each for each in map(json.loads, result.stdout.splitlines()) if "values" in each]
     assert "".join(each["text"] for each in prints).encode() == text.stdout
-    assert {(each["time"], each["cpu"], each["probe"]) for each in prints} == {(None,) * 3}
+    assert {each["probe"] for each in prints} == {"syscall.umask"}
+    assert all(each["time"] > 0 and each["cpu"] >= 0 for each in prints)
 
     recording = guests.shell(ARMV7, '"$@" --record /tmp/old.rec; cat /tmp/old.rec', built).stdout
     assert run_process([STAPY, "replay", "-"], input=recording) == text

@@ -14,8 +14,7 @@
  *                    covers, in their order. All are in hexadecimal: "1c291ca3 318-334 1000-11d9"
  *   file-optional    after a file that is there only for backtraces
  *   format           a print's format; then types, a letter for each of its values
- *   probe            a name that an origin can give, numbered from 0. A script that has none
- *                    was built before there were origins, and must not be asked for them
+ *   probe            a name that an origin can give, numbered from 0
  *   location         a place in the script, numbered from 1
  */
 #ifndef RUNNER_MANIFEST_H

@@ -184,7 +184,7 @@ static void *write_output(sp_unused void *nothing)
 	return NULL;
 }
 
-/* Thousands of kernel probes can take minutes to place. An older module just refuses this. */
+/* Thousands of kernel probes can take minutes to place. */
 static void cut_arming_short(void)
 {
 	(void)!write(control, "", 1);
@@ -192,7 +192,6 @@ static void cut_arming_short(void)
 
 void backend_start(const struct options *options)
 {
-	/* First, because an older module takes no write while it is being read. */
 	when_asked_to_stop(cut_arming_short);
 	errno = pthread_create(&writer, NULL, write_output, NULL);
 	if (errno)

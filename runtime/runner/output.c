@@ -5,7 +5,6 @@
 #include "runner/destination.h"
 #include "runner/detach.h"
 #include "runner/files.h"
-#include "runner/manifest.h"
 #include "runner/output.h"
 #include "runner/output_parts.h"
 #include "runner/recording.h"
@@ -82,10 +81,7 @@ static bool is_plain(const struct options *options)
 
 void prepare_output(const struct options *options)
 {
-	wants_origins = (options->recording || options->writes_json) && manifest.probes.count;
-	if ((options->recording || options->writes_json) && !wants_origins && manifest.formats.count)
-		report_warning("the script was built by an earlier stapy, so its records have no time, "
-			       "CPU or probe; build it again to have them");
+	wants_origins = options->recording || options->writes_json;
 	if (!is_plain(options))
 		atexit(close_output);
 }
