@@ -81,6 +81,16 @@ def test_headers_that_one_script_may_include_define_no_type_twice(folders):
     assert [tag for tag in tags if tags[tag] > 1] == []
 
 
+def test_no_two_bpf_headers_define_one_name():
+    """A script includes only those that it needs, so few scripts would show a clash."""
+    definition = r"(?m)^(?:SP_MAP\(|(?:sp_\w*inline|static) [^(=;]*?)(\w+)[(,]"
+    texts = (header.read_text() for header in (RUNTIME / "bpf").rglob("*.h"))
+    names = Counter(name for text in texts for name in set(re.findall(definition, text)))
+    assert {"sp_fail", "sp_tasks"} <= names.keys()
+    # These have two forms, of which a script gets one.
+    assert {name for name in names if names[name] > 1} == {"sp_keep_call", "sp_take_call"}
+
+
 def test_a_code_that_has_a_class_is_raised_as_no_plain_error():
     """Its callers would not catch it."""
     raised = {

@@ -57,7 +57,7 @@ sp_inline int sp_add_element(struct sp_lane *c, void *map, bool is_locked)
 	return error;
 }
 
-sp_inline void *sp_overflow(struct sp_lane *c, enum sp_reason overflow, u32 capacity_word)
+sp_inline void *sp_fail_as_full(struct sp_lane *c, enum sp_reason overflow, u32 capacity_word)
 {
 	sp_fail(c, overflow, *sp_word(c, capacity_word));
 	return NULL;
@@ -80,7 +80,7 @@ sp_inline struct sp_bpf_element *sp_insert(struct sp_lane *c, void *map, bool is
 	if (!sp_unlikely(!element))
 		return element;
 	if (sp_add_element(c, map, is_locked) == -SP_E2BIG)
-		return sp_overflow(c, overflow, capacity_word);
+		return sp_fail_as_full(c, overflow, capacity_word);
 	return sp_unless_gone(c, sp_find_element(c, map));
 }
 

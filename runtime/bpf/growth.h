@@ -178,7 +178,7 @@ sp_inline struct sp_bpf_element *sp_find_in_extension(struct sp_lane *c, struct 
 			return element;								\
 		number = SP_TAKE_SLOW_PATH(name##_place);					\
 		if (number < 0)									\
-			return sp_overflow(c, overflow, capacity_word);				\
+			return sp_fail_as_full(c, overflow, capacity_word);			\
 		return sp_unless_gone(c, number ?						\
 				      sp_find_in_extension(c, name##_hash, number, SP_KEY_AT) :	\
 				      sp_find_element(c, name##_hash.first));			\
