@@ -8,10 +8,10 @@ import time
 
 import pytest
 
+from harness.layouts import refused
 from harness.running import Recorder
 from stapy.build import tools
 from stapy.build.cache import Cache, explained_file_errors
-from stapy.diagnostics import StapyError
 from stapy.paths import cache_directory
 
 SLOW_FILL = """
@@ -140,9 +140,15 @@ def test_a_full_disk(reports, tmp_path):
         with explained_file_errors():
             cache.entry("big", lambda _: full.write_text("data"))
 
-    with pytest.raises(StapyError, match="no space left for the build"):
+    with refused("disk-full"):
         fill_up()
     assert list(cache.root.iterdir()) == []
     (tmp_path / "a.c").write_text("int a;")
-    with pytest.raises(StapyError, match="no space left for the build"):
+    with refused("disk-full"):
         tools.run(["gcc", "-S", "a.c", "-o", full], tmp_path)
+
+
+def test_a_file_that_the_build_cannot_use(reports, tmp_path):
+    with refused("build-file") as caught, explained_file_errors():
+        Cache(reports).entry("odd", lambda _: (tmp_path / "no/such").write_text("data"))
+    assert f"{tmp_path}/no/such: No such file" in str(caught.value)

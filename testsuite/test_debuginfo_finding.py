@@ -130,7 +130,8 @@ def test_a_server_that_sends_another_build(tmp_path, monkeypatch):
     around = surroundings()
     with refused("no-debuginfo"):
         description(program, around)
-    assert "another build" in around.reporter.warnings[0].message
+    warning = around.reporter.warnings[0]
+    assert (warning.code, "another build" in warning.message) == ("debuginfod", True)
 
 
 def test_the_target_has_only_a_stripped_copy(tmp_path):

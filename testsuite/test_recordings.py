@@ -208,6 +208,7 @@ def test_an_empty_report_is_written_with_a_warning(lines, phrase, tmp_path):
     (tmp_path / "r").write_bytes(SIGNATURE + frame(spec.TEXT, lines) + END)
     result = run_process([STAPY, "replay", "r", "--format=svg", "-o", "100%%"], cwd=tmp_path)
     assert (result.status, phrase in result.stderr) == (0, True)
+    assert b"[empty-report]" in result.stderr
     assert (tmp_path / "100%").read_text().endswith("</svg>\n")
     assert run_process([STAPY, "replay", "r", "-w"], cwd=tmp_path).stderr == b""
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.layouts import refused
 from harness.packs import FIRST_PACK, pack
 from harness.running import NEWEST, STAPY, TIME_LIMIT, run_process
 from stapy.diagnostics import StapyError
@@ -279,3 +280,15 @@ def test_programs_go_only_into_a_new_and_private_directory(far_tmp, tmp_path, mo
         directory = Path(delivery.deliver(shell, {"program": b"code"}))
         assert directory.parent == far_tmp and directory.stat().st_mode & 0o777 == 0o700
     assert os.listdir(planted) == []
+
+
+def test_an_ssh_that_is_not_installed(monkeypatch):
+    monkeypatch.setenv("STAPY_SSH", "no-such-ssh -4")
+    with refused("missing-ssh"):
+        ssh_command(parse_destination("board"))
+
+
+def test_a_board_that_is_not_linux(far_tmp):
+    with Shell("a") as shell, refused("unusable-board"):
+        shell.run("uname() { echo Darwin; }")
+        identify(shell)

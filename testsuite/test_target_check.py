@@ -55,6 +55,10 @@ def codes(answer, runtime):
     return [each["code"] for each in problems(answer, runtime)]
 
 
+def warning_codes(answer, runtime):
+    return [each["code"] for each in answer["runtimes"][runtime]["warnings"]]
+
+
 def options_named(answer, runtime):
     return sorted(
         re.findall(r"CONFIG_\w+", " ".join(p["message"] for p in problems(answer, runtime)))
@@ -95,6 +99,7 @@ def test_a_kernel_whose_configuration_is_not_known(with_kernel, check):
     with_kernel(ARM64, config=property(unknown), tree=property(unknown))
     answer = check()
     assert (answer["answer"], codes(answer, "kernel")) == ("unknown", ["missing-kernel-headers"])
+    assert warning_codes(answer, "kernel") == ["unknown-config"]
 
 
 def test_every_missing_tracepoint_and_thumb_function_is_named(check, programs):
@@ -196,3 +201,23 @@ def test_both_checks_agree_with_runs_on_a_kernel_that_lacks_much(
         **dict.fromkeys(("kprobe", "kretprobe"), "untried"),
         **dict.fromkeys(("tracepoint", "syscall", "timer", "profile"), "yes"),
     }
+
+
+def test_a_kernel_that_takes_only_signed_modules(with_kernel, check):
+    config = select_target(Recorder(), name=ARM64).kernel.config
+    with_kernel(ARM64, config=config | {"CONFIG_MODULE_SIG_FORCE": "y"})
+    answer = check()
+    assert codes(answer, "kernel") == ["module-refused"]
+    assert "--sign-key" in problems(answer, "kernel")[0]["hint"]
+
+
+def test_a_kernel_that_hides_its_memory_from_bpf(with_kernel, check):
+    config = select_target(Recorder(), name=ARM64).kernel.config
+    with_kernel(ARM64, config=config | {"CONFIG_LOCK_DOWN_KERNEL_FORCE_CONFIDENTIALITY": "y"})
+    assert codes(check(), "bpf") == ["lockdown"]
+
+
+def test_a_function_that_only_the_running_kernel_can_find(check):
+    script = 'probe kprobe.function("vfs_read") { exit() }'
+    answer = check("--target", ARMV7, "--without=dwarf", "--runtime=kernel", "-e", script)
+    assert warning_codes(answer, "kernel") == ["unseen-function"]

@@ -199,6 +199,12 @@ class Archive:
             self._package("linux-kbuild-6.1", {"usr/lib/linux-kbuild-6.1/tool": ""}),
             self._package("busybox-static", {"bin/busybox": "box"}),
         ]
+        self._list(stanzas)
+
+    def replace(self, name, files, depends="base"):
+        self._list([self._package(name, files, depends)])
+
+    def _list(self, stanzas):
         self.stanzas |= {stanza.split()[1]: stanza for stanza in stanzas}
         index = "\n".join(self.stanzas.values()).encode()
         architectures = sorted({"arm64", host_architecture().debian_name})
@@ -455,3 +461,48 @@ def test_plain_make_builds_a_module_in_the_fetched_tree(name, tmp_path):
     make = ["make", "-C", target.kernel.tree, f"M={tmp_path}"]
     subprocess.run([*make, f"CROSS_COMPILE={target.cross_compile}"], check=True)
     assert f"vermagic={target.kernel.release} ".encode() in (tmp_path / "empty.ko").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("code", "setting", "value"),
+    [
+        ("no-mirror", "STAPY_MIRROR", "not an address"),
+        ("missing-keyring", "STAPY_KEYRING", "/no/such/keyring.gpg"),
+        ("missing-apt", "PATH", "/no/such/directory"),
+    ],
+)
+def test_a_fetch_names_what_this_machine_lacks(archive, monkeypatch, code, setting, value):
+    monkeypatch.setenv(setting, value)
+    with refused(code):
+        _ = select(name=NAME).kernel.tree
+    assert archive.requests == []
+
+
+def test_a_listed_package_that_is_gone(archive):
+    (archive.directory / "busybox-static.deb").unlink()
+    with refused("package-gone") as caught:
+        _ = select(name=NAME).kernel.tree
+    assert "busybox-static" in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("code", "depends"),
+    [("missing-package", "linux-image-6.1.0-9-arm64"), ("unexpected-package", "something-else")],
+)
+def test_a_metapackage_that_leads_to_no_kernel(archive, code, depends):
+    archive.replace("linux-image-arm64", {}, depends)
+    with refused(code):
+        _ = select(name=NAME).kernel.tree
+
+
+def test_a_debug_package_of_another_build(archive):
+    vmlinux = {"usr/lib/debug/boot/vmlinux-6.1.0-1-arm64": elf_file(BUILD_ID, "-g")}
+    archive.replace("linux-image-6.1.0-1-arm64-dbg", vmlinux)
+    with refused("mismatched-debuginfo"):
+        _ = select(name=NAME).kernel.vmlinux
+
+
+def test_a_package_that_cannot_be_unpacked(tmp_path):
+    write_files(tmp_path, {"debug.deb": "not a package"})
+    with refused("unpack-failed"):
+        extract_vmlinux(tmp_path / "debug.deb", "6.1.0-1-arm64", tmp_path / "vmlinux")

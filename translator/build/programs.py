@@ -223,7 +223,8 @@ class Compiler:
     def _check_installation(self, output: str) -> None:
         self.binutil("as")
         self.binutil("ld")
-        if re.search(r"\b(std(io|lib|int)|errno)\.h: No such|cannot find (-lc\b|\w*crt)", output):
+        lacks_headers = ".h: No such" in output and not self.macro_in("stdio.h", "EOF")
+        if lacks_headers or re.search(r"cannot find (-lc\b|\w*crt)", output):
             cross = f"-{self.architecture.debian_name}-cross" if self.prefix else ""
             raise StapyError(
                 "missing-libc",

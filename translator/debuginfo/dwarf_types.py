@@ -144,6 +144,8 @@ class DwarfTypes:
 
     def _layout(self, entry: Entry) -> Layout:
         with self._dwarf.file.decoding():
+            # A stand-in for a type unit's struct has no members of its own.
+            entry = entry.reference("signature") or entry
             if entry.get("declaration"):
                 entry = self._complete(entry)
             members = [

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from stapy.diagnostics import Diagnostic, Note, Reporter, Source, StapyError
+from stapy.diagnostics import Diagnostic, Reporter, Source, StapyError
 from stapy.elaborate.generated_tapsets import generated_tapsets
 from stapy.paths import TAPSETS
 from stapy.syntax import ast
@@ -121,22 +121,10 @@ class Library:
                 case ast.Function():
                     self._functions[declaration.name].append(declaration)
                 case ast.Global():
-                    self._add_global(declaration)
+                    self._globals[declaration.name].append(declaration)
                 case ast.Alias():
                     for name in declaration.names:
                         self._aliases[name.components[0].name].append((name, declaration))
-
-    def _add_global(self, new: ast.Global) -> None:
-        for old in self._globals[new.name]:
-            if _is_in(old, new.span.source):
-                raise StapyError(
-                    "duplicate-global",
-                    f"the global '{new.name}' is declared twice",
-                    new.span,
-                    "remove one of the declarations",
-                    (Note("the first is here", old.span),),
-                )
-        self._globals[new.name].append(new)
 
 
 def home_of(node: ast.Node) -> Source:

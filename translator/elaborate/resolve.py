@@ -301,9 +301,6 @@ class Resolver(ContextResolver):
 
     def _overload(self, overload: ast.Function, function: FunctionSymbol) -> Routine:
         for parameter, cell in zip(overload.parameters, function.parameters, strict=True):
-            if parameter.name in self.locals:
-                message = f"there are two parameters named '{parameter.name}'"
-                raise StapyError("duplicate-parameter", message, parameter.span, "rename one")
             self.locals[parameter.name] = Symbol(parameter.name, parameter.span, cell)
             if parameter.type:
                 cell.expect(TypeCell(Type(parameter.type), parameter.span), parameter.span)
