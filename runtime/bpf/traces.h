@@ -6,6 +6,7 @@
 #include "bpf/stack_tables.h"
 #include "bpf/task.h"
 #include "core/name_styles.h"
+#include "core/unwind.h"
 
 #define SP_MOST_FRAMES 128
 #define SP_ALL_FRAMES (-1)
@@ -26,9 +27,8 @@ struct sp_bpf_mapping {
 };
 
 struct sp_bpf_unwinder {
-	u64 pc, follows_call, cfa, value, known, stored;
-	struct sp_bpf_mapping around;
-	u64 registers[SP_MOST_REGISTERS];
+	struct sp_unwinder frame;
+	struct sp_bpf_mapping around;	/* its code */
 };
 
 struct sp_trace {

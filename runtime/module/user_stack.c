@@ -17,18 +17,40 @@
 struct user_frame {
 	struct sp_unwinder unwinder;
 	struct sp_context *c;
+	enum sp_machine machine;
+	struct sp_code code;	/* around the unwinder's `pc` */
+	struct sp_code last;	/* what it was before, which a trace often comes back to */
 };
 
-bool sp_read_stack(struct sp_unwinder *unwinder, u64 address, u32 size, u64 *value)
-{
-	struct sp_context *c = container_of(unwinder, struct user_frame, unwinder)->c;
-	unsigned long from = address;
+/* These and the next few functions are what core/unwind_step.h asks for. */
+#define sp_unwind_context struct user_frame
+#define sp_unwinder_of(frame) (&(frame)->unwinder)
+#define sp_frame_machine(frame) ((frame)->machine)
+#define sp_rule_place(rule, member) (((const struct sp_unwind_rule *)(rule))->member)
+#define sp_is_in_file(frame) ((frame)->code.is_file)
 
+static bool sp_load_value(struct user_frame *frame)
+{
+	u32 size = sp_conventions[frame->machine].word_size;
+	u64 *value = &frame->unwinder.value;
+	unsigned long from = *value;
+
+	*value = 0;
 	return !copy_from_user_nofault(value, (const void __user *)from, size) ||
-	       sp_copy_without_faulting(c, (char *)value, from, size);
+	       sp_copy_without_faulting(frame->c, (char *)value, from, size);
 }
 
-bool sp_find_code(sp_unused struct sp_unwinder *unwinder, u64 address, struct sp_code *code)
+static unsigned long sp_find_rule(const struct user_frame *frame)
+{
+	const struct sp_image *image = frame->code.image;
+	/* A call that never returns may be the last thing in its function. */
+	u64 address = frame->unwinder.pc - frame->unwinder.follows_call - frame->code.bias;
+	u32 rows = sp_count_up_to(image->row_starts, image->row_count, address - image->base);
+
+	return rows ? (unsigned long)&image->rules[image->row_rules[rows - 1]] : 0;
+}
+
+static bool find_code(u64 address, struct sp_code *code)
 {
 	struct sp_mapping mapping;
 
@@ -42,8 +64,27 @@ bool sp_find_code(sp_unused struct sp_unwinder *unwinder, u64 address, struct sp
 	return true;
 }
 
+static bool holds(const struct sp_code *code, u64 address)
+{
+	return address >= code->start && address < code->end;
+}
+
+static bool sp_enter_code(struct user_frame *frame, u64 address)
+{
+	struct sp_code next;
+
+	if (holds(&frame->code, address))
+		return true;
+	next = frame->last;
+	if (!holds(&next, address) && !find_code(address, &next))
+		return false;
+	frame->last = frame->code;
+	frame->code = next;
+	return true;
+}
+
 /* Only the task itself changes this list, and the newest call is first. */
-u64 sp_replaced_return(sp_unused struct sp_unwinder *unwinder, u64 stack_pointer)
+static u64 sp_replaced_return(sp_unused struct user_frame *frame, u64 stack_pointer)
 {
 #ifdef CONFIG_UPROBES
 	struct return_instance *next = current->utask ? current->utask->return_instances : NULL;
@@ -58,6 +99,8 @@ u64 sp_replaced_return(sp_unused struct sp_unwinder *unwinder, u64 stack_pointer
 #endif
 	return 0;
 }
+
+#include "core/unwind_step.h"
 
 /* Until exec has loaded the new program, the registers are still those of the old one. */
 static bool has_user_stack(const struct sp_context *c)
@@ -111,13 +154,19 @@ void sp_walk_user_stack(struct sp_walk *walk)
 	if (origin)
 		sp_take_user_frame(at, origin);
 
-	sp_start_unwinding(at);
+	at->stored = 0;
+	frame.code = frame.last = (struct sp_code){ 0 };
+	sp_enter_code(&frame, at->pc - at->follows_call);
 	do {
-		walk->image = at->code.image;
-		walk->bias = at->code.bias;
+		walk->image = frame.code.image;
+		walk->bias = frame.code.bias;
 		if (!walk->visit(walk, at->pc, at->follows_call))
 			return;
-		if (!at->code.image && at->code.is_file)
-			warn_of_missing_image(c, at->pc - at->follows_call);
-	} while (sp_unwind(at));
+		if (!frame.code.image) {
+			if (frame.code.is_file)
+				warn_of_missing_image(c, at->pc - at->follows_call);
+			return;
+		}
+		frame.machine = frame.code.image->machine;
+	} while (sp_unwind(&frame));
 }

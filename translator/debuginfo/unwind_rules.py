@@ -1,4 +1,4 @@
-"""How to get from a frame to its caller's. runtime/core/unwind.c follows these rules."""
+"""How to get from a frame to its caller's. runtime/core/unwind_step.h follows these rules."""
 
 from __future__ import annotations
 
