@@ -32,6 +32,7 @@ STAGES = [
     "ir",
     "elaborate",
     "emit",
+    "engines",
     "backends",
     "run",
     "report",
@@ -105,6 +106,16 @@ def test_a_code_that_has_a_class_is_raised_as_no_plain_error():
     # These are also raised about what is no probe point, and no build.
     shared = {"unknown-module", "no-such-function", "internal"}
     assert {code for name, code in raised if name in PLAIN} & with_class <= shared
+
+
+def test_only_the_families_and_the_engines_name_a_class_of_site():
+    defined = (node for _, node in nodes_of("probes") if isinstance(node, ast.ClassDef))
+    classes = {node.name for node in defined if re.fullmatch(r"\w+Site", node.name)}
+    assert {"UserSite", "InputSite"} <= classes
+    naming = re.compile(rf"\b({'|'.join(classes)})\b")
+    others = [PACKAGE / stage for stage in STAGES if stage not in ("probes", "engines")]
+    files = [*(path for each in others for path in each.rglob("*.py")), *TEMPLATES.rglob("*.j2")]
+    assert [path for path in files if naming.search(path.read_text())] == []
 
 
 def compares_a_runtime(node):

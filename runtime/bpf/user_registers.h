@@ -5,7 +5,7 @@
 #include "bpf/idle_pages.h"
 #include "core/user_roles.h"
 
-/* Above its site's number, the cookie of a uprobe has these. emit/bpf/user_programs.py makes it. */
+/* Above its site's number, the cookie of a uprobe has these: see engines/bpf/user_programs.py. */
 #define sp_popped_registers(cookie) (SP_RETURNS_POP ? (cookie) >> 32 & 0xffff : 0)
 #define sp_popped_bytes(cookie) (SP_RETURNS_POP ? (cookie) >> 48 & 0xff : 0)
 #define sp_role_of(cookie) ((cookie) >> 56 & 0xf)

@@ -7,17 +7,19 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
-from stapy.diagnostics import Diagnostic, Reporter
+from stapy.diagnostics import Diagnostic, ErrorList, Reporter, StapyError
 from stapy.options.records import CompileOptions, RunOptions
 from stapy.targets.target import Target
 
 if TYPE_CHECKING:
     from stapy.build.options import BuildOptions
     from stapy.emit.script import EmitOptions
-    from stapy.ir.program import Program
+    from stapy.engines.choice import Choice
+    from stapy.ir.program import Placement, Program
     from stapy.probes.family import Surroundings
     from stapy.probes.kinds import Kind
 
@@ -67,18 +69,27 @@ class Backend(ABC, Generic[Output]):
     ) -> None:
         """`switches` are those of a running board: see `BoardFacts`."""
         self.options, self.run, self.switches, self.reporter = options, run, switches, reporter
+        self._last_choice: Choice | None = None
 
     def adapt(self, surroundings: Surroundings) -> Surroundings:
         """Tells the probe families what this runtime can do."""
-        return surroundings
+
+        @cache
+        def engines() -> Choice:
+            from stapy.ir.program import Program
+
+            target = surroundings.target
+            return self._choose_engines(Program(target.architecture, [], [], [], [], []), target)
+
+        return surroundings._replace(has_engine=lambda site: engines().serves(site))
 
     @abstractmethod
     def obstacles(self, program: Program, target: Target) -> list[Diagnostic]:
         """Why the script would not run here. `auto` takes the first backend that has none."""
 
     def accept(self, program: Program, target: Target) -> None:
-        """Ends pass 2, once this backend has been chosen."""
-        return
+        """Ends pass 2, once this backend has been chosen, by giving each site its engine."""
+        self._choice(program, target).record()
 
     @abstractmethod
     def emit(self, program: Program, target: Target) -> Output:
@@ -112,7 +123,26 @@ class Backend(ABC, Generic[Output]):
     def lacks(self, target: Target, kind: Kind) -> list[str]:
         """What else a kind of probe needs and the target does not have, each in a few words."""
 
+    @abstractmethod
+    def _choose_engines(self, program: Program, target: Target) -> Choice:
+        """Asks this backend's engines about every site."""
+
+    def _without_engine(self, placement: Placement) -> Diagnostic:
+        """The error for a site of a class that no engine is listed for."""
+        return Diagnostic(
+            "internal", f"the {self.name} runtime has no engine for {placement.point}"
+        )
+
+    def _choice(self, program: Program, target: Target) -> Choice:
+        if not self._last_choice or self._last_choice.program is not program:
+            self._last_choice = self._choose_engines(program, target)
+        return self._last_choice
+
+    def _refusals(self, program: Program, target: Target) -> list[Diagnostic]:
+        return self._choice(program, target).refusals(self._without_engine)
+
     def _emit_options(self, program: Program, target: Target) -> EmitOptions:
+        """Raises an error for each probe that has a site without an engine."""
         from stapy.emit.script import EmitOptions, KernelIdentity
 
         kernel, options = target.kernel, self.options
@@ -123,9 +153,14 @@ class Backend(ABC, Generic[Output]):
             )
             hint = "put the kernel's vmlinux or boot image in its tree"
             self.reporter.warn(Diagnostic("no-build-id", message, hint=hint))
+        errors = ErrorList()
+        for refusal in self._refusals(program, target):
+            errors.add(StapyError(*refusal))
+        errors.raise_all()
         return EmitOptions(
             program.limits,
             identity,
+            self._choice(program, target).engines,
             options.timing,
             options.suppress_handler_errors,
             program.images,

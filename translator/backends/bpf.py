@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stapy.backends.backend import RUNNER_OPTIONS, Backend
 from stapy.diagnostics import Diagnostic, StapyError
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from stapy.emit.bpf.interface import BpfCode, BpfOptions, Features
     from stapy.emit.loader import Landmarks
     from stapy.emit.script import EmitOptions
-    from stapy.ir.program import Program
+    from stapy.engines.choice import Choice
+    from stapy.ir.program import Placement, Program
     from stapy.probes.family import Surroundings
     from stapy.probes.kinds import Kind
 
@@ -44,10 +45,12 @@ class BpfBackend(Backend[BpfSource]):
 
     def adapt(self, surroundings: Surroundings) -> Surroundings:
         can_wait = self._features(surroundings.target).waits_in_uprobes
-        return surroundings._replace(has_trampolines=False, handlers_can_wait=can_wait)
+        return (
+            super().adapt(surroundings)._replace(has_trampolines=False, handlers_can_wait=can_wait)
+        )
 
     def obstacles(self, program: Program, target: Target) -> list[Diagnostic]:
-        return list(self.problems(target))
+        return [*self.problems(target), *self._refusals(program, target)]
 
     def emit(self, program: Program, target: Target) -> BpfSource:
         options, bpf_options = self._emit_options(program, target), self._options(program, target)
@@ -85,6 +88,23 @@ class BpfBackend(Backend[BpfSource]):
 
         lacks_hooks = kind is PACKET and not features_of(target).packet_hooks
         return lacks_of_processor(target, kind) + ["a 64-bit Linux 6.4"] * lacks_hooks
+
+    def _choose_engines(self, program: Program, target: Target) -> Choice:
+        from stapy.emit.bpf.engine import BpfEngine
+        from stapy.engines.choice import Choice
+        from stapy.engines.registry import bpf_engines
+
+        options = self._options(program, target)
+
+        def construct(engine: Any) -> Any:
+            return engine(program, options) if issubclass(engine, BpfEngine) else engine(program)
+
+        return Choice(program, target, bpf_engines, construct)
+
+    def _without_engine(self, placement: Placement) -> Diagnostic:
+        from stapy.emit.bpf.refusals import unsupported
+
+        return unsupported(f"probe {placement.point}", None).diagnostic
 
     def _features(self, target: Target) -> Features:
         from stapy.emit.bpf.features import PORTABLE_LEVEL, features_of

@@ -13,6 +13,7 @@ from stapy.errors import MissingHeadersError
 from stapy.targets.target import Target
 
 if TYPE_CHECKING:
+    from stapy.engines.choice import Choice
     from stapy.ir.program import Program
     from stapy.probes.kinds import Kind
 
@@ -28,17 +29,16 @@ class ModuleBackend(Backend[Source]):
     def obstacles(self, program: Program, target: Target) -> list[Diagnostic]:
         from stapy.ir.checks import has_embedded_code, why_kernel_is_needed
 
-        if has_embedded_code(program) and not why_kernel_is_needed(program):
+        if has_embedded_code(program) and not why_kernel_is_needed(
+            program, lambda site: not site.traits.needs_kernel
+        ):
             return []  # BPF would only refuse the C, and the build says what is missing.
-        return self.machine_obstacles(target) or _refusals(program, target)
+        return self.machine_obstacles(target) or self._refusals(program, target)
 
     def emit(self, program: Program, target: Target) -> Source:
         from stapy.emit.script import emit
 
-        options = self._emit_options(program, target)
-        for refusal in _refusals(program, target):
-            raise StapyError(*refusal)
-        return Source(emit(program, options), program, target)
+        return Source(emit(program, self._emit_options(program, target)), program, target)
 
     def build(self, emitted: Source, keep_in: Path | None = None) -> Path:
         from stapy.build.module import build_module
@@ -85,15 +85,22 @@ class ModuleBackend(Backend[Source]):
     def lacks(self, target: Target, kind: Kind) -> list[str]:
         from stapy.backends import needs
         from stapy.build.exports import Exports
+        from stapy.engines.module.tracepoint import checks_callbacks
         from stapy.probes.kinds import TRACEPOINT
 
-        lacks = ["a kernel without CFI"] * (kind is TRACEPOINT and needs.checks_callbacks(target))
+        lacks = ["a kernel without CFI"] * (kind is TRACEPOINT and checks_callbacks(target))
         lacks += needs.lacks_of_processor(target, kind)
         if not any(needs.missing_options(needs.config_of(target) or {}, self, kind)):
             with suppress(StapyError):
                 exports = Exports(target.kernel)
                 lacks += (f"the export {name}" for name in kind.exports if not exports.find(name))
         return lacks
+
+    def _choose_engines(self, program: Program, target: Target) -> Choice:
+        from stapy.engines.choice import Choice
+        from stapy.engines.registry import module_engines
+
+        return Choice(program, target, module_engines, lambda engine: engine(program))
 
     def _loading_refusals(self, target: Target) -> list[Diagnostic]:
         from stapy.backends.kernel_state import LOADS_ONLY_SIGNED, loading_troubles
@@ -106,17 +113,3 @@ class ModuleBackend(Backend[Source]):
             Diagnostic("module-refused", trouble, hint=hints.get(trouble, "use BPF"))
             for trouble in loading_troubles(target, arguments, self.switches, is_signed=is_signed)
         ]
-
-
-def _refusals(program: Program, target: Target) -> list[Diagnostic]:
-    """For what a module can be built with, but could never arm."""
-    from stapy.backends.needs import checks_callbacks
-    from stapy.probes.kinds import TRACEPOINT
-
-    message = "the kernel's CFI would trap on a module's callback for kernel.trace"
-    return [
-        Diagnostic("checked-callbacks", message, probe.handler.span, "use --runtime=bpf")
-        for probe in program.probes
-        if any(each.site.traits.kind is TRACEPOINT for each in probe.placements)
-        and checks_callbacks(target)
-    ]

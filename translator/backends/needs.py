@@ -47,11 +47,6 @@ def missing_options(
             yield Diagnostic("missing-option", message, hint=f"build the kernel with {choice}")
 
 
-def checks_callbacks(target: Target) -> bool:
-    """A module's callback for kernel.trace does not have the tracepoint's own type."""
-    return not {"CONFIG_CFI_CLANG", "CONFIG_CFI"}.isdisjoint(config_of(target) or ())
-
-
 def lacks_of_processor(target: Target, kind: Kind) -> list[str]:
     """What keeps the kernel itself from serving a kind of probe on this architecture."""
     if kind is UPROBE and target.user_architecture is not target.architecture:

@@ -11,6 +11,7 @@ from stapy.errors import NeedsKernelError
 from stapy.targets.target import Target
 
 if TYPE_CHECKING:
+    from stapy.engines.choice import Choice
     from stapy.ir.program import Program
     from stapy.probes.kinds import Kind
 
@@ -39,6 +40,7 @@ class UserBackend(Backend[Source]):
             message = f"{need.message}, which the user runtime cannot do"
             hint = "use --runtime=kernel, or leave the choice to stapy"
             raise NeedsKernelError("needs-kernel", message, need.span, hint)
+        super().accept(program, target)
 
     def emit(self, program: Program, target: Target) -> Source:
         from stapy.emit.script import emit
@@ -56,7 +58,13 @@ class UserBackend(Backend[Source]):
 
         return [] if kind is TIMER else ["a kernel"]
 
+    def _choose_engines(self, program: Program, target: Target) -> Choice:
+        from stapy.engines.choice import Choice
+        from stapy.engines.registry import user_engines
+
+        return Choice(program, target, user_engines, lambda engine: engine(program))
+
     def _need_of_kernel(self, program: Program, target: Target) -> Note | None:
         from stapy.ir.checks import why_kernel_is_needed
 
-        return why_kernel_is_needed(program)
+        return why_kernel_is_needed(program, self._choice(program, target).serves)

@@ -12,7 +12,7 @@ from stapy.elaborate.offers import with_all_offers
 from stapy.elaborate.points import Expansion, PointExpander
 from stapy.errors import BadHeaderError
 from stapy.probes.family import Match, Scope, Surroundings
-from stapy.probes.sites import SyscallSite
+from stapy.probes.kinds import SYSCALL
 from stapy.probes.text_scope import TextScope
 from stapy.syntax import ast
 from stapy.syntax.printer import format_probe_point
@@ -91,7 +91,7 @@ def _list_points(
             context = _context_variables(match) if with_variables else ()
             name, here = expansion.name or match.point, [*assigned, *context]
             # A system call is listed as the kernel's own ABI has it, which comes first.
-            if name not in offers or not isinstance(match.site, SyscallSite):
+            if name not in offers or match.site.traits.kind is not SYSCALL:
                 offers[name] = [each for each in offers.get(name, here) if each in here]
     return [" ".join([name, *variables]) for name, variables in offers.items()]
 

@@ -3,46 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from stapy.emit.bpf.features import may_have_exception_index, setting_of
 from stapy.emit.bpf.idle_pages import meets_idle_pages
 from stapy.emit.bpf.interface import Attachment, BpfCode, BpfOptions
 from stapy.emit.bpf.script import emit_bpf
+from stapy.emit.engine import EngineTables, Plan, Subsystem, placed_sites, plans_for, plans_in
 from stapy.emit.images import needs_images
 from stapy.emit.loader_checks import check_native_handlers, check_portability, native_steps
-from stapy.emit.loader_parameters import parameters_read
 from stapy.emit.render import render
-from stapy.emit.script import EmitOptions, Row, Script
-from stapy.emit.semaphores import Semaphores
-from stapy.emit.tables import Numbering, Tables
+from stapy.emit.script import EmitOptions, Script
+from stapy.emit.tables import Tables
 from stapy.ir import ops
 from stapy.ir.primitives import PRIMITIVES
 from stapy.ir.program import Function, Probe, Program
-from stapy.probes.facility_sites import PacketSite, WatchSite
-from stapy.probes.sites import (
-    AbsoluteSite,
-    KernelModule,
-    KernelSite,
-    ModuleSite,
-    SymbolSite,
-    SyscallSite,
-    TaskSite,
-    TracepointSite,
-    UserSite,
-)
-from stapy.probes.traits import Traits
+from stapy.probes.traits import Site
 from stapy.targets.target import Target
 
 KERNEL_SOURCE = "script.bpf.c"
 
-# Each has a family in runtime/loader/, and a table in loader.c.j2.
-_FAMILIES: dict[type, str] = {
-    **dict.fromkeys((KernelSite, AbsoluteSite, SymbolSite, ModuleSite), "bpf_kprobe"),
-    UserSite: "bpf_uprobe",
-    PacketSite: "bpf_packet",
-    **dict.fromkeys((TracepointSite, SyscallSite), "bpf_tracepoint"),
-    TaskSite: "bpf_task",
+# The tables of these are in loader.c.j2, and refer to `sp_attachments`. The rest are a module's.
+_ATTACHED = frozenset(Subsystem) - {
+    *(Subsystem.PHASES, Subsystem.TABLES, Subsystem.COUNTERS, Subsystem.FILES)
 }
 _INQUIRIES = {"task_current", "any_task", "jiffies", "read_kernel", "kernel_string", "kernel_bytes"}
 _INQUIRIES |= {"quoted_bytes", "wide_string", "kernel_names", "print_kernel_names"}
@@ -71,12 +54,13 @@ def emit_halves(
         check_portability(program, tables.graph)
     inquires = _inquires(program, tables, bpf_options.target)
     more_headers = (*bpf_options.more_headers, *["bpf/inquiry.h"] * inquires)
-    code = emit_bpf(program, bpf_options._replace(more_headers=more_headers), tables)
+    with_headers = bpf_options._replace(more_headers=more_headers)
+    code = emit_bpf(program, with_headers, tables, options.engines)
     check_native_handlers(program, tables.graph, bpf_options)
 
     loader = _Loader(program, options, tables, bpf_options, code)
     loader.needs_object = inquires or bool(code.attachments or code.following)
-    if loader.needs_kernel_bias or loader.sites_of(KernelSite):
+    if loader.needs_kernel_bias or any(x.site.traits.base == "kernel" for x in code.attachments):
         loader.landmarks = find_landmarks()
     files = {KERNEL_SOURCE: code.kernel_source, **loader.files()}
     return Halves(files, code)
@@ -90,8 +74,8 @@ def _inquires(program: Program, tables: Tables, target: Target) -> bool:
     unwinds = any(PRIMITIVES[name].header == "core/backtrace.h" for name in invoked)
     return (
         any(_invoked(step) in _INQUIRIES for step in steps)
-        or any(_relocates(probe, ModuleSite, tables) for probe in program.probes)
-        or any(isinstance(each.site, SymbolSite) for p in program.probes for each in p.placements)
+        or any(_relocates(probe, "module", tables) for probe in program.probes)
+        or any(each.site.traits.is_by_name for p in program.probes for each in p.placements)
         or needs_images(invoked)
         or (unwinds and may_have_exception_index(target))
     )
@@ -101,9 +85,9 @@ def _invoked(step: ops.Op) -> str | None:
     return step.primitive.name if isinstance(step, ops.Invoke) else None
 
 
-def _relocates(probe: Probe, kind: type, tables: Tables) -> bool:
-    """Whether it reads a variable of the object that such a site of it is in."""
-    return any(isinstance(each.site, kind) for each in probe.placements) and any(
+def _relocates(probe: Probe, base: str, tables: Tables) -> bool:
+    """Whether it has a site in the kernel or in a module, and reads a variable of that."""
+    return any(each.site.traits.base == base for each in probe.placements) and any(
         _invoked(step) == "relocate"
         for handler in filter(None, (probe.entry_handler, probe.handler))
         for step in tables.graph.walk_through(handler.body)
@@ -114,6 +98,15 @@ class _Loader(Script):
     """The native half. Every site has its row, but only the native ones have a handler here."""
 
     is_loader = True
+    service_order = (
+        *("bpf_parameter", "events", "stack_tables", "bpf_target_set", "bpf_executable"),
+        *("counter", "bpf_call", "bpf_stale_call", "bpf_return_address"),
+    )
+    # Counters are a service here, which is armed only if an event handler reads one.
+    arming_order = (
+        *(Subsystem.KERNEL_CODE, Subsystem.USER_CODE, Subsystem.PACKETS, Subsystem.SYSTEM_CALLS),
+        *(Subsystem.TRACEPOINTS, Subsystem.TASKS, Subsystem.FILES, Subsystem.TABLES),
+    )
 
     def __init__(
         self,
@@ -124,22 +117,18 @@ class _Loader(Script):
         code: BpfCode,
     ) -> None:
         self.target, self.features, self.code = bpf_options.target, bpf_options.features, code
-        self.parameters = list(parameters_read(code.attachments, tables.graph, bpf_options))
-        probed = [site for _, site in self.sites_of(UserSite)]
-        for site in (*probed, *(each.uprobe.site for each in code.uprobes)):
-            for each in filter(None, (site.object, site.executable)):
-                tables.objects(each)
-        super().__init__(program, options, tables)
+        attached = {each.number: each for each in code.attachments}
+        sites = (attached.get(each.number, each) for each in placed_sites(program))
+        plans = plans_for(sites, options.engines)
+        self._attaching = [plan for plan in plans if plan.subsystem in _ATTACHED]
+        for probed in (each for plan in self._attaching for each in plan.objects):
+            tables.objects(probed)
+        super().__init__(program, options, tables, plans)
+        for path in (each for plan in self._attaching for each in plan.programs):
+            self.programs(path)
         self.needs_object = False
-        self.marks = Semaphores(probed)
         tables.headers.add("loader/sites.h")
         self.landmarks = Landmarks()
-        self.probed_modules = Numbering[KernelModule]()
-        for _, site in self.sites_of(ModuleSite):
-            self.probed_modules(site.module)
-        for _, site in self.sites_of(TaskSite):
-            if site.selector.path:
-                self.tasks.programs(site.selector.path)
         if code.following:
             tables.headers.add("loader/task_sites.h")
         self.handler_locations = {
@@ -148,75 +137,26 @@ class _Loader(Script):
         }
 
     def files(self) -> dict[str, str]:
-        own = render("loader.c.j2", script=self)
+        own = render("loader.c.j2", script=self, Subsystem=Subsystem)
         return {"script.c": "\n".join([*super().files().values(), own, self.code.runner_source])}
 
-    def sites_of(self, *kinds: type) -> list[tuple[int, Any]]:
-        """Each with its place among the attachments."""
-        sites = (each.placement.site for each in self.code.attachments)
-        return [(number, site) for number, site in enumerate(sites) if isinstance(site, kinds)]
-
-    def family_sites(self, family: str) -> list[tuple[int, Any]]:
-        return self.sites_of(*(kind for kind, name in _FAMILIES.items() if name == family))
-
-    @property
-    def jumps_out(self) -> bool:
-        return bool(self.code.later_uprobes)
-
-    @property
-    def raw_tracepoints(self) -> list[tuple[str, str, bool, bool]]:
-        """In the order of attachment: as in the module, @entry values are saved last."""
-        prefetchers, rows, savers = {}, {}, {}
-        for each in self.code.attachments:
-            if isinstance(site := each.placement.site, TracepointSite):
-                rows[site.name, each.program] = site.is_built_in, site.is_wanted_by_name
-            elif isinstance(site, SyscallSite):
-                rows["sys_exit" if site.on_return else "sys_enter", each.program] = True, True
-                if each.prefetch_program:
-                    prefetchers["sys_enter", each.prefetch_program] = True, True
-                if each.entry_program:
-                    savers["sys_enter", each.entry_program] = True, True
-        return [(*names, *facts) for names, facts in (prefetchers | rows | savers).items()]
+    def attaching_tables(self, *subsystems: Subsystem) -> list[EngineTables]:
+        """The tables that go into one part of loader.c.j2."""
+        return [x.tables for x in plans_in(self._attaching, subsystems) if x.tables]
 
     def file_number(self, path: str) -> int:
         """Its place among the manifest's files."""
-        return [*(each.path for each in self.objects.items), *self.tasks.programs.items].index(path)
+        return [*(each.path for each in self.objects.items), *self.programs.items].index(path)
 
-    def location_of(self, attachment: Attachment) -> int:
+    def location_of(self, attachment: Attachment[Site]) -> int:
         return self.handler_locations[attachment.probe]
 
     @property
-    def families(self) -> list[str]:
-        used = {type(each.placement.site) for each in self.code.attachments}
-        attaching = dict.fromkeys(family for kind, family in _FAMILIES.items() if kind in used)
-        following = self.code.following
-        choosing = ["bpf_target_set"] if following else []
-        choosing += ["bpf_executable"] if following and following.executables else []
-        return [
-            *["bpf_parameter"] * bool(self.parameters),
-            "events",
-            *["stack_tables"] * ("traces.h" in self.code.headers),
-            *choosing,
-            *["counter"] * ("counters.h" in self.code.headers),
-            *["bpf_call"] * ("user_calls.h" in self.code.headers),
-            *["bpf_stale_call"] * ("exits.h" in self.code.headers),
-            *["bpf_return_address"] * self.jumps_out,
-            *attaching,
-            *["file"] * bool(self.facilities.file_sites),
-            *(table.family for table in self.site_tables),
-        ]
-
-    @property
-    def site_names(self) -> list[str]:
-        """A kernel probe that is refused is reported by its point."""
-        return sorted({*super().site_names, *["point"] * ("bpf_kprobe" in self.families)})
-
-    @property
     def needs_kernel_bias(self) -> bool:
-        if any(site.anchor for _, site in self.sites_of(WatchSite)):
+        if any(plan.needs_kernel_bias for plan in self.plans):
             return True
         return "kernel_anchor" in {*self.code.primitives, *self.tables.primitives} or any(
-            _relocates(probe, KernelSite, self.tables) for probe in self.program.probes
+            _relocates(probe, "kernel", self.tables) for probe in self.program.probes
         )
 
     @property
@@ -229,9 +169,9 @@ class _Loader(Script):
 
     @property
     def table_space(self) -> int:
-        if not any(_relocates(probe, ModuleSite, self.tables) for probe in self.program.probes):
+        if not any(_relocates(probe, "module", self.tables) for probe in self.program.probes):
             return 0
-        sections = sum(len(module.sections) for module in self.probed_modules.items)
+        sections = sum(plan.module_sections for plan in self.plans)
         return 2 * self.target.architecture.word_size * sections
 
     @property
@@ -244,6 +184,12 @@ class _Loader(Script):
         yield from super().manifest
         if self.landmarks.text:
             yield "kernel-sites", ""
+
+    def _laid_out(self) -> list[Plan]:
+        return [plan for plan in self.plans if plan.subsystem not in _ATTACHED]
+
+    def _services(self) -> list[str]:
+        return ["events", *self.code.services]
 
     def _primitives(self) -> set[str]:
         return self.tables.primitives | self.code.primitives
@@ -259,16 +205,8 @@ class _Loader(Script):
         return [function for function in self.program.functions if function in called]
 
     def _add_probe(self, probe: Probe) -> None:
-        handler = self._add_handler(probe, probe.handler) if _has_native_site(probe) else "NULL"
-        for each in probe.placements:
-            self.rows.append(Row(len(self.rows), each.site, each, handler, None, 0))
-
-    def _rows_of(self, kind: type) -> list[Row]:
-        return [row for row in super()._rows_of(kind) if _has_a_modules_table(row.site.traits)]
-
-
-def _has_a_modules_table(traits: Traits) -> bool:
-    return not traits.is_event or bool(traits.table and traits.table.bpf_program)
+        is_native = _has_native_site(probe)
+        self.handler_names[probe] = self._add_handler(probe, probe.handler) if is_native else "NULL"
 
 
 def _has_native_site(probe: Probe) -> bool:

@@ -14,8 +14,6 @@ from stapy.ir.analysis import CallGraph
 from stapy.ir.checks import ABOUT_THE_CURRENT_TASK
 from stapy.ir.ops import Op, walk
 from stapy.ir.program import Probe, Program
-from stapy.probes.facility_sites import FileSite
-from stapy.probes.sites import TimerSite
 
 _ABOUT_THE_TASK = {"task_current", "user_word_size", "read_user", "user_string", "user_bytes"}
 _ABOUT_THE_STACK = {"user_address", "user_frame", "user_addresses", "user_trace", "kernel_frame"}
@@ -74,9 +72,9 @@ def check_native_handlers(program: Program, graph: CallGraph, options: BpfOption
 def _why_not(op: ops.Invoke, probe: Probe, options: BpfOptions) -> str | None:
     name = op.primitive.name
     is_about_the_task = name in _ABOUT_THE_TASK or name in ABOUT_THE_CURRENT_TASK
-    if is_about_the_task and any(isinstance(each.site, TimerSite) for each in probe.placements):
+    if is_about_the_task and any(each.site.traits.is_timer for each in probe.placements):
         return "with BPF a timer runs in the runner, so it interrupts no task to ask about"
-    if is_about_the_task and any(isinstance(each.site, FileSite) for each in probe.placements):
+    if is_about_the_task and any(each.site.traits.file for each in probe.placements):
         return "with BPF a procfs probe runs in the runner, and not in the task that uses the file"
     if name == "member_fact":
         return "with --portable, only event handlers can read the members of the kernel's types"

@@ -39,6 +39,8 @@ def _environment() -> Environment:
         c_string=c_string,
         name_for_compiler=name_for_compiler,
         c_number=c_number,
+        c_hex=lambda number: f"{number:#x}ULL",
+        c_string_or_null=lambda text: c_string(text) if text else "NULL",
         c_bool=lambda x: str(bool(x)).lower(),
     )
     return environment

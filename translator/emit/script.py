@@ -2,46 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import count
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from stapy.debuginfo.loading import loaded_contents
-from stapy.emit.facilities import Facilities
+from stapy.emit.engine import (
+    EngineTables,
+    Plan,
+    Planner,
+    Subsystem,
+    placed_sites,
+    plans_for,
+    plans_in,
+)
 from stapy.emit.frames import Depth, Frame
 from stapy.emit.globals import is_map
 from stapy.emit.images import images_source, kernel_lines_source, needs_images, walks_kernel_stack
 from stapy.emit.key_sizes import short_columns
+from stapy.emit.mappings import segments_of
 from stapy.emit.probe_names import prints
 from stapy.emit.render import render
 from stapy.emit.routines import Body, saved_offsets, write_function, write_handler
-from stapy.emit.semaphores import Semaphores
 from stapy.emit.silence import causes_of_silence
-from stapy.emit.site_tables import site_tables
-from stapy.emit.tables import Tables, type_letters
-from stapy.emit.tasks import Tasks, segments_of
+from stapy.emit.tables import Numbering, Tables, type_letters
 from stapy.emit.text import c_name
-from stapy.emit.user_sites import uprobes_of, with_jumps_at_entries_merged
 from stapy.ir.limits import Limits
 from stapy.ir.ops import Foreach
 from stapy.ir.primitives import PRIMITIVES
-from stapy.ir.program import Function, Handler, Placement, Probe, Program
+from stapy.ir.program import Function, Handler, Probe, Program
 from stapy.ir.regex import MINIMUM_SPACE
-from stapy.probes.facility_sites import WatchSite
 from stapy.probes.sites import (
-    AbsoluteSite,
-    KernelModule,
-    KernelSite,
-    ModuleSite,
-    PhaseSite,
-    Role,
-    SymbolSite,
-    SyscallSite,
-    TaskSite,
-    TracepointSite,
     UserObject,
-    UserSite,
 )
 
 if TYPE_CHECKING:
@@ -50,7 +43,6 @@ if TYPE_CHECKING:
 
 _MANIFEST_VERSION = "1"
 _RECURSION_ALLOWANCE = 10
-_ENTRIES_WORTH_A_BATCH = 64
 _NAME_READERS = {"point": "probe_point", "name": "probe_name", "function": "probe_function"}
 
 
@@ -63,6 +55,8 @@ class EmitOptions(NamedTuple):
     limits: Limits
     kernel: KernelIdentity | None
     """None for the user runtime."""
+    engines: Mapping[str, Planner]
+    """By the names that the program's placements have."""
     is_timed: bool = False
     suppresses_errors: bool = False
     images: Images | None = None
@@ -75,27 +69,29 @@ class _HandlerText(NamedTuple):
     is_entry: bool
 
 
-class Row(NamedTuple):
-    """A site, with its place in the table of all sites."""
-
-    number: int
-    site: Any
-    placement: Placement
-    handler: str
-    entry_handler: str | None
-    saved_size: int
-
-
 def emit(program: Program, options: EmitOptions) -> dict[str, str]:
     """The C of a script, by file name."""
-    return Script(program, options, Tables(program, options.limits["MAXSTRINGLEN"])).files()
+    tables = Tables(program, options.limits["MAXSTRINGLEN"])
+    plans = plans_for(placed_sites(program), options.engines)
+    return Script(program, options, tables, plans).files()
 
 
 class Script:
-    is_loader = False
+    """What the templates see as `script`: the handlers, and the plans of the engines."""
 
-    def __init__(self, program: Program, options: EmitOptions, tables: Tables) -> None:
+    is_loader = False
+    service_order: tuple[str, ...] = ("target_set", "signal", "kernel_stack")
+    arming_order: tuple[Subsystem, ...] = (
+        *(Subsystem.TASKS, Subsystem.KERNEL_CODE, Subsystem.USER_CODE, Subsystem.SYSTEM_CALLS),
+        *(Subsystem.TRACEPOINTS, Subsystem.PACKETS, Subsystem.COUNTERS, Subsystem.FILES),
+        Subsystem.TABLES,
+    )
+
+    def __init__(
+        self, program: Program, options: EmitOptions, tables: Tables, plans: list[Plan]
+    ) -> None:
         self.program = program
+        self.plans = plans
         self.options = options
         self.max_string = options.limits["MAXSTRINGLEN"]
         self.tables = tables
@@ -109,35 +105,22 @@ class Script:
             write_function(each, self._frames[each], tables) for each in self._functions_to_write()
         ]
         self.handlers: list[_HandlerText] = []
-        self.rows: list[Row] = []
+        self.rows = placed_sites(program)
+        self.handler_names: dict[Probe, str] = {}
+        self._entries: dict[Probe, str] = {}
         for probe in program.probes:
             self._add_probe(probe)
         self.reports = self._reports()
 
-        self.phases = sorted(self._rows_of(PhaseSite), key=lambda row: row.site.sequence)
-        self.phases = [row for row in self.phases if row.site.phase != "never"]
-        self.tracepoints = self._rows_of(TracepointSite)
-        self.syscall_sites = self._rows_of(SyscallSite)
-        self.kernel_sites = self._rows_of(KernelSite)
-        self.absolute_sites = self._rows_of(AbsoluteSite)
-        self.symbol_sites = self._rows_of(SymbolSite)
-        self.modules: dict[KernelModule, list[Row]] = {}
-        for row in self._rows_of(ModuleSite):
-            self.modules.setdefault(row.site.module, []).append(row)
-        self.user_sites = self._rows_of(UserSite)
+        self.phases = [each for plan in plans for each in plan.phases]
         self.objects = tables.objects
-        for row in self.user_sites:
-            for each in filter(None, (row.site.object, row.site.executable)):
-                self.objects(each)
-        self.uprobes = with_jumps_at_entries_merged(
-            uprobes_of((row.number, row.site, bool(row.entry_handler)) for row in self.user_sites)
-        )
-        self.semaphores = Semaphores(row.site for row in self.user_sites)
-        self.tasks = Tasks((row.number, row.site) for row in self._rows_of(TaskSite))
-        self.facilities = Facilities(self._rows_of, self.objects)
-        self.site_tables = site_tables(
-            ((row.number, row.placement) for row in self._rows_of(object)), self.objects
-        )
+        self.programs = Numbering[str]()
+        """The runner opens these after the probed objects, and takes any build of them."""
+        for plan in self._laid_out():
+            for probed in plan.objects:
+                self.objects(probed)
+            for path in plan.programs:
+                self.programs(path)
         self.images = options.images if self._needs_images() else None
         self.optional_objects = self._add_images(self.images) if self.images else []
         tracked = self.objects.items if self.tracks_mappings else {}
@@ -146,14 +129,26 @@ class Script:
 
     def files(self) -> dict[str, str]:
         helpers = {"script": self, "c_name": c_name, "is_map": is_map, "type_letters": type_letters}
-        files = {"script.c": render("script.c.j2", **helpers)}
+        files = {"script.c": render("script.c.j2", Subsystem=Subsystem, **helpers)}
         if self.tables.embedded.items or self.program.embedded_declarations:
             files["embedded.c"] = render("embedded.c.j2", **helpers)
         if self.images:
             files["images.c"] = images_source(self.images, self.objects.items, self._primitives())
         if self.options.images and "core/kernel_lines.h" in self.tables.headers:
             files["kernel_lines.c"] = kernel_lines_source(self.options.images)
-        return files
+        return files | {name: text for plan in self.plans for name, text in plan.files.items()}
+
+    def tables_for(self, *subsystems: Subsystem) -> list[EngineTables]:
+        """The tables that go into one part of sites.c.j2."""
+        return [x.tables for x in plans_in(self._laid_out(), subsystems) if x.tables]
+
+    def entry_of(self, number: int) -> str:
+        """The C of what saves a site's @entry values: the handler, and the size of its record."""
+        return self._entries.get(self.rows[number].probe, "{ NULL, 0 }")
+
+    def _laid_out(self) -> list[Plan]:
+        """The plans whose tables are in sites.c.j2."""
+        return self.plans
 
     def _primitives(self) -> set[str]:
         return self.tables.primitives
@@ -162,7 +157,7 @@ class Script:
         return needs_images(self.tables.primitives)
 
     def _add_images(self, images: Images) -> list[UserObject]:
-        added = images.add_to(self.objects.items, self.tasks.programs.items)
+        added = images.add_to(self.objects.items, self.programs.items)
         for each in added:
             self.objects(each)
         return added
@@ -171,11 +166,11 @@ class Script:
         return self.program.functions
 
     def _add_probe(self, probe: Probe) -> None:
-        entry = self._add_handler(probe, probe.entry_handler) if probe.entry_handler else None
-        handler = self._add_handler(probe, probe.handler)
-        saved_size = saved_offsets(probe.saved_types, self.max_string)[-1]
-        for each in probe.placements:
-            self.rows.append(Row(len(self.rows), each.site, each, handler, entry, saved_size))
+        if probe.entry_handler:
+            entry = self._add_handler(probe, probe.entry_handler)
+            saved_size = saved_offsets(probe.saved_types, self.max_string)[-1]
+            self._entries[probe] = f"{{ {entry}, {saved_size} }}"
+        self.handler_names[probe] = self._add_handler(probe, probe.handler)
 
     def _add_handler(self, probe: Probe, handler: Handler) -> str:
         name = c_name("handler", len(self.handlers))
@@ -194,13 +189,9 @@ class Script:
                 found |= {number for number, is_event in own.items() if not is_event}
         return found
 
-    def _rows_of(self, kind: type) -> list[Row]:
-        return [row for row in self.rows if isinstance(row.site, kind)]
-
     @property
-    def jumps_out(self) -> bool:
-        """Whether return addresses are probed during the run."""
-        return any(each.role is Role.JUMP_OUT or each.leaves_at_once for each in self.uprobes)
+    def engine_headers(self) -> list[str]:
+        return list(dict.fromkeys(each for plan in self.plans for each in plan.headers))
 
     @property
     def tracks_mappings(self) -> bool:
@@ -208,52 +199,33 @@ class Script:
         families = (PRIMITIVES[name].family for name in self.tables.primitives)
         return not self.is_loader and "mapping" in families
 
-    @property
+    @cached_property
     def families(self) -> list[str]:
         """In the order in which they are armed."""
+        services = [*self._services(), *(each for plan in self.plans for each in plan.services)]
+        plans = plans_in(self.plans, self.arming_order)
+        first = (each for each in self.service_order if each in services)
+        return list(dict.fromkeys([*first, *services, *(x for p in plans for x in p.families)]))
+
+    def _services(self) -> list[str]:
+        """The families that the handlers themselves rely on."""
         asked = {PRIMITIVES[name].family for name in self.tables.primitives}
-        rows = {
-            "target_set": "target_set" in asked
-            or self.user_sites
-            or self.tasks.events
-            or self.facilities.has_executables,
+        needs = {
+            "target_set": "target_set" in asked or any(x.follows_target for x in self.plans),
             "signal": "signal" in asked,
             "kernel_stack": walks_kernel_stack(self.tables.primitives),
-            "task": self.tasks.events,
-            "task_syscall": self.tasks.has("syscall", "syscall_return"),
-            "task_mapping": self.tasks.has("mmap", "munmap"),
-            "entry_batch": self._has_many_entry_probes(),
-            "kprobe": self.kernel_sites or self.absolute_sites or self.symbol_sites,
-            "module": self.modules,
-            "call": any(each.is_recorded or each.has_reentries for each in self.uprobes),
-            "return_address": self.jumps_out,
-            "uprobe": self.user_sites,
-            "semaphore": self.semaphores.sets,
-            "syscall": self.syscall_sites,
-            "tracepoint": any(row.site.is_built_in for row in self.tracepoints),
-            "module_tracepoint": any(not row.site.is_built_in for row in self.tracepoints),
-            "counter": self.facilities.counters,
-            "file": self.facilities.file_sites,
-            **{table.family: True for table in self.site_tables},
         }
-        return [family for family, sites in rows.items() if sites]
-
-    def _has_many_entry_probes(self) -> bool:
-        """One that shares its place with a return probe costs nothing more to arm."""
-        rows = (*self.kernel_sites, *self.symbol_sites)
-        returns = sum(row.site.on_return for row in rows)
-        entries = len(rows) - returns
-        return entries - returns >= _ENTRIES_WORTH_A_BATCH
+        return [family for family, is_needed in needs.items() if is_needed]
 
     @cached_property
     def events(self) -> Events | None:
-        """The tables of tracepoints and system calls, if it needs any."""
-        has_sites = bool(self.tracepoints or self.syscall_sites)
+        """The tables that show the arguments of events, if it needs any."""
+        has_sites = self.tables_for(Subsystem.SYSTEM_CALLS, Subsystem.TRACEPOINTS)
         if not has_sites and "core/events.h" not in self.tables.headers:
             return None
         from stapy.emit.events import Events
 
-        return Events(self.program, self.tables.graph, has_sites=has_sites)
+        return Events(self.program, {each for plan in self.plans for each in plan.styles})
 
     @property
     def site_names(self) -> list[str]:
@@ -263,9 +235,7 @@ class Script:
         }
         if self.options.is_timed or self.tables.embedded.items:
             wanted.add("point")
-        if self.jumps_out:
-            wanted.add("function")
-        return sorted(wanted)
+        return sorted(wanted.union(*(plan.site_names for plan in self.plans)))
 
     @property
     def limits(self) -> Limits:
@@ -295,8 +265,7 @@ class Script:
             yield "kernel-release", kernel.release
             if kernel.build_id:
                 yield "kernel-build-id", kernel.build_id.hex()
-        if self.kernel_sites or any(row.site.anchor for row in self._rows_of(WatchSite)):
-            yield "kernel-sites", ""
+        yield from dict.fromkeys(row for plan in self.plans for row in plan.manifest)
         if any(row.site.traits.reads_keys for row in self.rows):
             yield "input", ""
         if causes := causes_of_silence(self.program):
@@ -309,7 +278,7 @@ class Script:
                 yield "file-contents", loaded_contents(probed.host_path)
             if probed in self.optional_objects:
                 yield "file-optional", ""
-        for path in self.tasks.programs.items:
+        for path in self.programs.items:
             yield from (("file", path), ("file-build-id", "any"))
         for record in self.tables.formats.items:
             yield "format", record.format

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from stapy.diagnostics import Diagnostic, ErrorList, Note, StapyError
 from stapy.ir import ops
 from stapy.ir.analysis import CallGraph, accesses_of
 from stapy.ir.ops import Op, walk
 from stapy.ir.program import Access, Global, Program
-from stapy.probes.sites import TimerSite
+from stapy.probes.traits import Site
 
 # In the kernel a timer sees the task that it interrupted. A process can see only itself.
 ABOUT_THE_CURRENT_TASK = frozenset(
@@ -58,15 +60,15 @@ def _modified(loop: ops.Foreach, graph: CallGraph) -> StapyError:
     )
 
 
-def why_kernel_is_needed(program: Program) -> Note | None:
-    """The first thing that a plain process could not do as a module would."""
+def why_kernel_is_needed(program: Program, is_served: Callable[[Site], bool]) -> Note | None:
+    """The first thing that a plain process, with the sites that it serves, could not do."""
     graph = CallGraph(program)
     using_kernel, asking = graph.leading_to(_uses_kernel), graph.leading_to(_asks_about_task)
     for probe in program.probes:
         for placement in probe.placements:
-            if placement.site.traits.needs_kernel:
+            if not is_served(placement.site):
                 return Note(f"this probes {placement.point}", probe.handler.span)
-        has_timer = any(isinstance(each.site, TimerSite) for each in probe.placements)
+        has_timer = any(each.site.traits.is_timer for each in probe.placements)
         for op in walk(probe.handler.body):
             callee = op.function if isinstance(op, ops.Call) else None
             if _uses_kernel(op) or callee in using_kernel:

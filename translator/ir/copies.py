@@ -6,7 +6,7 @@ from stapy.diagnostics import Diagnostic, Reporter, StapyError
 from stapy.ir import ops
 from stapy.ir.analysis import CallGraph
 from stapy.ir.program import Placement, Probe, Program
-from stapy.probes.sites import KernelSite, ModuleSite, SymbolSite
+from stapy.probes.sites import for_register_readers
 
 _READERS = ("register", "checked_register", "set_register")
 
@@ -15,7 +15,7 @@ def limit_copies(program: Program, reporter: Reporter) -> None:
     concerned = [
         probe
         for probe in program.probes
-        if any(isinstance(each.site, SymbolSite) or _is_piece(each) for each in probe.placements)
+        if any(each.site.traits.is_by_name or _is_piece(each) for each in probe.placements)
     ]
     graph = CallGraph(program) if concerned else None
     for probe in (each for each in concerned if graph and _reads_registers(each, graph)):
@@ -38,13 +38,11 @@ def limit_copies(program: Program, reporter: Reporter) -> None:
 
 
 def _is_piece(placement: Placement) -> bool:
-    return isinstance(placement.site, KernelSite | ModuleSite) and placement.site.is_piece
+    return placement.site.traits.is_piece
 
 
 def _limited(placement: Placement) -> Placement:
-    if not isinstance(site := placement.site, SymbolSite):
-        return placement
-    return placement._replace(site=site._replace(reach=site.reach_with_registers))
+    return placement._replace(site=for_register_readers(placement.site))
 
 
 def _reads_registers(probe: Probe, graph: CallGraph) -> bool:

@@ -9,27 +9,25 @@ from stapy.diagnostics import StapyError, did_you_mean
 from stapy.ir import ops
 from stapy.ir.primitives import PRIMITIVES
 from stapy.ir.program import Program
-from stapy.probes.facility_sites import CounterSite, FileSite
 
 _BY_NAME = PRIMITIVES["perf_counter"]
 
 
-def counters_of(program: Program) -> list[CounterSite]:
-    """In the order of the runtime's table."""
+def counter_count(program: Program) -> int:
     sites = (each.site for probe in program.probes for each in probe.placements)
-    return [site for site in sites if isinstance(site, CounterSite)]
+    return sum(site.traits.counter is not None for site in sites)
 
 
 def number_counters(program: Program) -> None:
     """Puts a counter's place in the table for its name."""
     numbers: dict[str, int] = {}
     for probe in program.probes:
-        for site in (each.site for each in probe.placements):
-            if isinstance(site, CounterSite) and site.name in numbers:
-                message = f"there are two counters named '{site.name}'"
+        for name in (each.site.traits.counter for each in probe.placements):
+            if name in numbers:
+                message = f"there are two counters named '{name}'"
                 raise StapyError("duplicate-counter", message, probe.handler.span, "rename one")
-            if isinstance(site, CounterSite):
-                numbers[site.name] = len(numbers)
+            if name is not None:
+                numbers[name] = len(numbers)
 
     for op in (op for routine in program.routines() for op in ops.walk(routine.body)):
         match op:
@@ -45,10 +43,10 @@ def number_counters(program: Program) -> None:
 
 def check_files(program: Program) -> None:
     files = {
-        each.site.path: probe.handler.span
+        each.site.traits.file: probe.handler.span
         for probe in program.probes
         for each in probe.placements
-        if isinstance(each.site, FileSite)
+        if each.site.traits.file
     }
     for path, span in files.items():
         for directory in files.keys() & set(map(str, PurePosixPath(path).parents)):

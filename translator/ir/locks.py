@@ -9,7 +9,6 @@ from stapy.ir.analysis import CallGraph
 from stapy.ir.ops import Op, walk
 from stapy.ir.program import Access, Global, Handler, Probe, Program
 from stapy.ir.types import Type
-from stapy.probes.sites import TimerSite
 
 
 def place_locks(program: Program) -> None:
@@ -39,7 +38,7 @@ def _runs_beside_others(probe: Probe) -> bool:
 
 
 def _has_timer(probe: Probe) -> bool:
-    return any(isinstance(each.site, TimerSite) for each in probe.placements)
+    return any(each.site.traits.is_timer for each in probe.placements)
 
 
 def _is_retried(probe: Probe) -> bool:

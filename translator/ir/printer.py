@@ -61,7 +61,8 @@ def format_handlers(probe: Probe) -> Iterator[str]:
 
 def _placement(placement: Placement) -> str:
     alias = f" <- {placement.name}" if placement.name != placement.point else ""
-    return f"{placement.point} /* {placement.site.describe()}{alias} */"
+    engine = f" via {placement.engine}" if placement.engine else ""
+    return f"{placement.point} /* {placement.site.describe()}{alias} */{engine}"
 
 
 def _handler(handler: Handler, depth: int) -> Iterator[str]:

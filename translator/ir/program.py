@@ -63,6 +63,8 @@ class Placement(NamedTuple):
     point: str
     name: str
     function: str
+    engine: str = ""
+    """The one that the backend has chosen for it. Empty if every engine has declined."""
 
 
 @dataclass(eq=False)

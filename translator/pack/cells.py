@@ -37,7 +37,7 @@ _OPTIONS = options_named(
 )
 _STAGES = (
     *("elaborate.elaborator", "probes.programs", "debuginfo.dwarf_variables"),
-    *("ir.passes", "emit.script"),
+    *("ir.passes", "emit.script", "engines.choice"),
 )
 _MODULE_SIGNATURE = b"~Module signature appended~\n"
 

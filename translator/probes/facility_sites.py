@@ -52,7 +52,7 @@ class CounterSite(NamedTuple):
 
     @property
     def traits(self) -> Traits:
-        return Traits(kinds.SAMPLE, is_event=False, has_hits=False)
+        return Traits(kinds.SAMPLE, is_event=False, has_hits=False, counter=self.name)
 
     def describe(self) -> str:
         return "counts only"
@@ -70,7 +70,8 @@ class WatchSite(NamedTuple):
     @property
     def traits(self) -> Traits:
         table = Table("watch", HEADER, "perf_event")
-        return Traits(kinds.WATCHPOINT, table, space="any", is_address=True)
+        traits = Traits(kinds.WATCHPOINT, table, space="any", is_address=True)
+        return traits._replace(base="kernel") if self.anchor else traits
 
     def describe(self) -> str:
         return f"{self.length} bytes at {'.kernel+' * bool(self.anchor)}{self.address:#x}"
@@ -90,7 +91,7 @@ class FileSite(NamedTuple):
 
     @property
     def traits(self) -> Traits:
-        return Traits(kinds.TIMER, is_event=False, is_retried=True)
+        return Traits(kinds.TIMER, is_event=False, is_retried=True, file=self.path)
 
     def describe(self) -> str:
         return f"mode {self.mode:04o}"

@@ -7,7 +7,7 @@ must offer.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from stapy.debuginfo.values import Rendering, Value
@@ -120,6 +120,8 @@ class Surroundings(NamedTuple):
     """Whether the runtime can have the kernel intercept a return: see thumb_callers.py."""
     handlers_can_wait: bool = True
     """Whether a thread can be held in a uprobe while another is placed. Older BPF cannot."""
+    has_engine: Callable[[Site], bool] = lambda site: False
+    """Whether any engine of the runtime would take a site."""
 
 
 class Family(Protocol):

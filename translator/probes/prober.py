@@ -25,6 +25,11 @@ class Obstacle(NamedTuple):
     """Follows a function's name and "is"."""
     hint: str
 
+    def diagnostic(self, subject: str) -> Diagnostic:
+        """The error for a function, or another `subject`, that has this obstacle."""
+        message = f"cannot probe {subject}: it is {self.predicate}"
+        return Diagnostic(self.code, message, hint=self.hint)
+
 
 class Prober(NamedTuple):
     """How one family probes the code of one program."""
@@ -67,8 +72,7 @@ def probeable(
     if not usable or (needs_own_code and own_code and all(copy.is_inlined for copy in usable)):
         copy, obstacle = (own_code or refused)[0]
         what = copy.name if copy.view is None else f"{copy.name} at line {copy.line}"
-        message = f"cannot probe {what}: it is {obstacle.predicate}"
-        raise StapyError(obstacle.code, message, hint=obstacle.hint)
+        raise StapyError(*obstacle.diagnostic(what))
     for obstacle, count in Counter(obstacle for _, obstacle in refused).items():
         message = f"left out {count} of the {len(copies)} {subject} for being {obstacle.predicate}"
         code = "internal" if obstacle.code == "internal" else "sites-left-out"

@@ -1,6 +1,8 @@
-"""`process("PATH").function` and `.statement`, through uprobes."""
+"""`process("PATH").function` and `.statement`."""
 
 from __future__ import annotations
+
+from functools import cache
 
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.functions import resolve_code
@@ -8,7 +10,7 @@ from stapy.probes.prober import Obstacle, Prober
 from stapy.probes.sites import UserSite
 from stapy.probes.user_entries import once_for_each_call
 from stapy.probes.user_objects import Owner, resolve_in_each
-from stapy.probes.user_obstacles import obstacle_at, probed_instead, refuse_go
+from stapy.probes.user_obstacles import obstacle_at, probed_instead, refuse_go, unless_served
 
 
 def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
@@ -18,11 +20,13 @@ def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
 def _resolve_in(owner: Owner, parameters: Parameters, surroundings: Surroundings) -> list[Match]:
     program, on_return = owner.program, "return" in parameters
 
-    def obstacle_for(address: int) -> Obstacle | None:
-        return obstacle_at(program, probed_instead(program, address))
-
+    @cache
     def site_for(address: int) -> UserSite:
-        return owner.site_at(probed_instead(program, address), on_return=on_return)
+        at = probed_instead(program, address)
+        return owner.site_at(at, on_return=on_return, why_no_uprobe=obstacle_at(program, at))
+
+    def obstacle_for(address: int) -> Obstacle | None:
+        return unless_served(site_for(address), surroundings)
 
     if on_return:
         refuse_go(program)

@@ -12,13 +12,15 @@ from stapy.debuginfo.program import Program
 from stapy.diagnostics import AbsentError, did_you_mean
 from stapy.probes.family import Match, Parameters, Surroundings
 from stapy.probes.patterns import quoted
-from stapy.probes.prober import Obstacle, probeable
+from stapy.probes.prober import Obstacle, Prober, probeable
 from stapy.probes.programs import module_opener
 from stapy.probes.semaphores import SemaphorePlanner
+from stapy.probes.sites import UserSite
 from stapy.probes.user_objects import Owner, resolve_in_each
-from stapy.probes.user_obstacles import THUMB
+from stapy.probes.user_obstacles import THUMB, unless_served
 
 _NAMES_LISTED = 20
+_IN_THUMB = THUMB._replace(predicate=f"in {THUMB.predicate}")
 _MISPLACED = Obstacle(
     "misplaced-mark",
     "not at a nop, so its note does not fit the code",
@@ -33,7 +35,19 @@ def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
 def _resolve_in(owner: Owner, parameters: Parameters, surroundings: Surroundings) -> list[Match]:
     program = owner.program
     marks = _wanted(program, parameters)
-    prober = owner.prober(lambda address: _obstacle_at(program, address), on_return=False)
+
+    def site_at(address: int) -> UserSite:
+        return owner.site_at(
+            address, why_no_uprobe=_IN_THUMB if _is_thumb(program, address) else None
+        )
+
+    def obstacle_at(address: int) -> Obstacle | None:
+        if _is_thumb(program, address):
+            return unless_served(site_at(address), surroundings)
+        is_nop = re.match(program.instructions.nop, program.file.code(address, 4))
+        return None if is_nop else _MISPLACED
+
+    prober = Prober(program, owner.prefix, obstacle_at, site_at)
     places = [Copy(f"the mark {mark.name}", mark.address, mark.address) for mark in marks]
     subject = f"marks that match '{parameters['mark']}'"
     usable = {place.address for place in probeable(places, prober, surroundings.reporter, subject)}
@@ -41,7 +55,7 @@ def _resolve_in(owner: Owner, parameters: Parameters, surroundings: Surroundings
     semaphores, opener = SemaphorePlanner(program, surroundings.target), module_opener(surroundings)
     return [
         Match(
-            owner.site_at(mark.address)._replace(semaphore=semaphores.of(mark)),
+            site_at(mark.address)._replace(semaphore=semaphores.of(mark)),
             owner.prefix
             + f".provider({quoted(mark.provider)})" * ("provider" in parameters)
             + f".mark({quoted(mark.name)})",
@@ -77,9 +91,7 @@ def _alternatives(wanted: str, known: set[str], what: str) -> str:
     return did_you_mean(wanted, known) or f"its {what} are {listed}"
 
 
-def _obstacle_at(program: Program, address: int) -> Obstacle | None:
+def _is_thumb(program: Program, address: int) -> bool:
     """The nop itself shows the instruction set, even where the mapping symbols are stripped."""
-    code, instructions = program.file.code(address, 4), program.instructions
-    if instructions.thumb_nop and re.match(instructions.thumb_nop, code):
-        return THUMB._replace(predicate=f"in {THUMB.predicate}")
-    return None if re.match(instructions.nop, code) else _MISPLACED
+    nop = program.instructions.thumb_nop
+    return bool(nop and re.match(nop, program.file.code(address, 4)))

@@ -1,17 +1,19 @@
-"""The sites that the emitters know by their class. `traits.py` says what any site offers."""
+"""The sites that engines know by their class. `traits.py` says what any site offers."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from enum import IntEnum
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from stapy.debuginfo.module_layout import ModuleSection
 from stapy.probes import kinds
-from stapy.probes.traits import Table, Traits
+from stapy.probes.traits import Site, Table, Traits
 
 if TYPE_CHECKING:
+    from stapy.probes.prober import Obstacle
     from stapy.probes.syscall_table import Argument
     from stapy.probes.traits import Cell
 
@@ -22,14 +24,15 @@ _TIMER = Traits(
     is_event=False,
     needs_kernel=False,
     is_retried=True,
+    is_timer=True,
 )
-_AT_SYMBOL = Traits(
+_IN_KERNEL = Traits(
     kinds.KPROBE,
     space="kernel",
     silence="the kernel may do the work in another function, "
     "or in an inlined copy that was left out",
 )
-_AT_ADDRESS = _AT_SYMBOL._replace(is_address=True)
+_AT_SYMBOL = _IN_KERNEL._replace(is_by_name=True)
 _IN_PROGRAM = Traits(
     kinds.UPROBE,
     may_sleep=True,
@@ -45,7 +48,12 @@ _SYSCALL = Traits(
 )
 _TRACEPOINT = Traits(kinds.TRACEPOINT)
 _RETURN_FROM_SYMBOL = _AT_SYMBOL._replace(kind=kinds.KRETPROBE)
-_RETURN_FROM_ADDRESS = _AT_ADDRESS._replace(kind=kinds.KRETPROBE)
+
+
+@cache
+def _at_address(base: Literal["", "kernel", "module"], on_return: bool, is_piece: bool) -> Traits:
+    kind = kinds.KRETPROBE if on_return else kinds.KPROBE
+    return _IN_KERNEL._replace(kind=kind, is_address=True, base=base, is_piece=is_piece)
 
 
 class PhaseSite(NamedTuple):
@@ -88,11 +96,10 @@ class KernelSite(NamedTuple):
     max_active: int = 0
     """How many calls a return probe follows at once; 0 leaves it to the runtime."""
     is_piece: bool = False
-    """It stands for a call of a function's `.part`, whose arguments are not the function's."""
 
     @property
     def traits(self) -> Traits:
-        return _RETURN_FROM_ADDRESS if self.on_return else _AT_ADDRESS
+        return _at_address("kernel", self.on_return, self.is_piece)
 
     def describe(self) -> str:
         return f"pc=.kernel+{self.address:#x}"
@@ -105,7 +112,7 @@ class AbsoluteSite(NamedTuple):
 
     @property
     def traits(self) -> Traits:
-        return _AT_ADDRESS
+        return _at_address("", on_return=False, is_piece=False)
 
     def describe(self) -> str:
         return f"pc={self.address:#x}"
@@ -137,6 +144,11 @@ class SymbolSite(NamedTuple):
         return f"pc={self.symbol}"
 
 
+def for_register_readers(site: Site) -> Site:
+    """A site, without those copies of its function whose arguments only DWARF could place."""
+    return site._replace(reach=site.reach_with_registers) if isinstance(site, SymbolSite) else site
+
+
 class KernelModule(NamedTuple):
     name: str
     host_path: Path | None
@@ -157,7 +169,7 @@ class ModuleSite(NamedTuple):
 
     @property
     def traits(self) -> Traits:
-        return _RETURN_FROM_ADDRESS if self.on_return else _AT_ADDRESS
+        return _at_address("module", self.on_return, self.is_piece)
 
     def describe(self) -> str:
         section = self.module.sections[self.section]
@@ -238,6 +250,8 @@ class UserSite(NamedTuple):
     companions: tuple[Companion, ...] = ()
     pid: int = 0
     """For `process(PID)`: the site fires only in that process."""
+    why_no_uprobe: Obstacle | None = None
+    """Set if the kernel's uprobes cannot take the instruction, so only another engine can."""
 
     @property
     def traits(self) -> Traits:

@@ -31,7 +31,7 @@ class Table(NamedTuple):
 class Traits(NamedTuple):
     kind: Kind
     table: Table | None = None
-    """None if the emitters lay out its table themselves."""
+    """None if it is listed for an engine that lays out its table."""
     is_event: bool = True
     """If not, it waits for the clock or the user. With BPF its handler then runs in the runner."""
     needs_kernel: bool = True
@@ -46,6 +46,18 @@ class Traits(NamedTuple):
     """Whose instruction a hit is at, if that means anything."""
     is_address: bool = False
     """It fits only one build of the kernel."""
+    base: Literal["", "kernel", "module"] = ""
+    """The part of the kernel whose place in memory must be added to its address."""
+    is_by_name: bool = False
+    """The running kernel looks its function up."""
+    is_piece: bool = False
+    """It stands for a call of a function's `.part`, whose arguments are not the function's."""
+    is_timer: bool = False
+    """It never fires twice at once. In a module it interrupts some task."""
+    counter: str | None = None
+    """The name by which `@perf` reads it."""
+    file: str = ""
+    """The path of the script's own file whose reads or writes it serves."""
     reads_keys: bool = False
     silence: str = ""
     """A likely reason, should it never fire."""

@@ -41,9 +41,17 @@ class Owner(NamedTuple):
         site_at = partial(self.site_at, on_return=on_return)
         return Prober(self.program, self.prefix, obstacle_at, site_at)
 
-    def site_at(self, address: int, *, on_return: bool = False) -> UserSite:
-        offset = self.program.file.file_offset(address)
-        return UserSite(self.object, address, offset, on_return, executable=self.executable)
+    def site_at(
+        self, address: int, *, on_return: bool = False, why_no_uprobe: Obstacle | None = None
+    ) -> UserSite:
+        return UserSite(
+            self.object,
+            address,
+            self.program.file.file_offset(address),
+            on_return,
+            executable=self.executable,
+            why_no_uprobe=why_no_uprobe,
+        )
 
 
 def resolve_in_each(

@@ -5,7 +5,9 @@ from __future__ import annotations
 from stapy.debuginfo.instructions import LONGEST_INSTRUCTION
 from stapy.debuginfo.program import Program
 from stapy.diagnostics import StapyError
+from stapy.probes.family import Surroundings
 from stapy.probes.prober import Obstacle
+from stapy.probes.sites import UserSite
 
 THUMB = Obstacle(
     "thumb-code",
@@ -25,6 +27,11 @@ def obstacle_at(program: Program, address: int) -> Obstacle | None:
             "build it with -fpatchable-function-entry=1, or probe a function that calls it",
         )
     return None
+
+
+def unless_served(site: UserSite, surroundings: Surroundings) -> Obstacle | None:
+    """What keeps uprobes from a site, unless another engine takes it."""
+    return None if site.why_no_uprobe and surroundings.has_engine(site) else site.why_no_uprobe
 
 
 def probed_instead(program: Program, address: int) -> int:

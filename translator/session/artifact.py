@@ -66,20 +66,14 @@ class Artifact:
         return (each.site for probe in self.translation.program.probes for each in probe.placements)
 
     def _probed_files(self) -> Iterator[Path]:
-        from stapy.probes.facility_sites import CounterSite, SampleSite
-        from stapy.probes.sites import ModuleSite, TaskSite, UserSite
+        from stapy.probes.site_files import objects_named_by, other_files_of
 
         translation, sysroot = self.translation, self.translation.target.sysroot
         objects = dict.fromkeys(translation.program.located_objects())
         for site in self._sites():
-            if isinstance(site, UserSite):
-                objects |= dict.fromkeys(filter(None, (site.object, site.executable)))
-            elif isinstance(site, SampleSite | CounterSite) and site.executable:
-                objects[site.executable] = None
-            elif isinstance(site, ModuleSite) and site.module.host_path:
-                yield site.module.host_path
-            elif isinstance(site, TaskSite) and site.selector.host_path:
-                yield on_host(site.selector.path, sysroot) or site.selector.host_path
+            objects |= dict.fromkeys(objects_named_by(site))
+            for host_path, path in other_files_of(site):
+                yield (on_host(path, sysroot) if path else None) or host_path
         for each in (*objects, *translation.images.named):
             yield on_host(each.path, sysroot) or each.host_path
 

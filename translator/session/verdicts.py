@@ -15,7 +15,6 @@ from stapy.elaborate.points import PointExpander
 from stapy.errors import MissingHeadersError, NeedsKernelError
 from stapy.options.records import CompileOptions, RunOptions
 from stapy.probes.kinds import kind_written_as
-from stapy.probes.sites import SymbolSite
 from stapy.session.session import Checked, Session
 from stapy.session.translation import Board, Script, Translation
 from stapy.syntax import ast
@@ -135,8 +134,7 @@ class Trial:
         """Without DWARF, a function may be left for the running kernel to find."""
         for probe in translation.program.probes:
             for each in probe.placements:
-                is_by_name = isinstance(each.site, SymbolSite)
-                if is_by_name and (
+                if each.site.traits.is_by_name and (
                     each.point.startswith("kprobe") or not translation.target.kernel.btf
                 ):
                     message = f"cannot tell from here whether the kernel has {each.function}()"

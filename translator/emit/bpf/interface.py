@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from stapy.diagnostics import Reporter, Span
-from stapy.emit.user_sites import Uprobe
+from stapy.emit.engine import Placed, Served
 from stapy.ir.limits import Limits
-from stapy.ir.program import Placement, Probe
+from stapy.ir.program import Placement
+from stapy.probes.traits import Site
 from stapy.targets.target import Target
 
 if TYPE_CHECKING:
+    from stapy.emit.bpf.programs import Group
     from stapy.emit.bpf.tasks import Following
 
 ProgramKind = Literal["OTHER", "KPROBE", "SAVER", "OVERFLOW", "CLOCK"]
@@ -93,25 +95,26 @@ class BpfOptions(NamedTuple):
     """So the handlers must do without the code that grows arrays."""
 
 
-class Attachment(NamedTuple):
-    """The programs that serve one site. Attach `entry_program` first."""
+class Attachment(Placed[Served]):
+    """A site, with the programs that serve it. Its number is the cookie too, if there are any."""
 
-    number: int
-    """Its place among the placements of all probes. It is the cookie too, if there are any."""
-    probe: Probe
-    placement: Placement
-    program: str
-    entry_program: str | None
-    """For the start of the function, if the site is its return."""
-    prefetch_program: str | None = None
-    """For the start of a system call, before any other."""
-    kind: ProgramKind = "OTHER"
-
-
-class UprobeProgram(NamedTuple):
-    uprobe: Uprobe
-    program: str
-    cookie: int
+    def __init__(
+        self,
+        number: int,
+        group: Group,
+        placement: Placement,
+        program: str,
+        entry_program: str | None,
+        prefetch_program: str | None = None,
+    ) -> None:
+        super().__init__(number, group.probe, placement)
+        self.group, self.program = group, program
+        self.entry_program = entry_program
+        """For the start of the function, if the site is its return. It is attached first."""
+        self.prefetch_program = prefetch_program
+        """For the start of a system call, before any other."""
+        self.index = 0
+        """Its place in `sp_attachments`."""
 
 
 class BpfCode(NamedTuple):
@@ -119,17 +122,15 @@ class BpfCode(NamedTuple):
     """For clang --target=bpf -O2 -g -mcpu=..., with runtime/ on the include path."""
     runner_source: str
     """bpf_tables.c, to be linked into the runner."""
-    attachments: list[Attachment]
-    uprobes: list[UprobeProgram]
-    """In the order in which those on one instruction must run."""
-    later_uprobes: list[UprobeProgram]
-    """For the return addresses that are found during the run."""
+    attachments: list[Attachment[Site]]
     spans: dict[str, Span]
     """The handler of each program, the longest first."""
     primitives: frozenset[str]
     """Those that event handlers use."""
-    headers: frozenset[str]
-    """Those of runtime/bpf/ that they include."""
+    services: list[str]
+    """The families of the loader that they rely on."""
+    names_kernel: bool
+    """They name addresses of the kernel's."""
     finds_absent_pages: bool
     """They can tell a page that is not resident from a bad address."""
     following: Following | None

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 from stapy.diagnostics import Span
 from stapy.emit.bpf.events import Start
-from stapy.emit.bpf.features import setting_of
-from stapy.emit.bpf.interface import BpfOptions
 from stapy.emit.bpf.members import member_offset
 from stapy.emit.bpf.primitives import Binding
-from stapy.emit.bpf.refusals import too_old, unsupported
+from stapy.emit.bpf.refusals import unsupported
 from stapy.emit.bpf.space import text_size
 from stapy.emit.bpf.tasks import task_binding
 from stapy.emit.bpf.writer import Unit
 from stapy.ir import ops
-from stapy.probes.facility_sites import PacketSite
 
-_IPV4, _IPV6 = 2, 10
 _ROOM = 1023
 """It is a mask too, and no string is longer."""
 
@@ -38,15 +34,6 @@ _OUT_OF_REACH = {
     "read_counter": "read a perf counter",
     "in_target_set": "look into the target set",
 }
-
-
-def check_hook(site: PacketSite, options: BpfOptions, span: Span) -> None:
-    if site.family not in (_IPV4, _IPV6):
-        raise unsupported("sit at netfilter's hooks for ARP or for bridges", span)
-    if not options.features.packet_hooks:
-        raise too_old("sit at a netfilter hook", "a 64-bit Linux 6.4", span)
-    if not setting_of(options.target.kernel, "CONFIG_DEBUG_INFO_BTF"):
-        raise too_old("sit at a netfilter hook", "CONFIG_DEBUG_INFO_BTF", span)
 
 
 def packet_binding(op: ops.Invoke) -> Binding | None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import accumulate
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from stapy.emit.bpf.body import Body
 from stapy.emit.bpf.features import setting_of
@@ -21,6 +22,7 @@ from stapy.ir.ops import Constant, Op, walk
 from stapy.ir.prefetch import Prefetcher, reads_user_memory
 from stapy.ir.program import Handler, Placement, Probe
 from stapy.ir.types import Type
+from stapy.probes.traits import Site
 
 if TYPE_CHECKING:
     from stapy.emit.bpf.events import Start
@@ -58,6 +60,8 @@ class Passage(NamedTuple):
 
 
 class Group:
+    """The sites of one probe that share a trigger. An engine may bring its own subclass."""
+
     def __init__(self, name: str, probe: Probe, trigger: Trigger, options: BpfOptions) -> None:
         self.name = name
         self.probe = probe
@@ -70,6 +74,10 @@ class Group:
         self.saved_size = 0
         self._options = options
         self._architecture = options.target.architecture
+
+    @classmethod
+    def provide(cls, groups: Sequence[Self], unit: Unit) -> None:
+        """Adds what all the groups of one class need, once their routines have been written."""
 
     def inline(self, graph: CallGraph) -> None:
         self.steps = self._inlined(self.probe.handler, graph, is_return=self.trigger.is_return)
@@ -197,7 +205,7 @@ class Group:
         ]
         saved = list(accumulate(sizes, initial=self.saved_header_size))
         self.saved_size = saved[-1]
-        for steps, start in zip(self.bodies(), self._starts(unit), strict=True):
+        for steps, start in zip(self.bodies(), self.starts(unit), strict=True):
             is_entry = steps is self.entry_steps
             trigger = self.trigger._replace(is_return=False) if is_entry else self.trigger
             body = Body(unit, steps, self.probe.handler.span, trigger, saved)
@@ -215,32 +223,19 @@ class Group:
             routine = Routine(name, body, is_entry, programs, start, section, restarts, is_prefetch)
             self.routines.append(routine)
 
-    def _starts(self, unit: Unit) -> list[Start | None]:
-        if not self.trigger.event:
-            return [None for _ in self.bodies()]
-        if self.trigger.event == "packet":
-            from stapy.emit.bpf.packets import CONTENTS, packet_start
+    def starts(self, unit: Unit) -> list[Start | None]:
+        """For each of the `bodies`, how it learns about an event that has arguments."""
+        return [None for _ in self.bodies()]
 
-            return [packet_start(unit, self.invokes(*CONTENTS), self.probe.handler.span)]
-        from stapy.emit.bpf.events import Dispatch, tracepoint_start
-
-        if self.trigger.event == "tracepoint":
-            return [tracepoint_start(self.steps)]
-        unit.headers.add("syscalls.h")
-        wants_argstr = self.invokes("syscall_arguments")
-        dispatch = Dispatch(self.placements, wants_argstr, unit, self.probe.handler.span)
-        return [dispatch.start(each, is_entry=each is not self.steps) for each in self.bodies()]
-
-    def attachments(self) -> list[Attachment]:
+    def attachments(self) -> list[Attachment[Site]]:
         return [
             Attachment(
                 number,
-                self.probe,
+                self,
                 placement,
                 self._program(self.name, number),
                 None if self.entry_steps is None else self._program(self.name + "_entry", number),
                 self._program(self.name + "_prefetch", number) if self.prefetch_steps else None,
-                self.trigger.kind,
             )
             for number, placement in self.placements.items()
         ]

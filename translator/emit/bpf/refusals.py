@@ -9,15 +9,15 @@ from stapy.errors import BpfTooLargeError
 _WAY_OUT = "use --runtime=kernel"
 
 
-def refusal(code: str, message: str, span: Span, other_way: str = "") -> StapyError:
+def refusal(code: str, message: str, span: Span | None, other_way: str = "") -> StapyError:
     return StapyError(code, message, span, f"{other_way}, or {_WAY_OUT}" if other_way else _WAY_OUT)
 
 
-def unsupported(what: str, span: Span, other_way: str = "") -> StapyError:
+def unsupported(what: str, span: Span | None, other_way: str = "") -> StapyError:
     return refusal("bpf-unsupported", f"BPF cannot {what}", span, other_way)
 
 
-def too_old(what: str, release: str, span: Span, other_way: str = "") -> StapyError:
+def too_old(what: str, release: str, span: Span | None, other_way: str = "") -> StapyError:
     message = f"this target's BPF cannot {what}: that takes {release}"
     return refusal("bpf-too-old", message, span, other_way)
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Mapping
 from math import isqrt
 from typing import NamedTuple
 
 from stapy.emit.bpf.elements import half_of, map_of
+from stapy.emit.bpf.engine import BpfEngine
 from stapy.emit.bpf.exchanges import Exchanges
-from stapy.emit.bpf.facilities import check_facilities, facility_constants
+from stapy.emit.bpf.facilities import facility_constants
 from stapy.emit.bpf.growth import Growths
 from stapy.emit.bpf.idle_pages import idle_page_constants
 from stapy.emit.bpf.interface import BpfCode, BpfOptions
@@ -23,16 +24,15 @@ from stapy.emit.bpf.sharing import live_globals, share_globals
 from stapy.emit.bpf.shortcuts import has_seats, task_name_constants
 from stapy.emit.bpf.space import padded, text_size
 from stapy.emit.bpf.tasks import Follower, first_target_query
-from stapy.emit.bpf.triggers import Trigger, trigger_of
-from stapy.emit.bpf.user_programs import UserGroup, provide_for_user_calls
+from stapy.emit.bpf.triggers import Trigger
 from stapy.emit.bpf.writer import Unit
+from stapy.emit.engine import Planner, placed_sites
 from stapy.emit.render import render
 from stapy.emit.tables import Tables
 from stapy.ir import ops
 from stapy.ir.limits import INITIAL_CAPACITY
 from stapy.ir.ops import Variable, walk
-from stapy.ir.program import Global, Program
-from stapy.probes.sites import UserSite
+from stapy.ir.program import Global, Probe, Program
 
 _LONGEST_STRING = 1024
 _LARGEST_LANE = 1 << 21
@@ -57,20 +57,20 @@ class _Contents(NamedTuple):
     data: bytes
 
 
-def emit_bpf(program: Program, options: BpfOptions, tables: Tables) -> BpfCode:
+def emit_bpf(
+    program: Program, options: BpfOptions, tables: Tables, engines: Mapping[str, Planner]
+) -> BpfCode:
     """The C of a script's event handlers. Their formats and locations are added to `tables`."""
     _refuse_embedded_code(program)
-    check_facilities(program, options)
-    script = _Script(program, options, tables)
+    script = _Script(program, options, tables, _groups(program, options, engines))
+    attachments = [each for group in script.groups for each in group.attachments()]
+    attachments.sort(key=lambda each: each.number)
+    for index, each in enumerate(attachments):
+        each.index = index
     return BpfCode(
         render("bpf/object.c.j2", script=script, unit=script.unit),
         render("bpf/tables.c.j2", script=script, unit=script.unit),
-        sorted((x for group in script.groups for x in group.attachments()), key=lambda x: x.number),
-        sorted(
-            (each for group in script.user_groups for each in group.uprobe_programs()),
-            key=lambda each: each.uprobe.rank,
-        ),
-        [each for group in script.user_groups for each in group.uprobe_programs(later=True)],
+        attachments,
         {
             name: group.probe.handler.span
             for group in sorted(script.groups, key=lambda x: -len(x.routines[-1].body.lines))
@@ -78,7 +78,8 @@ def emit_bpf(program: Program, options: BpfOptions, tables: Tables) -> BpfCode:
             for name in routine.programs
         },
         frozenset(script.unit.primitives),
-        frozenset(script.unit.headers),
+        script.services,
+        script.unit.names_kernel,
         finds_absent_pages(script.unit),
         script.follower.following,
         prints=script.unit.space.staging > 0,
@@ -93,20 +94,15 @@ def _refuse_embedded_code(program: Program) -> None:
         raise refusal("bpf-embedded-c", "BPF cannot run embedded C", text.span)
 
 
-def _groups(program: Program, options: BpfOptions) -> Iterator[Group]:
-    number = count = 0
-    for probe in program.probes:
-        groups: dict[Trigger, Group] = {}
-        for placement in probe.placements:
-            if placement.site.traits.is_event:
-                trigger = trigger_of(placement, options, probe.handler.span)
-                if trigger not in groups:
-                    kind = UserGroup if isinstance(placement.site, UserSite) else Group
-                    groups[trigger] = kind(f"probe{count}", probe, trigger, options)
-                    count += 1
-                groups[trigger].placements[number] = placement
-            number += 1
-        yield from groups.values()
+def _groups(program: Program, options: BpfOptions, engines: Mapping[str, Planner]) -> list[Group]:
+    groups: dict[tuple[Probe, type[Group], Trigger], Group] = {}
+    for each in placed_sites(program):
+        if isinstance(engine := engines[each.placement.engine], BpfEngine):
+            trigger = engine.trigger(each.site)
+            if (key := (each.probe, engine.group, trigger)) not in groups:
+                groups[key] = engine.group(f"probe{len(groups)}", each.probe, trigger, options)
+            groups[key].placements[each.number] = each.placement
+    return list(groups.values())
 
 
 def _laps_for(steps: int) -> int:
@@ -117,13 +113,14 @@ def _laps_for(steps: int) -> int:
 class _Script:
     half_of, map_of = staticmethod(half_of), staticmethod(map_of)
 
-    def __init__(self, program: Program, options: BpfOptions, tables: Tables) -> None:
+    def __init__(
+        self, program: Program, options: BpfOptions, tables: Tables, groups: list[Group]
+    ) -> None:
         self.options = options
         self.features = options.features
         self.max_string = options.limits["MAXSTRINGLEN"]
         self.site_count = sum(len(probe.placements) for probe in program.probes)
-        self.groups = list(_groups(program, options))
-        self.user_groups = [each for each in self.groups if isinstance(each, UserGroup)]
+        self.groups = groups
         if self.groups and self.max_string > _LONGEST_STRING:
             raise refusal(
                 "bpf-too-large",
@@ -164,7 +161,8 @@ class _Script:
             unit.constants |= idle_page_constants(unit, self.groups[0].probe.handler.span)
             unit.constants |= task_name_constants(unit, self.groups[0].probe.handler.span)
         self._lay_out_events()
-        provide_for_user_calls(self.user_groups, unit)
+        for kind in dict.fromkeys(type(each) for each in groups):
+            kind.provide([each for each in groups if type(each) is kind], unit)
         self.follower = Follower(
             (group.trigger.audience, group.probe.handler.span)
             for group in self.groups
@@ -191,9 +189,22 @@ class _Script:
         return _laps_for(self.options.limits["MAXACTION"])
 
     @property
+    def services(self) -> list[str]:
+        unit, following = self.unit, self.follower.following
+        needs = {
+            "stack_tables": unit.names_addresses,
+            "bpf_target_set": following,
+            "bpf_executable": following and following.executables,
+            "counter": "read_counter" in unit.primitives,
+            "bpf_call": unit.records_user_calls,
+            "bpf_stale_call": self._leaves_stale_calls,
+        }
+        return [family for family, is_needed in needs.items() if is_needed]
+
+    @property
     def _leaves_stale_calls(self) -> bool:
         """A system call always returns, and with walks a thread frees its user-space calls."""
-        if "user_calls.h" in self.unit.headers and not self.features.map_walks:
+        if self.unit.records_user_calls and not self.features.map_walks:
             return True
         return any(x.trigger.kind == "KPROBE" and x.entry_steps is not None for x in self.groups)
 
@@ -270,8 +281,7 @@ class _Script:
         for each in unit.shared.values():
             space.reserve("FRESH", 8 + max(each.key_size, each.element_size))
         saved = [group.saved_size for group in self.groups if group.entry_steps is not None]
-        if "user_calls.h" in headers:
-            saved += (group.saved_size for group in self.user_groups)
+        saved += unit.saved_sizes
         if saved:
             headers.add("saved.h")
             space.reserve("SAVED", max(8, *saved))
@@ -295,7 +305,7 @@ class _Script:
             self.constants["PAUSE_SIZE"] = _PAUSE_SIZE
         if "tokens.h" in headers:
             space.reserve("TOKENS", 8 + string)
-        if "traces.h" in headers:
+        if unit.names_addresses:
             space.reserve("TRACE", _TRACE_SIZE)
             space.reserve("LINE", string)
             self.constants["TRACE_SIZE"] = _TRACE_SIZE

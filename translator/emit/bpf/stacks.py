@@ -148,7 +148,9 @@ class StackCall:
         require_calls(out.features, "take a backtrace or name an address", span)
         out.include("format.h")
         out.include("traces.h")
+        out.unit.names_addresses = True
         if self._space == "kernel":
+            out.unit.names_kernel = True
             out.include("kernel_stack.h")
             out.unit.constants |= kernel_stack_facts(out.unit, span)
         elif "mappings.h" not in out.unit.headers:

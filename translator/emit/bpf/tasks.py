@@ -8,11 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from stapy.diagnostics import Span, StapyError
 from stapy.emit.bpf.preemption import can_preempt_tracepoints
 from stapy.emit.bpf.primitives import Binding
-from stapy.emit.bpf.refusals import unsupported
 from stapy.emit.tables import Numbering
 from stapy.ir.ops import Constant, Invoke, walk
 from stapy.ir.program import Program
-from stapy.probes.sites import TaskSite, UserSite
 
 if TYPE_CHECKING:
     from stapy.emit.bpf.writer import Unit
@@ -49,18 +47,6 @@ class Following(NamedTuple):
     sees_exits: bool
     pids: list[int]
     executables: list[str]
-
-
-def audience_of(site: UserSite | TaskSite, span: Span) -> Audience:
-    if isinstance(site, UserSite):
-        return Audience(site.pid, site.executable.path if site.executable else "")
-    if site.selector.build_id:
-        raise unsupported("choose processes by their build-id", span, "give the program's path")
-    if not site.event.endswith(("begin", "end")):
-        other_way = "probe syscall.*" if site.event.startswith("syscall") else ""
-        raise unsupported(f"probe process.{site.event}", span, other_way)
-    event = site.event.upper().replace(".", "_")
-    return Audience(site.selector.pid, site.selector.path, event, id(site))
 
 
 def first_target_query(program: Program) -> Span | None:

@@ -50,6 +50,12 @@ class Unit:
     styles: dict[str, tuple[str, int]] = field(default_factory=dict)
     """For showing arguments: the function of each, and its place among the literals."""
     shelves: dict[Global, Shelf] = field(default_factory=dict)
+    saved_sizes: list[int] = field(default_factory=list)
+    """Those of the records that last from the entry of a call to its return."""
+    records_user_calls: bool = False
+    names_addresses: bool = False
+    """Something takes a backtrace or names an address, for which the loader has tables."""
+    names_kernel: bool = False
     explains_errors: bool = False
     keeps_groups: bool = False
     """Something asks for the groups of a match."""

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from stapy.probes.sites import Companion, Role, UserSite
+from stapy.diagnostics import Diagnostic
+from stapy.probes.site_files import objects_named_by
+from stapy.probes.sites import Companion, Role, UserObject, UserSite
 
 
 class Uprobe(NamedTuple):
+    """One probed instruction: a site itself, or one of its companions."""
+
     number: int
     """That of its site."""
     role: Role
@@ -24,20 +27,6 @@ class Uprobe(NamedTuple):
     """Those on one instruction run in this order."""
     leaves_at_once: bool = False
     """It does the work of its site's JUMP_OUT on the same instruction."""
-
-    @property
-    def module_handler(self) -> str:
-        """The `on_hit` of a struct sp_user_site."""
-        match self.role:
-            case Role.HIT | Role.CALL if self.has_reentries:
-                return f"sp_on_{self.role.name.lower()}_or_reentry"
-            case Role.HIT:
-                return "NULL"
-            case Role.RETURN | Role.SHARED_RETURN if self.is_recorded:
-                return "sp_on_recorded_return"
-            case Role.TRAMPOLINE:
-                return "sp_on_jump_out"
-        return f"sp_on_{self.role.name.lower()}"
 
 
 def uprobes_of(sites: Iterable[tuple[int, UserSite, bool]]) -> list[Uprobe]:
@@ -72,21 +61,16 @@ def uprobes_of(sites: Iterable[tuple[int, UserSite, bool]]) -> list[Uprobe]:
     return sorted(uprobes, key=lambda each: each.rank)
 
 
-def with_jumps_at_entries_merged(uprobes: list[Uprobe]) -> list[Uprobe]:
-    """For a module, whose handler of an entry may wait."""
-    # Of several that leave at one entry, the last to do so would return first.
-    leaving = Counter(each.site for each in uprobes if each.role is Role.JUMP_OUT)
-    entries = {(each.number, each.site) for each in uprobes if each.role is Role.CALL}
-    merged = {
-        (each.number, each.site)
-        for each in uprobes
-        if each.role is Role.JUMP_OUT and leaving[each.site] == 1 and not each.has_reentries
-    } & entries
-    return [
-        each._replace(leaves_at_once=(each.number, each.site) in merged)
-        for each in uprobes
-        if each.role is not Role.JUMP_OUT or (each.number, each.site) not in merged
-    ]
+def uprobe_obstacle(site: UserSite) -> Diagnostic | None:
+    """Why the kernel's uprobes cannot take a site's instruction."""
+    if not site.why_no_uprobe:
+        return None
+    return site.why_no_uprobe.diagnostic(f"{site.address:#x} in {site.object.path}")
+
+
+def objects_of(sites: Iterable[UserSite]) -> list[UserObject]:
+    """The files that the sites are in, and the executables that they are limited to."""
+    return list(dict.fromkeys(each for site in sites for each in objects_named_by(site)))
 
 
 def _rank(place: Companion, number: int) -> tuple[int, ...]:

@@ -18,6 +18,8 @@ class SemaphoreSet(NamedTuple):
 
 
 class Semaphores:
+    """Gathers the semaphores of some sites, and tells which of them the kernel counts."""
+
     def __init__(self, sites: Iterable[UserSite]) -> None:
         self.sets: dict[UserObject, SemaphoreSet] = {}
         self.probed_by_pid: set[UserObject] = set()

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple, Self
 
-from stapy.emit.bpf.interface import Attachment, UprobeProgram
+from stapy.emit.bpf.interface import Attachment
 from stapy.emit.bpf.programs import Group, Passage
 from stapy.emit.bpf.writer import Unit
-from stapy.emit.user_sites import Uprobe, uprobes_of
+from stapy.engines.uprobes import Uprobe, uprobes_of
 from stapy.probes.sites import Role, UserSite
+from stapy.probes.traits import Site
 from stapy.targets.architecture import Architecture
 
 _Job = Literal["", "_entry", "_jump_out", "_note_jump"]
@@ -24,7 +26,21 @@ _CALL_SIZE = 32
 """Of a struct sp_user_call."""
 
 
+class UprobeProgram(NamedTuple):
+    """A uprobe, with the program that is attached to it."""
+
+    uprobe: Uprobe
+    program: str
+    cookie: int
+
+
 class UserGroup(Group):
+    """Programs that follow a call from its entry to whichever way it returns."""
+
+    @classmethod
+    def provide(cls, groups: Sequence[Self], unit: Unit) -> None:
+        _provide_for_user_calls(groups, unit)
+
     @cached_property
     def uprobes(self) -> list[Uprobe]:
         saves = bool(self.probe.entry_handler) or self.saves_bias
@@ -100,10 +116,10 @@ class UserGroup(Group):
     def programs_of(self, routine: str) -> dict[str, str]:
         return self._programs_for("" if routine == self.name else "_entry")
 
-    def attachments(self) -> list[Attachment]:
+    def attachments(self) -> list[Attachment[Site]]:
         names = {(each.number, _job_of(each)): self._name_for(each) for each in self._all_uprobes}
         return [
-            Attachment(n, self.probe, each, names.get((n, ""), ""), names.get((n, "_entry")))
+            Attachment(n, self, each, names.get((n, ""), ""), names.get((n, "_entry")))
             for n, each in self.placements.items()
         ]
 
@@ -156,7 +172,7 @@ def _job_of(uprobe: Uprobe) -> _Job:
     return _JOBS.get(uprobe.role, "")
 
 
-def provide_for_user_calls(groups: list[UserGroup], unit: Unit) -> None:
+def _provide_for_user_calls(groups: Sequence[UserGroup], unit: Unit) -> None:
     """Adds the headers that their programs need, and the constants of those."""
     roles = {each.role for group in groups for each in group.uprobes}
     features, machine = unit.options.features, unit.options.target.architecture
@@ -164,6 +180,8 @@ def provide_for_user_calls(groups: list[UserGroup], unit: Unit) -> None:
         unit.space.reserve("RETURNED", machine.kernel.registers_size)
     if roles & {Role.CALL, Role.REENTRY}:
         unit.headers |= {"user_calls.h", "user_registers.h"}
+        unit.records_user_calls = True
+        unit.saved_sizes += (group.saved_size for group in groups)
     if (Role.CALL if features.map_walks else Role.JUMP_OUT) in roles:
         unit.headers.add("call_lifetimes.h")
     if Role.JUMP_OUT in roles:

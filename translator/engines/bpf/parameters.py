@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from stapy.debuginfo.conventions import argument_places
@@ -10,9 +10,10 @@ from stapy.debuginfo.places import Pieces
 from stapy.emit.bpf.interface import Attachment, BpfOptions
 from stapy.ir import ops
 from stapy.ir.analysis import CallGraph
-from stapy.ir.program import Probe
+from stapy.ir.program import Probe, Program
 from stapy.probes.family import Surroundings
 from stapy.probes.sites import SymbolSite
+from stapy.probes.traits import Site
 
 
 class Parameter(NamedTuple):
@@ -26,16 +27,17 @@ class Parameter(NamedTuple):
 
 
 def parameters_read(
-    attachments: list[Attachment], graph: CallGraph, options: BpfOptions
+    program: Program, attachments: Iterable[Attachment[Site]], options: BpfOptions
 ) -> Iterator[Parameter]:
+    """Those whose registers the handlers read. There are none unless the script is portable."""
     if not options.target.debug_sources.is_portable:
         return
     from stapy.probes.programs import kernel_without_dwarf
 
-    architecture = options.target.architecture
+    architecture, graph = options.target.architecture, CallGraph(program)
     btf = kernel_without_dwarf(Surroundings(options.target, options.reporter)).btf
-    for number, attachment in enumerate(attachments):
-        site = attachment.placement.site
+    for attachment in attachments:
+        number, site = attachment.index, attachment.site
         if not isinstance(site, SymbolSite) or not btf:
             continue
         offsets = _registers_read_on_entry(attachment.probe, site, graph)

@@ -1,0 +1,1 @@
+"""One engine for each mechanism that can serve a site. emit/engine.py has their interface."""

@@ -1,0 +1,1 @@
+"""The engines of a kernel module. runtime/module/ has the families that they arm."""
