@@ -12,18 +12,18 @@
 
 SP_MAP(sp_identities, SP_HASH, sizeof(u64), sizeof(u32), SP_MOST_IDENTITIES);
 
-#define sp_copied_word(c, number) sp_word_in(sp_trace_of(c)->copied, number)
+#define sp_copied_word(c, number) ((u64)((volatile sp_kernel_ulong *)sp_trace_of(c)->copied)[number])
 
 /* Fills in the trace's `mapping`, but for its image and its bias. */
 sp_inline s64 sp_find_area(struct sp_lane *c, u64 address)
 {
-	volatile struct sp_tree_walk *walk = sp_tree_walk_of(c);
+	volatile struct sp_vma_walk *walk = sp_vma_walk_of(c);
 	volatile struct sp_bpf_mapping *mapping = &sp_trace_of(c)->mapping;
 
 	if (!sp_vma_at(c, address))
 		return false;
-	mapping->code.start = sp_member_word(c, walk->area + SP_VM_AREA_STRUCT_VM_START);
-	mapping->code.end = sp_member_word(c, walk->area + SP_VM_AREA_STRUCT_VM_END);
+	mapping->code.start = walk->start;
+	mapping->code.end = walk->end;
 	mapping->flags = sp_member_word(c, walk->area + SP_VM_AREA_STRUCT_VM_FLAGS);
 	mapping->file = sp_member_word(c, walk->area + SP_VM_AREA_STRUCT_VM_FILE);
 	if (mapping->file) {
@@ -34,7 +34,7 @@ sp_inline s64 sp_find_area(struct sp_lane *c, u64 address)
 		mapping->offset = 0;
 		mapping->identity = sp_member_word(c, walk->area + SP_VM_AREA_STRUCT_VM_PRIVATE_DATA);
 	}
-	return mapping->code.start <= walk->address && walk->address < mapping->code.end;
+	return true;
 }
 
 SP_SUBPROGRAM(sp_find_area, a)

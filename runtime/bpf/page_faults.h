@@ -42,7 +42,7 @@ sp_inline bool sp_has_userfaultfd(sp_unused struct sp_lane *c, sp_unused u64 vma
 
 sp_inline bool sp_mappings_are_changing(struct sp_lane *c)
 {
-	return sp_member_word(c, sp_tree_walk_of(c)->mm + SP_MM_STRUCT_MMAP_LOCK) & SP_RWSEM_WRITER_LOCKED;
+	return sp_member_word(c, sp_vma_walk_of(c)->mm + SP_MM_STRUCT_MMAP_LOCK) & SP_RWSEM_WRITER_LOCKED;
 }
 
 SP_SUBPROGRAM(sp_vma_at, a)

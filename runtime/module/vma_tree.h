@@ -1,8 +1,7 @@
 /*
  * Reads the kernel's tree of a process's mappings without its lock, which a handler cannot wait
- * for. Every read is guarded against faults, every loop is bounded, and every answer is checked
- * against the mapping itself. A mapping that another thread is changing at that very moment is
- * seen as it was, as it will be, or not at all; any other is always seen.
+ * for: see core/vma_walk.h. A mapping that another thread is changing at that very moment is seen
+ * as it was, as it will be, or not at all; any other is always seen.
  */
 #ifndef SP_VMA_TREE_H
 #define SP_VMA_TREE_H

@@ -19,7 +19,10 @@ _MAPPINGS = (
     *(f"vm_area_struct.vm_{member}" for member in _AREA),
     *("task_struct.mm", "file.f_inode", "file.f_path", "path.dentry", "dentry.d_name", "qstr.name"),
 )
-_RED_BLACK_TREE = ("mm_struct.mm_rb", "vm_area_struct.vm_rb")
+_RED_BLACK_TREE = (
+    *("mm_struct.mm_rb", "mm_struct.mmap"),
+    *(f"vm_area_struct.vm_{member}" for member in ("rb", "next", "prev")),
+)
 _MAPLE_TREE = (
     "mm_struct.mm_mt",
     "maple_tree.ma_root",
@@ -34,7 +37,7 @@ _REPLACED_RETURNS = (
     "task_struct.kretprobe_instances",
     *(f"kretprobe_instance.{member}" for member in ("llist", "ret_addr", "rph")),
 )
-_TREE_WALK_SIZE = 160
+_TREE_WALK_SIZE = 600
 
 
 def kernel_stack_facts(unit: Unit, span: Span) -> Facts:
@@ -62,6 +65,7 @@ def mapping_facts(unit: Unit, span: Span) -> Facts:
     unit.space.reserve("TREE_WALK", _TREE_WALK_SIZE)
     page_size = target.architecture.kernel.page_size(_settings(unit)) or 4096
     facts = _offsets(_MAPPINGS, unit, span) | {"PAGE_SHIFT": page_size.bit_length() - 1}
+    facts["TREE_WALK_SIZE"] = _TREE_WALK_SIZE
     with suppress(StapyError):
         return facts | _offsets(_RED_BLACK_TREE, unit, span)
     return facts | _offsets(_MAPLE_TREE, unit, span)
