@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from stapy import store
 from stapy.diagnostics import Reporter, StapyError
-from stapy.errors import NoProcessError, NoProgramError
+from stapy.errors import AbsentProgramError, NoProcessError, NoProgramError
 
 if TYPE_CHECKING:
     from stapy.targets.ssh import Shell
@@ -67,7 +67,8 @@ class Mirror:
         for path in paths:
             if copy := self.fetch(path):
                 return path, copy
-        raise NoProgramError(
+        exists = any(self._files_among(shlex.quote(path)) for path in paths)
+        raise (NoProgramError if exists else AbsentProgramError)(
             "no-such-program",
             f"cannot find or read the program '{name}' on {self._shell.destination}",
             hint="give its path on that machine; if it is only here, copy it there first",
