@@ -7,7 +7,7 @@ import pytest
 
 import stapy
 from harness.cases import CASES
-from harness.running import ARM64, ARMV7, elaborate
+from harness.running import ARM64, ARMV7, STAPY, elaborate, run_process
 from stapy.diagnostics import StapyError
 from stapy.engines import registry
 from stapy.ir.printer import format_program
@@ -107,3 +107,18 @@ def test_code_that_uprobes_refuse_is_offered_to_other_engines(point, request, pr
     assert set(engines_of(elaborate(*arguments))) == {"census"}
     registry.MODULE.append(registry.MODULE.pop(0))
     assert set(engines_of(elaborate(*arguments))) == {"census"}, "the uprobe engine must decline"
+
+
+def test_pass_2_shows_the_passes_of_each_backend():
+    script = """global names, paths
+        function twice(n) { return n + n }
+        probe syscall.openat { names[execname()] += twice(21); paths[filename]++ }"""
+
+    def shown(runtime):
+        command = [STAPY, "--target", ARM64, f"--runtime={runtime}", "-p2", "-e", script]
+        return run_process(command).stdout.decode()
+
+    assert "names:long [short string]\npaths:long [string]\n" in shown("kernel")
+    written, _, inlined = shown("bpf").partition("# inlined for BPF\n")
+    assert "names:long [string]" in written and "call twice 21" in written
+    assert re.search(r"add names\[.*\], 42", inlined) and "call " not in inlined

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from stapy.probes.kinds import Kind
 
 
-class Source(NamedTuple):
+class NativeSource(NamedTuple):
     """The C of a script, with what it was written from."""
 
     files: dict[str, str]
@@ -90,6 +90,12 @@ class Backend(ABC, Generic[Output]):
     def accept(self, program: Program, target: Target) -> None:
         """Ends pass 2, once this backend has been chosen, by giving each site its engine."""
         self._choice(program, target).record()
+
+    def format_ir(self, program: Program, target: Target) -> str:
+        """What -p2 prints."""
+        from stapy.ir.printer import format_program
+
+        return format_program(program)
 
     @abstractmethod
     def emit(self, program: Program, target: Target) -> Output:

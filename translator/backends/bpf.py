@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -51,6 +52,16 @@ class BpfBackend(Backend[BpfSource]):
 
     def obstacles(self, program: Program, target: Target) -> list[Diagnostic]:
         return [*self.problems(target), *self._refusals(program, target)]
+
+    def format_ir(self, program: Program, target: Target) -> str:
+        from stapy.emit.bpf.script import format_inlined
+
+        text, engines = super().format_ir(program, target), self._choice(program, target).engines
+        # What cannot be attached or inlined is for pass 3 to report.
+        if not self._refusals(program, target):
+            with suppress(StapyError):
+                text += format_inlined(program, self._options(program, target), engines)
+        return text
 
     def emit(self, program: Program, target: Target) -> BpfSource:
         options, bpf_options = self._emit_options(program, target), self._options(program, target)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from stapy.backends.backend import RUNNER_OPTIONS, Backend, Source
+from stapy.backends.backend import RUNNER_OPTIONS, Backend, NativeSource
 from stapy.diagnostics import Diagnostic, StapyError
 from stapy.errors import MissingHeadersError
 from stapy.targets.target import Target
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from stapy.probes.kinds import Kind
 
 
-class ModuleBackend(Backend[Source]):
+class ModuleBackend(Backend[NativeSource]):
     """Builds every handler into a kernel module."""
 
     name = preprocessor_name = "kernel"
@@ -35,12 +35,19 @@ class ModuleBackend(Backend[Source]):
             return []  # BPF would only refuse the C, and the build says what is missing.
         return self.machine_obstacles(target) or self._refusals(program, target)
 
-    def emit(self, program: Program, target: Target) -> Source:
+    def accept(self, program: Program, target: Target) -> None:
+        from stapy.ir.key_sizes import shorten_keys
+
+        super().accept(program, target)
+        # Only a module's names of tasks are known to be short, and only there is memory scarce.
+        shorten_keys(program)
+
+    def emit(self, program: Program, target: Target) -> NativeSource:
         from stapy.emit.script import emit
 
-        return Source(emit(program, self._emit_options(program, target)), program, target)
+        return NativeSource(emit(program, self._emit_options(program, target)), program, target)
 
-    def build(self, emitted: Source, keep_in: Path | None = None) -> Path:
+    def build(self, emitted: NativeSource, keep_in: Path | None = None) -> Path:
         from stapy.build.module import build_module
 
         options = self._build_options(emitted.program, keep_in)

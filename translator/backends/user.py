@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from stapy.backends.backend import RUNNER_OPTIONS, Backend, Source
+from stapy.backends.backend import RUNNER_OPTIONS, Backend, NativeSource
 from stapy.diagnostics import Diagnostic, Note
 from stapy.errors import NeedsKernelError
 from stapy.targets.target import Target
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from stapy.probes.kinds import Kind
 
 
-class UserBackend(Backend[Source]):
+class UserBackend(Backend[NativeSource]):
     """Links the handlers into the runner."""
 
     name = "user"
@@ -42,12 +42,12 @@ class UserBackend(Backend[Source]):
             raise NeedsKernelError("needs-kernel", message, need.span, hint)
         super().accept(program, target)
 
-    def emit(self, program: Program, target: Target) -> Source:
+    def emit(self, program: Program, target: Target) -> NativeSource:
         from stapy.emit.script import emit
 
-        return Source(emit(program, self._emit_options(program, target)), program, target)
+        return NativeSource(emit(program, self._emit_options(program, target)), program, target)
 
-    def build(self, emitted: Source, keep_in: Path | None = None) -> Path:
+    def build(self, emitted: NativeSource, keep_in: Path | None = None) -> Path:
         from stapy.build.programs import build_user_script
 
         options = self._build_options(emitted.program, keep_in)

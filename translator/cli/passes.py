@@ -94,7 +94,5 @@ def _result_of(checked: Checked) -> str:
 
         return "".join(map(format_file, translation.trees))
     if checked.passes_done == 2:
-        from stapy.ir.printer import format_program
-
-        return format_program(translation.program)
+        return translation.backend.format_ir(translation.program, translation.target)
     return "\n".join(translation.generated.values())

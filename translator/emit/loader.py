@@ -16,7 +16,7 @@ from stapy.emit.render import render
 from stapy.emit.script import EmitOptions, Script
 from stapy.emit.tables import Tables
 from stapy.ir import ops
-from stapy.ir.primitives import PRIMITIVES
+from stapy.ir.primitives import Topic, topics_of
 from stapy.ir.program import Function, Probe, Program
 from stapy.probes.traits import Site
 from stapy.targets.target import Target
@@ -71,7 +71,7 @@ def _inquires(program: Program, tables: Tables, target: Target) -> bool:
     steps = (step for _, step in native_steps(program, tables.graph))
     everywhere = (step for routine in program.routines() for step in ops.walk(routine.body))
     invoked = {*filter(None, map(_invoked, everywhere))}
-    unwinds = any(PRIMITIVES[name].header == "core/backtrace.h" for name in invoked)
+    unwinds = Topic.BACKTRACES in topics_of(invoked)
     return (
         any(_invoked(step) in _INQUIRIES for step in steps)
         or any(_relocates(probe, "module", tables) for probe in program.probes)
@@ -196,8 +196,7 @@ class _Loader(Script):
 
     def _needs_images(self) -> bool:
         """runtime/loader/ refers to them wherever it names anything."""
-        headers = {PRIMITIVES[name].header for name in self._primitives()}
-        return not headers.isdisjoint(("core/backtrace.h", "core/kernel_lines.h"))
+        return not topics_of(self._primitives()).isdisjoint((Topic.BACKTRACES, Topic.KERNEL_LINES))
 
     def _functions_to_write(self) -> list[Function]:
         bodies = (each.handler.body for each in filter(_has_native_site, self.program.probes))

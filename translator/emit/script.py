@@ -20,7 +20,6 @@ from stapy.emit.engine import (
 from stapy.emit.frames import Depth, Frame
 from stapy.emit.globals import is_map
 from stapy.emit.images import images_source, kernel_lines_source, needs_images, walks_kernel_stack
-from stapy.emit.key_sizes import short_columns
 from stapy.emit.mappings import segments_of
 from stapy.emit.probe_names import prints
 from stapy.emit.render import render
@@ -30,7 +29,7 @@ from stapy.emit.tables import Numbering, Tables, type_letters
 from stapy.emit.text import c_name
 from stapy.ir.limits import Limits
 from stapy.ir.ops import Foreach
-from stapy.ir.primitives import PRIMITIVES
+from stapy.ir.primitives import PRIMITIVES, Topic, topics_of
 from stapy.ir.program import Function, Handler, Probe, Program
 from stapy.ir.regex import MINIMUM_SPACE
 from stapy.probes.sites import (
@@ -97,9 +96,6 @@ class Script:
         self.tables = tables
         self._frames = {each: Frame(each, self.max_string) for each in program.routines()}
         self.depth = Depth(self._frames, tables.graph)
-        # Only a module's names of tasks are known to be short, and only there is memory scarce.
-        is_module = options.kernel is not None and not self.is_loader
-        self.short_columns = short_columns(program) if is_module else {}
 
         self.functions = [
             write_function(each, self._frames[each], tables) for each in self._functions_to_write()
@@ -134,7 +130,7 @@ class Script:
             files["embedded.c"] = render("embedded.c.j2", **helpers)
         if self.images:
             files["images.c"] = images_source(self.images, self.objects.items, self._primitives())
-        if self.options.images and "core/kernel_lines.h" in self.tables.headers:
+        if self.options.images and Topic.KERNEL_LINES in topics_of(self.tables.primitives):
             files["kernel_lines.c"] = kernel_lines_source(self.options.images)
         return files | {name: text for plan in self.plans for name, text in plan.files.items()}
 
@@ -221,7 +217,7 @@ class Script:
     def events(self) -> Events | None:
         """The tables that show the arguments of events, if it needs any."""
         has_sites = self.tables_for(Subsystem.SYSTEM_CALLS, Subsystem.TRACEPOINTS)
-        if not has_sites and "core/events.h" not in self.tables.headers:
+        if not has_sites and Topic.EVENTS not in topics_of(self.tables.primitives):
             return None
         from stapy.emit.events import Events
 

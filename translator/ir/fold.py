@@ -1,8 +1,9 @@
-"""What the operators mean, for operands that are known at translation time."""
+"""What the operators and the string primitives mean, for operands that are already known."""
 
 import operator
 from collections.abc import Callable
 
+from stapy.ir.ops import Constant, Operand
 from stapy.ir.types import wrap
 from stapy.syntax.comparisons import COMPARISONS
 
@@ -35,3 +36,17 @@ def fold(operation: str, left: int | bytes, right: int | bytes) -> int | None:
     if operation in ("/", "%") and right == 0:
         return None
     return wrap(ARITHMETIC[operation](left, right))
+
+
+def fold_primitive(name: str, operands: list[Operand]) -> Constant | None:
+    """A string primitive of known operands, or None if it must wait until the script runs."""
+    match name, operands:
+        case "string_length", [Constant(bytes(text))]:
+            return Constant(len(text))
+        case "find", [Constant(bytes(text)), Constant(bytes(part))]:
+            return Constant(text.find(part))
+        case "character_at", [Constant(bytes(text)), Constant(int(at))] if 0 <= at < len(text):
+            return Constant(int.from_bytes(text[at : at + 1], "little", signed=True))
+        case "substring", [Constant(bytes(text)), Constant(int(start)), Constant(int(length))]:
+            return Constant(text[start : start + length] if start >= 0 and length > 0 else b"")
+    return None

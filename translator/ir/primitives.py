@@ -7,12 +7,21 @@ of the arguments. It reports an error with `sp_fail()`.
 
 from __future__ import annotations
 
-from enum import IntEnum
+from collections.abc import Iterable
+from enum import Enum, IntEnum, auto
 from typing import NamedTuple
 
 from stapy.ir.types import Type
 
 TAPSET_PREFIX = "__sp_"
+
+
+class Topic(Enum):
+    """The groups of primitives for which the emitters provide tables."""
+
+    EVENTS = auto()
+    BACKTRACES = auto()
+    KERNEL_LINES = auto()
 
 
 class Primitive(NamedTuple):
@@ -26,6 +35,7 @@ class Primitive(NamedTuple):
     needs_kernel: bool
     family: str | None
     """What the runtime must arm for it."""
+    topic: Topic | None
 
 
 class MemberFact(IntEnum):
@@ -39,6 +49,11 @@ class MemberFact(IntEnum):
 
 
 _FAMILIES = {"mappings": "mapping", "targets": "target_set", "signals": "signal"}
+_TOPICS = {
+    "core/events.h": Topic.EVENTS,
+    "core/backtrace.h": Topic.BACKTRACES,
+    "core/kernel_lines.h": Topic.KERNEL_LINES,
+}
 
 # A row is the signature, then any of `fails`, `effect` and `kernel`, and one of `_FAMILIES`.
 _TABLE = {
@@ -233,6 +248,7 @@ def _parse(header: str, row: str) -> Primitive:
         has_effect="effect" in words,
         needs_kernel="kernel" in words,
         family=next((_FAMILIES[word] for word in words if word in _FAMILIES), None),
+        topic=_TOPICS.get(header),
     )
 
 
@@ -241,3 +257,8 @@ PRIMITIVES = {
     for header, rows in _TABLE.items()
     for primitive in (_parse(header, row) for row in rows.strip().splitlines())
 }
+
+
+def topics_of(names: Iterable[str]) -> set[Topic | None]:
+    """Those of some primitives."""
+    return {PRIMITIVES[name].topic for name in names}

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from stapy.ir import ops
-from stapy.ir.ops import Constant, Label, Op, Operand, Variable
+from stapy.ir.ops import Constant, Label, Op, Operand, Variable, walk, written_by
 from stapy.ir.program import Function, Global, Handler, Placement, Probe, Program
 
 
@@ -25,11 +26,26 @@ def format_op(op: Op) -> str:
     return next(_BodyPrinter().body([op], 0))
 
 
+def format_steps(body: list[Op]) -> Iterator[str]:
+    """The lines of an inlined body. Where its variables share a name, they are renamed NAME'N."""
+    mentioned = (each for op in walk(body) for each in (*written_by(op), *op.operands))
+    seen: Counter[str] = Counter()
+    for variable in dict.fromkeys(each for each in mentioned if isinstance(each, Variable)):
+        name = variable.name.partition("'")[0]
+        variable.name = f"{name}'{seen[name]}" if seen[name] else name
+        seen[name] += 1
+    return _BodyPrinter().body(body, 1)
+
+
 def format_global(variable: Global) -> str:
     """The line of a global, with its types and its size."""
     text = f"{variable.name}:{variable.type}"
     if variable.key_types:
-        text += f" [{', '.join(map(str, variable.key_types))}]"
+        keys = (
+            f"{'short ' * (variable.short_columns >> column & 1)}{each}"
+            for column, each in enumerate(variable.key_types)
+        )
+        text += f" [{', '.join(keys)}]"
     if variable.capacity:
         text += f" size {variable.capacity}"
     if variable.wraps:

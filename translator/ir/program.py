@@ -29,6 +29,8 @@ class Global:
     wraps: bool = False
     histogram: Histogram | None = None
     keeps_squares: bool = False
+    short_columns: int = 0
+    """A bit for each key that needs only the room of a task's name: see key_sizes.py."""
 
 
 @dataclass(eq=False)

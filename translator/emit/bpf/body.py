@@ -34,6 +34,7 @@ from stapy.emit.text import c_name
 from stapy.ir import ops
 from stapy.ir.ops import Constant, Op, Variable, walk
 from stapy.ir.prefetch import reads_user_memory
+from stapy.ir.primitives import Topic
 from stapy.ir.types import Type
 
 
@@ -175,7 +176,7 @@ class Body(Writer):
     def _invoke(self, op: ops.Invoke) -> None:
         if op.result and op.primitive.name == "member_fact":
             return self.assign(op.result, self.unit.relocations.asked_by(op))
-        if op.primitive.header == "core/backtrace.h":
+        if op.primitive.topic is Topic.BACKTRACES:
             return self._invoke_on_stacks(op)
         name, arguments = op.primitive.name, [self.read(each) for each in op.operands]
         binding = self._binding_of(op)
@@ -260,5 +261,5 @@ class Body(Writer):
 
 
 def _is_costly(op: Op) -> bool:
-    is_backtrace = isinstance(op, ops.Invoke) and op.primitive.header == "core/backtrace.h"
+    is_backtrace = isinstance(op, ops.Invoke) and op.primitive.topic is Topic.BACKTRACES
     return is_backtrace or isinstance(op, ops.Match)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 
-from stapy.emit.bpf.inlining import written_by
 from stapy.emit.bpf.lengths import Lengths
 from stapy.emit.bpf.space import FRAME_AT, text_size
 from stapy.ir import ops
-from stapy.ir.ops import Op, Variable, walk
+from stapy.ir.ops import Op, Variable, walk, written_by
 from stapy.ir.types import Type
 from stapy.syntax.comparisons import COMPARISONS
 

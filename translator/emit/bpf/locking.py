@@ -11,13 +11,12 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from stapy.emit.bpf.accesses import global_ops, only_adds, uses_in, visits_all, writes
-from stapy.emit.bpf.inlining import written_by
 from stapy.emit.bpf.interface import Features
 from stapy.emit.bpf.primitives import RECORDS
 from stapy.emit.bpf.triggers import Trigger
 from stapy.ir import ops
 from stapy.ir.locks import lock_late
-from stapy.ir.ops import Label, Op, Operand, Variable, walk
+from stapy.ir.ops import Label, Op, Operand, Variable, walk, written_by
 from stapy.ir.primitives import PRIMITIVES
 from stapy.ir.program import Global
 from stapy.ir.types import Type

@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 from stapy.emit.bpf.body import Body
 from stapy.emit.bpf.features import setting_of
 from stapy.emit.bpf.formats import MOST_STAGED
-from stapy.emit.bpf.inlining import Inliner
 from stapy.emit.bpf.interface import Attachment, BpfOptions, ProgramKind
 from stapy.emit.bpf.page_faults import finds_absent_pages
+from stapy.emit.bpf.refusals import VerifierRestrictions
 from stapy.emit.bpf.space import text_size
-from stapy.emit.bpf.tidying import tidy
 from stapy.emit.bpf.triggers import Trigger
 from stapy.emit.bpf.writer import Unit
 from stapy.ir import ops
 from stapy.ir.analysis import CallGraph
+from stapy.ir.dead_stores import remove_dead_stores
+from stapy.ir.inlining import Inliner
 from stapy.ir.ops import Constant, Op, walk
 from stapy.ir.prefetch import Prefetcher, reads_user_memory
 from stapy.ir.program import Handler, Placement, Probe
@@ -273,8 +274,9 @@ class Group:
         if rate := setting_of(self._options.target.kernel, "CONFIG_HZ"):
             known["hz"] = Constant(int(rate))
 
-        steps = Inliner(graph, self._options, known).inline(handler)
-        tidy(steps)
+        restrictions = VerifierRestrictions(self._options.features)
+        steps = Inliner(graph, limits, restrictions, known).inline(handler)
+        remove_dead_stores(steps)
         return steps
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NoReturn
+
 from stapy.diagnostics import Span, StapyError
 from stapy.emit.bpf.interface import Features
 from stapy.errors import BpfTooLargeError
@@ -33,3 +35,26 @@ def require_calls(features: Features, what: str, span: Span) -> None:
         raise too_old(what, "Linux 5.6", span)
     if not features.calls:
         raise too_old(what, "the interpreter, which CONFIG_BPF_JIT_ALWAYS_ON removes", span)
+
+
+class VerifierRestrictions:
+    """The `Restrictions` under which handlers are inlined for one kernel's BPF."""
+
+    def __init__(self, features: Features) -> None:
+        self._features, self.has_loops = features, features.calls
+
+    def refuse_size(self, most_steps: int, span: Span) -> NoReturn:
+        raise too_large(
+            f"with its functions written out, it has more than {most_steps} steps", span
+        )
+
+    def refuse_recursion(self, function: str, most_levels: int, span: Span) -> NoReturn:
+        message = (
+            f"BPF cannot recurse, and constants do not end the calls of '{function}' "
+            f"within {most_levels} levels"
+        )
+        raise refusal("bpf-recursion", message, span, "write a loop")
+
+    def refuse_loop(self, most_iterations: int, span: Span) -> None:
+        what = f"run a loop that constants do not end within {most_iterations} laps"
+        require_calls(self._features, what, span)

@@ -30,6 +30,7 @@ from stapy.emit.engine import Planner, placed_sites
 from stapy.emit.render import render
 from stapy.emit.tables import Tables
 from stapy.ir import ops
+from stapy.ir.analysis import CallGraph
 from stapy.ir.limits import INITIAL_CAPACITY
 from stapy.ir.ops import Variable, walk
 from stapy.ir.program import Global, Probe, Program
@@ -85,6 +86,21 @@ def emit_bpf(
         prints=script.unit.space.staging > 0,
         grows_arrays=bool(script.unit.growths),
     )
+
+
+def format_inlined(program: Program, options: BpfOptions, engines: Mapping[str, Planner]) -> str:
+    """For -p2: the event handlers as their programs will run them."""
+    from stapy.ir.printer import format_steps
+
+    lines, graph = [], CallGraph(program)
+    for group in _groups(program, options, engines):
+        group.inline(graph)
+        bodies = {"_prefetch": group.prefetch_steps, "_entry": group.entry_steps, "": group.steps}
+        for suffix, steps in bodies.items():
+            if steps is not None:
+                title = f"{group.name}{suffix} /* {group.probe.handler.span} */"
+                lines += [title, *format_steps(steps)]
+    return "\n".join(["# inlined for BPF", *lines, ""]) if lines else ""
 
 
 def _refuse_embedded_code(program: Program) -> None:

@@ -1,18 +1,21 @@
-"""Removes the stores and copies that inlining leaves. Variables are volatile, so clang cannot."""
+"""Removes the stores and copies that inlining leaves.
+
+The variables of a BPF handler are volatile, so clang cannot do this.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
 
-from stapy.emit.bpf.inlining import written_by
 from stapy.ir import ops
 from stapy.ir.analysis import can_fail
-from stapy.ir.ops import Label, Op, Variable, walk
+from stapy.ir.ops import Label, Op, Variable, walk, written_by
 
 _Live = frozenset[Variable]
 
 
-def tidy(body: list[Op]) -> None:
+def remove_dead_stores(body: list[Op]) -> None:
+    """Changes an inlined body in place."""
     _Sweeper().live_before(body, frozenset(), frozenset(), removes=True)
     mentions = Counter(each for op in walk(body) for each in (*written_by(op), *op.operands))
     _write_in_place(body, mentions, is_tried=False)

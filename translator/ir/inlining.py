@@ -1,4 +1,4 @@
-"""Writes a handler out with the functions that it calls, and folds what is then constant.
+"""Inlines every call of a handler, and folds what is then constant.
 
 BPF allows 8 frames and no recursion. A recursion that constants bound simply folds away, and so
 does such a loop where the kernel has no others.
@@ -9,15 +9,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field
+from typing import NoReturn, Protocol
 
 from stapy.diagnostics import Span
-from stapy.emit.bpf.folding import fold_primitive
-from stapy.emit.bpf.interface import BpfOptions
-from stapy.emit.bpf.refusals import refusal, require_calls, too_large
 from stapy.ir import ops
 from stapy.ir.analysis import CallGraph
-from stapy.ir.fold import fold
-from stapy.ir.ops import Constant, Label, Op, Operand, Variable, walk
+from stapy.ir.fold import fold, fold_primitive
+from stapy.ir.limits import Limits
+from stapy.ir.ops import Constant, Label, Op, Operand, Variable, walk, written_by
 from stapy.ir.program import Handler
 
 _MOST_STEPS = 12_000
@@ -40,22 +39,37 @@ class _Scope:
     nesting: int = 0
 
 
-def written_by(op: Op) -> list[Variable]:
-    more = [*op.key_variables, op.value_variable] if isinstance(op, ops.Foreach) else []
-    return [each for each in (op.result, *more) if each]
+class Restrictions(Protocol):
+    """What the code's destination allows. Each method raises the error for what it does not."""
+
+    @property
+    def has_loops(self) -> bool:
+        """If not, every loop is unrolled."""
+
+    def refuse_size(self, most_steps: int, span: Span) -> NoReturn: ...
+
+    def refuse_recursion(self, function: str, most_levels: int, span: Span) -> NoReturn: ...
+
+    def refuse_loop(self, most_iterations: int, span: Span) -> None: ...
 
 
 class Inliner:
+    """Makes a copy of one handler that calls no function."""
+
     def __init__(
-        self, graph: CallGraph, options: BpfOptions, known: Mapping[str, Constant]
+        self,
+        graph: CallGraph,
+        limits: Limits,
+        restrictions: Restrictions,
+        known: Mapping[str, Constant],
     ) -> None:
         """`known` has the results of primitives that are constant for this handler."""
         self._graph = graph
-        self._features = options.features
-        self._longest = options.limits["MAXSTRINGLEN"] - 1
+        self._restrictions = restrictions
+        self._longest = limits["MAXSTRINGLEN"] - 1
         self._known = known
         usual = 1 + max(graph.heights.values(), default=0) + _RECURSION_ALLOWANCE
-        self._most_nesting = min(options.limits["MAXNESTING"] or usual, _MOST_NESTING)
+        self._most_nesting = min(limits["MAXNESTING"] or usual, _MOST_NESTING)
         self._facts: _Facts = {}
         self._at_ends: dict[Label, list[_Facts]] = {}
         self._steps = 0
@@ -80,8 +94,7 @@ class Inliner:
                 break
             self._steps += 1
             if self._steps > _MOST_STEPS:
-                why = f"with its functions written out, it has more than {_MOST_STEPS} steps"
-                raise too_large(why, self._span)
+                self._restrictions.refuse_size(_MOST_STEPS, self._span)
             written += self._op(op, scope)
         return written
 
@@ -97,7 +110,7 @@ class Inliner:
                 return self._call(op, scope)
             case ops.If():
                 return self._branch(op, scope)
-            case ops.Loop() if not self._features.calls:
+            case ops.Loop() if not self._restrictions.has_loops:
                 return self._unroll(op, scope)
             case ops.Loop() | ops.Foreach():
                 self._loop(op, scope)
@@ -164,13 +177,7 @@ class Inliner:
             nesting=scope.nesting + self._graph.is_recursive(function),
         )
         if inner.nesting > self._most_nesting:
-            raise refusal(
-                "bpf-recursion",
-                f"BPF cannot recurse, and constants do not end the calls of '{function.name}' "
-                f"within {self._most_nesting} levels",
-                op.span,
-                "write a loop",
-            )
+            self._restrictions.refuse_recursion(function.name, self._most_nesting, op.span)
         zeroing = []
         if function.result:
             result = op.result or Variable("%unused", function.result.type, 0)
@@ -201,8 +208,7 @@ class Inliner:
         for _ in range(_MOST_UNROLLED_LAPS + 1):
             laps += self._body(op.body, scope)
         if self._facts is not None:
-            what = f"run a loop that constants do not end within {_MOST_UNROLLED_LAPS} laps"
-            require_calls(self._features, what, op.span)
+            self._restrictions.refuse_loop(_MOST_UNROLLED_LAPS, op.span)
         return laps
 
     def _try(self, op: ops.Try, scope: _Scope) -> None:

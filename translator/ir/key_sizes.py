@@ -13,7 +13,13 @@ _SHORT_KEY_SIZE = 16  # SP_SHORT_KEY_SIZE
 _TASK_NAMES = ("execname", "pexecname")
 
 
-def short_columns(program: Program) -> dict[Global, int]:
+def shorten_keys(program: Program) -> None:
+    """Sets the `short_columns` of each array."""
+    for variable, columns in _short_columns(program).items():
+        variable.short_columns = columns
+
+
+def _short_columns(program: Program) -> dict[Global, int]:
     """For each array, a bit for each column of strings that only ever gets short ones."""
     columns = {
         variable: sum(1 << at for at, each in enumerate(variable.key_types) if each is Type.STRING)
