@@ -75,7 +75,7 @@ def test_only_the_command_line_prints_or_exits(stage):
 
 @pytest.mark.parametrize("folders", [("core", "module"), ("core", "runner", "loader"), ("bpf",)])
 def test_headers_that_one_script_may_include_define_no_type_twice(folders):
-    headers = [header for folder in folders for header in (RUNTIME / folder).glob("*.h")]
+    headers = [header for folder in folders for header in (RUNTIME / folder).rglob("*.h")]
     text = "".join(header.read_text() for header in headers)
     tags = Counter(re.findall(r"(?m)^(?:struct|union|enum) (\w+) \{", text))
     assert tags

@@ -51,11 +51,11 @@ module_exit(leave);
 MODULE_LICENSE("GPL");
 MODULE_DESCRIPTION("A test");
 """,
-    "module/compat.h": b"""int register_kprobe(void *probe);
+    "module/compat/compat.h": b"""int register_kprobe(void *probe);
 static inline int arm(void) { return register_kprobe(0); }
 """,
-    "module/kprobes.c": b"""#include "core/api.h"
-#include "module/compat.h"
+    "module/probes/kprobes.c": b"""#include "core/api.h"
+#include "module/compat/compat.h"
 int sp_arm_kprobe(void) { return arm(); }
 """,
     "module/broken.c": b"int sp_broken(void) { return not_in_this_kernel; }\n",
@@ -63,8 +63,8 @@ int sp_arm_kprobe(void) { return arm(); }
 #include "core/api.h"
 int main(void) { return printf("%d\\n", sp_backend()) < 0; }
 """,
-    "runner/module_backend.c": b'#include "core/api.h"\nint sp_backend(void) { return -1; }\n',
-    "runner/user_backend.c": b"""#include "core/api.h"
+    "runner/module/backend.c": b'#include "core/api.h"\nint sp_backend(void) { return -1; }\n',
+    "runner/user/backend.c": b"""#include "core/api.h"
 int sp_backend(void) { return sp_script(); }
 """,
 }

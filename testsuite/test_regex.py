@@ -22,8 +22,8 @@ def match_all(tmp_path_factory):
     driver = tmp_path_factory.mktemp("regex") / "driver"
     sources = [
         Path(__file__).parent / "programs/regex_driver.c",
-        paths.RUNTIME / "core/regex.c",
-        paths.RUNTIME / "core/buffer.c",
+        paths.RUNTIME / "core/values/regex.c",
+        paths.RUNTIME / "core/values/buffer.c",
     ]
     flags = ["-Wall", "-Wextra", "-Werror", "-fsanitize=address,undefined", "-fno-sanitize-recover"]
     subprocess.run(["gcc", *flags, f"-I{paths.RUNTIME}", *sources, "-o", driver], check=True)

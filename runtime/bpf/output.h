@@ -2,7 +2,7 @@
 #ifndef SP_BPF_OUTPUT_H
 #define SP_BPF_OUTPUT_H
 
-#include "bpf/strings.h"
+#include "bpf/values/strings.h"
 
 #if SP_HAS_RING_BUFFER
 struct {

@@ -49,7 +49,7 @@ enum sp_bpf_word {
 	SP_WORD_PAGE_BITS,
 	SP_WORD_ADDRESS_BITS,
 	SP_WORD_RUNNER_IS_LATE,	/* so that no thread waits for it, until it answers one */
-	SP_WORD_EXITS,		/* these two are for loader/stale_calls.c */
+	SP_WORD_EXITS,		/* these two are for loader/user/stale_calls.c */
 	SP_WORD_HAS_FORGOTTEN_CALLS,
 	SP_WORD_COPY_BEGAN,	/* the runner clears it, and preserve.h sets it to a birth time */
 	SP_WORD_LOCK,		/* these two are the handlers' own */
@@ -60,9 +60,9 @@ enum sp_bpf_word {
 /* The kernel passes some programs over without counting that. Their runs are counted instead. */
 enum sp_program_kind {
 	SP_OTHER_PROGRAM,
-	SP_KPROBE_PROGRAM,	/* see loader/kprobe_misses.c */
+	SP_KPROBE_PROGRAM,	/* see loader/attach/kprobe_misses.c */
 	SP_SAVER_PROGRAM,	/* a kprobe's too, which saves @entry values */
-	SP_OVERFLOW_PROGRAM,	/* see loader/overflows.c */
+	SP_OVERFLOW_PROGRAM,	/* see loader/perf/overflows.c */
 	SP_CLOCK_PROGRAM,	/* see clocks.h */
 	SP_PROGRAM_KINDS
 };
@@ -135,7 +135,7 @@ struct sp_bpf_element {
 	 * array's elements. Of a per-CPU element, the lowest that is not 0 counts.
 	 */
 	u64 born_ns;
-	/* An s64, a struct sp_bpf_text, or an aggregate as core/aggregate.h lays it out. */
+	/* An s64, a struct sp_bpf_text, or an aggregate as core/maps/aggregate.h lays it out. */
 	s64 value[];
 };
 

@@ -2,7 +2,7 @@
 #ifndef SP_BPF_SITES_H
 #define SP_BPF_SITES_H
 
-#include "bpf/strings.h"
+#include "bpf/values/strings.h"
 
 struct sp_bpf_site {
 	u64 address;	/* as linked */

@@ -31,7 +31,7 @@ struct sp_context {
 	bool is_kprobe;
 	bool will_retry;		/* so a skip is no loss */
 	bool may_restart;		/* the probe can wait for a page, and nothing has been changed */
-	bool in_system_call;		/* so `arguments` are as core/events.h has them */
+	bool in_system_call;		/* so `arguments` are as core/syscalls/events.h has them */
 
 	bool busy;
 	bool is_phase;			/* begin, end or error: nothing else is running */

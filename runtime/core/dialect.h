@@ -1,6 +1,6 @@
 /*
  * The words in which a header is written that both BPF and native code include. Such a header keeps
- * its variables in memory, where the verifier does not follow them: see bpf/lane.h.
+ * its variables in memory, where the verifier does not follow them: see bpf/scratch.h.
  */
 #ifndef SP_DIALECT_H
 #define SP_DIALECT_H
@@ -36,7 +36,7 @@
 #define sp_in_memory
 #define sp_masked(value, mask) ((value) & (mask))
 
-/* bpf/lane.h has the forms of these that let the verifier check a function only once. */
+/* bpf/scratch.h has the forms of these that let the verifier check a function only once. */
 #define SP_SUBPROGRAM(function, ...)
 #define SP_CALL(function, ...) function(c, ##__VA_ARGS__)
 

@@ -29,7 +29,7 @@
 
 #include "core/embedded_calls.h"
 #include "core/handler.h"
-#include "core/memory.h"
+#include "core/memory/memory.h"
 
 /* The translator leaves room for this in the caller's frame. */
 struct sp_legacy_context {

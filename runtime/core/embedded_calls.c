@@ -1,6 +1,6 @@
 #include "core/embedded_calls.h"
 #include "core/handler.h"
-#include "core/text_sink.h"
+#include "core/values/text_sink.h"
 
 #define MAX_CONVERSION 24
 

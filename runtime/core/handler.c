@@ -1,8 +1,8 @@
 /* How handlers fail, and what becomes of the run when they do. */
-#include "core/arithmetic.h"
+#include "core/values/arithmetic.h"
 #include "core/handler.h"
 #include "core/platform.h"
-#include "core/text_sink.h"
+#include "core/values/text_sink.h"
 
 #define USUAL_MAXACTION 1000
 #define ACTIONS_PER_ELEMENT 200

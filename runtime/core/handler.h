@@ -2,10 +2,10 @@
 #ifndef SP_HANDLER_H
 #define SP_HANDLER_H
 
-#include "core/arithmetic.h"
-#include "core/buffer.h"
-#include "core/lock.h"
-#include "core/order.h"
+#include "core/values/arithmetic.h"
+#include "core/values/buffer.h"
+#include "core/maps/lock.h"
+#include "core/maps/order.h"
 #include "core/output.h"
 #include "core/session.h"
 

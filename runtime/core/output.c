@@ -1,4 +1,4 @@
-#include "core/bytes.h"
+#include "core/values/bytes.h"
 #include "core/output.h"
 #include "core/platform.h"
 

@@ -1,6 +1,6 @@
 #include "core/handler.h"
 #include "core/request.h"
-#include "core/utf8.h"
+#include "core/values/utf8.h"
 
 void sp_value(struct sp_context *c, struct sp_buffer *result)
 {

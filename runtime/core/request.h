@@ -2,7 +2,7 @@
 #ifndef SP_REQUEST_H
 #define SP_REQUEST_H
 
-#include "core/facility_sites.h"
+#include "core/sites/facility_sites.h"
 #include "core/context.h"
 
 #define SP_LEAST_FILE_SIZE (1 << 16)

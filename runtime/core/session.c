@@ -1,11 +1,11 @@
-#include "core/buffer.h"
+#include "core/values/buffer.h"
 #include "core/handler.h"
-#include "core/lock.h"
-#include "core/order.h"
+#include "core/maps/lock.h"
+#include "core/maps/order.h"
 #include "core/output.h"
 #include "core/platform.h"
 #include "core/session.h"
-#include "core/text_sink.h"
+#include "core/values/text_sink.h"
 
 struct sp_session sp_session;
 

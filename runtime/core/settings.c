@@ -1,6 +1,6 @@
 /* NAME=VALUE at load time: globals, array sizes, limits, and what the runner knows. */
-#include "core/buffer.h"
-#include "core/map.h"
+#include "core/values/buffer.h"
+#include "core/maps/map.h"
 #include "core/session.h"
 
 #define HIGHEST 0x7fffffffffffffffLL

@@ -2,20 +2,20 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "loader/attach.h"
+#include "loader/attach/attach.h"
 #include "loader/events.h"
-#include "loader/file_probes.h"
-#include "loader/kernel_image.h"
+#include "loader/user/file_probes.h"
+#include "loader/kernel/kernel_image.h"
 #include "loader/loader.h"
-#include "loader/rejection.h"
-#include "loader/tally.h"
+#include "loader/verifier_log.h"
+#include "loader/handler_counts.h"
 #include "runner/backend.h"
 #include "runner/leftovers.h"
-#include "runner/module_checks.h"
-#include "runner/output.h"
-#include "runner/probed_file.h"
+#include "runner/module/checks.h"
+#include "runner/output/output.h"
+#include "runner/files/probed_file.h"
 #include "runner/report.h"
-#include "runner/user_platform.h"
+#include "runner/user/platform.h"
 
 #define FIRST_PID_NAMESPACE 0xeffffffcU
 

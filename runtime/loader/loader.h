@@ -6,7 +6,7 @@
 #define LOADER_LOADER_H
 
 #include "bpf/protocol.h"
-#include "core/image.h"
+#include "core/stacks/image.h"
 #include "core/script.h"
 
 struct sp_loader {

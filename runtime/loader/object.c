@@ -4,10 +4,10 @@
 #include "loader/loader.h"
 #include "loader/machine.h"
 #include "loader/object.h"
-#include "loader/recent.h"
-#include "loader/rejection.h"
+#include "loader/uapi_additions.h"
+#include "loader/verifier_log.h"
 #include "runner/report.h"
-#include "runner/user_platform.h"
+#include "runner/user/platform.h"
 
 /* About what the kernel adds to each element of a hash. */
 #define HASH_OVERHEAD 64

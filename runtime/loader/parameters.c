@@ -2,9 +2,9 @@
 #include <bpf/btf.h>
 #include <string.h>
 
-#include "loader/attach.h"
-#include "loader/rejection.h"
-#include "loader/sites.h"
+#include "loader/attach/attach.h"
+#include "loader/verifier_log.h"
+#include "loader/attach/sites.h"
 #include "runner/manifest.h"
 #include "runner/report.h"
 

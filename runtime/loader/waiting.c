@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include "core/platform.h"
-#include "loader/lanes.h"
+#include "loader/scratch.h"
 #include "loader/machine.h"
 #include "loader/object.h"
-#include "loader/perf_events.h"
+#include "loader/perf/perf_events.h"
 #include "loader/waiting.h"
 #include "runner/report.h"
 

@@ -3,7 +3,7 @@
 #include "module/event.h"
 #include "core/embedded_calls.h"
 #include "core/handler.h"
-#include "core/page_faults.h"
+#include "core/memory/page_faults.h"
 
 /* Years, and yet no overflow in ticks. */
 #define LONGEST_PERIOD_NS (1LL << 58)

@@ -14,7 +14,7 @@
 #include "module/event.h"
 #include "module/growth.h"
 #include "module/memory_limit.h"
-#include "core/map.h"
+#include "core/maps/map.h"
 #include "core/platform.h"
 
 #define FEWEST_IN_BLOCK 4

@@ -4,8 +4,8 @@
 #include <linux/sched.h>
 #include <linux/sched/task_stack.h>
 
-#include "core/buffer.h"
-#include "module/compat.h"
+#include "core/values/buffer.h"
+#include "module/compat/compat.h"
 #include "module/machine.h"
 
 void sp_module_name(sp_unused struct sp_context *c, struct sp_buffer *name)

@@ -6,12 +6,12 @@
 #include <linux/slab.h>
 #include <linux/string.h>
 
-#include "module/compat.h"
+#include "module/compat/compat.h"
 #include "module/control.h"
 #include "module/event.h"
 #include "module/growth.h"
 #include "module/owners.h"
-#include "module/probed_files.h"
+#include "module/user/probed_files.h"
 #include "module/ring.h"
 #include "module/protocol.h"
 

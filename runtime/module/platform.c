@@ -6,7 +6,7 @@
 #include <linux/timekeeping.h>
 #include <linux/vmalloc.h>
 
-#include "module/arch.h"
+#include "module/arch/arch.h"
 #include "module/memory_limit.h"
 #include "core/platform.h"
 

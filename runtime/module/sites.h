@@ -2,9 +2,9 @@
 #ifndef SP_SITES_H
 #define SP_SITES_H
 
-#include "core/copies.h"
+#include "core/sites/copies.h"
 #include "core/script.h"
-#include "core/user_roles.h"
+#include "core/sites/user_roles.h"
 
 struct sp_kernel_site {
 	const struct sp_site *site;

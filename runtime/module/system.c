@@ -11,7 +11,7 @@
 #include <linux/uidgid.h>
 
 #include "module/event.h"
-#include "core/events.h"
+#include "core/syscalls/events.h"
 #include "core/system.h"
 
 #define CREDENTIAL(c, id) ((c)->task ? task_cred_xxx(sp_task(c), id) : current_cred_xxx(id))

@@ -15,7 +15,7 @@
 
 #include "replay/reader.h"
 #include "runner/backend.h"
-#include "runner/output.h"
+#include "runner/output/output.h"
 #include "runner/report.h"
 
 #define RELAY_SETTING "relay_for="

@@ -3,11 +3,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/histogram.h"
+#include "core/maps/histogram.h"
 #include "replay/reader.h"
 #include "runner/manifest.h"
-#include "runner/output.h"
-#include "runner/recording.h"
+#include "runner/output/output.h"
+#include "runner/output/recording.h"
 #include "runner/report.h"
 
 #define READ_SIZE (256 << 10)

@@ -2,7 +2,7 @@
 #ifndef REPLAY_READER_H
 #define REPLAY_READER_H
 
-#include "runner/entry.h"
+#include "runner/output/entry.h"
 
 enum progress {
 	HAS_ENTRY,

@@ -10,7 +10,7 @@
 #include "runner/command.h"
 #include "runner/command_words.h"
 #include "runner/report.h"
-#include "runner/run_inputs.h"
+#include "runner/files/run_inputs.h"
 #include "runner/signals.h"
 
 #define CANNOT_RUN 127

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "runner/backend.h"
-#include "runner/errands.h"
+#include "runner/main_thread_calls.h"
 #include "runner/input.h"
 
 struct chunk {

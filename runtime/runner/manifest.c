@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "runner/entry.h"
+#include "runner/output/entry.h"
 #include "runner/manifest.h"
 #include "runner/report.h"
 

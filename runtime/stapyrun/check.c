@@ -15,7 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "runner/module_checks.h"
+#include "runner/module/checks.h"
 #include "runner/report.h"
 #include "stapyrun/check.h"
 #include "stapyrun/check_probes.h"

@@ -8,7 +8,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "runner/module_checks.h"
+#include "runner/module/checks.h"
 #include "runner/report.h"
 #include "stapyrun/pack.h"
 #include "stapyrun/pack_contents.h"

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runner/module_checks.h"
+#include "runner/module/checks.h"
 #include "runner/report.h"
 #include "stapyrun/pack_signature.h"
 

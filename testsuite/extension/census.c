@@ -2,11 +2,11 @@
 #include "census.h"
 
 #ifdef __KERNEL__
-#include "module/event_sites.h"
+#include "module/events/event_sites.h"
 #define fire(site) sp_fire_tracepoint(site, NULL)
 #else
 #include "core/session.h"
-#include "runner/user_platform.h"
+#include "runner/user/platform.h"
 #define fire(site) sp_run_non_event(&user_context, site, sp_limits.maxaction)
 #endif
 

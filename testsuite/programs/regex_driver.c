@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/buffer.h"
-#include "core/regex.h"
+#include "core/values/buffer.h"
+#include "core/values/regex.h"
 
 #define MAX_STRING 512
 

@@ -23,12 +23,12 @@ _OPTIONS = {
 """The option that brings each function. Without it the headers often hold a stub that fails."""
 _OPTIONS_OF_PARTS = {
     "module/main.c": ("CONFIG_PROC_FS", "a file in /proc, as every script does"),
-    "module/counters.c": ("CONFIG_PERF_EVENTS", "perf events"),
-    "module/samples.c": ("CONFIG_PERF_EVENTS", "perf events"),
-    "module/watchpoints.c": ("CONFIG_HAVE_HW_BREAKPOINT", "watchpoints"),
-    "module/modules.c": ("CONFIG_KALLSYMS", "the kernel's symbols"),
-    "module/netfilter.c": ("CONFIG_NETFILTER", "netfilter"),
-    "module/trace_modules.c": ("CONFIG_TRACEPOINTS", "tracepoints"),
+    "module/events/counters.c": ("CONFIG_PERF_EVENTS", "perf events"),
+    "module/events/samples.c": ("CONFIG_PERF_EVENTS", "perf events"),
+    "module/events/watchpoints.c": ("CONFIG_HAVE_HW_BREAKPOINT", "watchpoints"),
+    "module/probes/modules.c": ("CONFIG_KALLSYMS", "the kernel's symbols"),
+    "module/events/netfilter.c": ("CONFIG_NETFILTER", "netfilter"),
+    "module/events/trace_modules.c": ("CONFIG_TRACEPOINTS", "tracepoints"),
 }
 """For parts of the runtime that use members, not functions, which an option brings."""
 _SELECTED_BY = {

@@ -75,7 +75,7 @@ def build_runner(target: Target, reporter: Reporter, *, runtime: Path = RUNTIME)
 
 def link_runner(compiler: Compiler, reporter: Reporter, *, opens_packs: bool) -> Path:
     with explained_file_errors():
-        unwanted = ("runner/user_*.c", "stapyrun/no_packs.c" if opens_packs else "stapyrun/pack*.c")
+        unwanted = ("runner/user/*", "stapyrun/no_packs.c" if opens_packs else "stapyrun/pack*.c")
         parts = Runtime(compiler.runtime, "core", "runner", "stapyrun", without=unwanted)
         cache = Cache(reporter)
 
@@ -96,7 +96,7 @@ def build_user_script(
     """A script and the `user` runtime, as one executable."""
     options.check()
     with explained_file_errors():
-        parts = Runtime(runtime, "core", "runner", without=("runner/module_*.c",))
+        parts = Runtime(runtime, "core", "runner", without=("runner/module/*",))
         compiler = Compiler(
             target,
             runtime,

@@ -55,7 +55,7 @@ class Runtime:
             name
             for part in parts
             for name in names
-            if name.endswith(".c") and name.rpartition("/")[0] == part
+            if name.endswith(".c") and name.startswith(f"{part}/")
             if not any(fnmatchcase(name, pattern) for pattern in without)
         )
         self.headers_key = _digest_files(self.headers)

@@ -1,4 +1,4 @@
-"""What the runtime is told about a program or a library, laid out as runtime/core/image.h says."""
+"""What the runtime is told about a program or a library, laid out as runtime/core/stacks/image.h says."""
 
 from __future__ import annotations
 
@@ -102,7 +102,7 @@ def _line_tables(program: Program, base: int) -> dict[str, bytes]:
 
 
 def _line_blocks(program: Program, base: int) -> dict[str, bytes]:
-    """As runtime/core/kernel_lines.h has them."""
+    """As runtime/core/stacks/kernel_lines.h has them."""
     names, rows = _Names(), _line_rows(program, base)
     packed, places = bytearray(), [0]
     for first in range(0, len(rows), _ROWS_IN_BLOCK):

@@ -1,4 +1,4 @@
-"""How to get from a frame to its caller's. runtime/core/unwind_step.h follows these rules."""
+"""How to get from a frame to its caller's. runtime/core/stacks/unwind_step.h follows these rules."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def everywhere(rule: Rule) -> Rule:
 
 
 class Registers(NamedTuple):
-    """By their DWARF numbers, as runtime/core/conventions.h has them."""
+    """By their DWARF numbers, as runtime/core/stacks/conventions.h has them."""
 
     stack_pointer: int
     link: int | None

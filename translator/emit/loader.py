@@ -53,7 +53,7 @@ def emit_halves(
     if bpf_options.target.debug_sources.is_portable:
         check_portability(program, tables.graph)
     inquires = _inquires(program, tables, bpf_options.target)
-    more_headers = (*bpf_options.more_headers, *["bpf/inquiry.h"] * inquires)
+    more_headers = (*bpf_options.more_headers, *["bpf/kernel_reader.h"] * inquires)
     with_headers = bpf_options._replace(more_headers=more_headers)
     code = emit_bpf(program, with_headers, tables, options.engines)
     check_native_handlers(program, tables.graph, bpf_options)
@@ -67,7 +67,7 @@ def emit_halves(
 
 
 def _inquires(program: Program, tables: Tables, target: Target) -> bool:
-    """Whether the runner needs the program of bpf/inquiry.h."""
+    """Whether the runner needs the program of bpf/kernel_reader.h."""
     steps = (step for _, step in native_steps(program, tables.graph))
     everywhere = (step for routine in program.routines() for step in ops.walk(routine.body))
     invoked = {*filter(None, map(_invoked, everywhere))}
@@ -127,10 +127,10 @@ class _Loader(Script):
         for path in (each for plan in self._attaching for each in plan.programs):
             self.programs(path)
         self.needs_object = False
-        tables.headers.add("loader/sites.h")
+        tables.headers.add("loader/attach/sites.h")
         self.landmarks = Landmarks()
         if code.following:
-            tables.headers.add("loader/task_sites.h")
+            tables.headers.add("loader/tasks/task_sites.h")
         self.handler_locations = {
             probe: tables.location(probe.handler.span)
             for probe in dict.fromkeys(each.probe for each in code.attachments)

@@ -152,7 +152,7 @@ class _RoutineWriter(Writer):
             case ops.Format():
                 self._format(op)
             case ops.Match():
-                self.tables.headers.add("core/regex.h")
+                self.tables.headers.add("core/values/regex.h")
                 self.call(
                     op.result,
                     "sp_match",

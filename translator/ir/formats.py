@@ -1,4 +1,4 @@
-"""printf formats: checked and split here, applied by runtime/core/format.c."""
+"""printf formats: checked and split here, applied by runtime/core/values/format.c."""
 
 from __future__ import annotations
 

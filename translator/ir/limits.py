@@ -29,7 +29,7 @@ _LIMITS = {
 }
 MOST_ELEMENTS = _LIMITS["MAXMAPENTRIES"][2]
 INITIAL_CAPACITY = 2048
-"""Of an array without a size, as in runtime/core/map.h."""
+"""Of an array without a size, as in runtime/core/maps/map.h."""
 
 Limits = dict[str, int]
 

@@ -50,9 +50,9 @@ class MemberFact(IntEnum):
 
 _FAMILIES = {"mappings": "mapping", "targets": "target_set", "signals": "signal"}
 _TOPICS = {
-    "core/events.h": Topic.EVENTS,
-    "core/backtrace.h": Topic.BACKTRACES,
-    "core/kernel_lines.h": Topic.KERNEL_LINES,
+    "core/syscalls/events.h": Topic.EVENTS,
+    "core/stacks/backtrace.h": Topic.BACKTRACES,
+    "core/stacks/kernel_lines.h": Topic.KERNEL_LINES,
 }
 
 # A row is the signature, then any of `fails`, `effect` and `kernel`, and one of `_FAMILIES`.
@@ -73,7 +73,7 @@ _TABLE = {
         register(long) long
         set_register(long, long) effect
     """,
-    "core/registers.h": """
+    "core/memory/registers.h": """
         checked_register(long) long fails
         has_registers() long
         in_user_space() long
@@ -101,7 +101,7 @@ _TABLE = {
         load_average(long) long
         random() long effect
     """,
-    "core/memory.h": """
+    "core/memory/memory.h": """
         read_kernel(long, long) long fails kernel
         read_user(long, long) long fails kernel
         write_kernel(long, long, long) fails effect kernel
@@ -114,12 +114,12 @@ _TABLE = {
         end_prefetch() effect kernel
         retract_stand_in() effect kernel
     """,
-    "core/memory_text.h": """
+    "core/memory/memory_text.h": """
         quoted_bytes(long, long, long, long) string fails kernel
         wide_string(long, long, long) string fails kernel
         write_string(long, long, string) fails effect kernel
     """,
-    "core/text.h": """
+    "core/values/text.h": """
         string_length(string) long
         character_at(string, long) long fails
         substring(string, long, long) string
@@ -128,10 +128,10 @@ _TABLE = {
         parse_integer(string, long) long
         next_token(string, string) string effect
     """,
-    "core/quote.h": """
+    "core/values/quote.h": """
         printable(string, long, long) string
     """,
-    "core/regex.h": """
+    "core/values/regex.h": """
         match_group(long) string fails
         match_group_count() long fails
     """,
@@ -142,23 +142,23 @@ _TABLE = {
         append_utf8_value(string) effect
         append_quoted_value(string, long) effect
     """,
-    "module/counters.h": """
+    "module/events/counters.h": """
         perf_counter(string) long fails kernel
         read_counter(long) long fails kernel
     """,
-    "module/packet.h": """
+    "module/events/packet.h": """
         packet_address(long) long kernel
         packet_number(long, long) long fails kernel
         packet_hex() string kernel
         packet_quoted() string kernel
     """,
-    "core/errno_names.h": """
+    "core/values/errno_names.h": """
         errno_name(long) string
     """,
     "module/anchor.h": """
         kernel_anchor() long kernel
     """,
-    "module/mappings.h": """
+    "module/memory/mappings.h": """
         object_bias(long) long fails kernel mappings
     """,
     "core/target_queries.h": """
@@ -166,7 +166,7 @@ _TABLE = {
         next_in_target_set(long) long kernel targets
         parent_of(long) long kernel
     """,
-    "core/events.h": """
+    "core/syscalls/events.h": """
         in_system_call() long
         set_event_argument(long, long) fails effect kernel
         syscall_arguments() string kernel
@@ -175,7 +175,7 @@ _TABLE = {
         syscall_number(string, long) long kernel
         decode(string, long, long) string kernel
     """,
-    "core/backtrace.h": """
+    "core/stacks/backtrace.h": """
         kernel_address() long kernel
         kernel_frame(long) long kernel
         kernel_addresses(long) string kernel
@@ -215,7 +215,7 @@ _TABLE = {
         stack_used() long kernel
         node_of(long) long kernel
     """,
-    "module/guru.h": """
+    "module/memory/guru.h": """
         busy_wait(long) fails effect kernel
         panic(string) effect kernel
         log_in_kernel(long, string) fails effect kernel
@@ -223,11 +223,11 @@ _TABLE = {
         log_in_ftrace(string) effect kernel
         send_signal(long) fails effect kernel signals
     """,
-    "core/kernel_lines.h": """
+    "core/stacks/kernel_lines.h": """
         kernel_line(long, long, long) string kernel
         print_kernel_lines(long, long) long effect kernel
     """,
-    "core/timezone.h": """
+    "core/values/timezone.h": """
         seconds_east() long
         zone_name() string
     """,

@@ -1,4 +1,4 @@
-"""POSIX extended regular expressions, compiled into programs for runtime/core/regex.c.
+"""POSIX extended regular expressions, compiled into programs for runtime/core/values/regex.c.
 
 An expression matches bytes. As in SystemTap, a backslash makes the next character literal, within
 brackets too: there are no classes such as `\\d`.

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from stapy.probes.sites import UserObject
     from stapy.probes.traits import Cell
 
-HEADER = "core/facility_sites.h"
+HEADER = "core/sites/facility_sites.h"
 CPU_CLOCK, TASK_CLOCK = (1, 0), (1, 1)
 """Perf events, by type and config."""
 

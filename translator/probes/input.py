@@ -13,7 +13,7 @@ class InputSite(NamedTuple):
 
     @property
     def traits(self) -> Traits:
-        table = Table("input", "core/facility_sites.h")
+        table = Table("input", "core/sites/facility_sites.h")
         return Traits(
             kinds.TIMER, table, is_event=False, needs_kernel=False, is_retried=True, reads_keys=True
         )

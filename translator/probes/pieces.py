@@ -2,7 +2,7 @@
 
 gcc may split a function, inline its head in the callers, and keep the rest as a piece. If the
 function's own code goes on in the piece too, a probe there would count those calls twice, so the
-other branches to it are probed instead. runtime/core/copies.c does the same in a running kernel.
+other branches to it are probed instead. runtime/core/sites/copies.c does the same in a running kernel.
 """
 
 from __future__ import annotations

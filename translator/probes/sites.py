@@ -119,7 +119,7 @@ class AbsoluteSite(NamedTuple):
 
 
 class Reach(IntEnum):
-    """Which copies of a function are probed. These are the numbers of runtime/core/copies.h."""
+    """Which copies of a function are probed. These are the numbers of runtime/core/sites/copies.h."""
 
     WHOLE_ONLY = 0
     CLONES_TOO = 1
@@ -200,7 +200,7 @@ class Semaphore(NamedTuple):
 
 
 class Role(IntEnum):
-    """What a uprobe is for. These are the numbers of runtime/core/user_roles.h."""
+    """What a uprobe is for. These are the numbers of runtime/core/sites/user_roles.h."""
 
     HIT = 0
     CALL = 1

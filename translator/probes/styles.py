@@ -1,4 +1,4 @@
-"""The ways in which a system call's argument is shown. runtime/core/decode.c does the showing."""
+"""The ways in which a system call's argument is shown. runtime/core/syscalls/decode.c does the showing."""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ _ARGUMENT = r"(\w+)(?:\$(\w+))?(?::(\w+))?(?:\+(\w+))?"
 # What decoding some kinds takes besides: the argument that many places further on.
 _NEIGHBOURS = {"bytes": 1, "sockaddr": 1, "peer": 1, "new_mode": -1, "option": -1, "protocol": -2}
 _PLAIN = {"opaque": "pointer", "new_mode": "mode"}
-# See runtime/core/socketcall.h.
+# See runtime/core/syscalls/socketcall.h.
 _FIRST_PACKED = 1024
 _SOCKET_CALLS = (
     *("socket", "bind", "connect", "listen", "accept", "getsockname", "getpeername", "socketpair"),
@@ -25,7 +25,7 @@ _SOCKET_CALLS = (
 )
 
 NUMBER, RESULT, ABI = 6, 7, 8
-"""The event's arguments that follow the call's own. See runtime/core/events.h."""
+"""The event's arguments that follow the call's own. See runtime/core/syscalls/events.h."""
 
 
 class Call(NamedTuple):

@@ -19,7 +19,7 @@ from stapy.probes.sites import Selector, TaskSite
 _LONG = Integer("long", 8, True)
 _CALL = ("syscall", *(f"arg{number}" for number in range(1, 7)))
 _MAPPING = ("address", "length", "offset", "protection")
-# In the order of runtime/module/task_syscalls.c and task_mappings.c.
+# In the order of runtime/module/tasks/task_syscalls.c and task_mappings.c.
 _VARIABLES = {
     "syscall": _CALL,
     "syscall.return": (*_CALL, "return"),

@@ -9,13 +9,14 @@ from stapy.diagnostics import Reporter
 from stapy.paths import RUNTIME
 from stapy.targets.select import select_target
 
-_CORE = ("arithmetic.c", "chart.c", "format.c", "histogram.c")
-_FOR_SCRIPTS = ("module_", "user_", "probed_")
+_SOURCES = (
+    *("core/values/arithmetic.c", "core/values/format.c", "core/maps/chart.c"),
+    *("core/maps/histogram.c", "replay/*.c", "runner/*.c", "runner/output/*.c"),
+    *("runner/files/file_*.c", "runner/files/run_inputs.c"),
+)
 
 
 def build_replayer(reporter: Reporter) -> Path:
     """It takes a recording where stapyrun takes a module, and the same options for its output."""
-    runner = (x for x in (RUNTIME / "runner").glob("*.c") if not x.name.startswith(_FOR_SCRIPTS))
-    core = (RUNTIME / "core" / name for name in _CORE)
-    sources = sorted([*core, *runner, *(RUNTIME / "replay").glob("*.c")])
+    sources = sorted(path for pattern in _SOURCES for path in RUNTIME.glob(pattern))
     return build_program(select_target(reporter), "replayer", sources, reporter, static=False)

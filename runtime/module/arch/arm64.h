@@ -1,4 +1,4 @@
-/* See module/arch.h. */
+/* See module/arch/arch.h. */
 #include "module/arch/arm32_programs.h"
 
 #define SP_KERNEL_MACHINE SP_MACHINE_ARM64

@@ -1,4 +1,4 @@
-/* See module/arch.h. */
+/* See module/arch/arch.h. */
 #include <linux/sizes.h>
 
 #define SP_KERNEL_MACHINE SP_MACHINE_X86_64

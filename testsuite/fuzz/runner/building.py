@@ -21,18 +21,23 @@ _FLAGS = (
     *("-fno-pie", "-fno-sanitize-address-globals-dead-stripping", "-D_Thread_local="),
 )
 _PARTS = (
-    *("core/arithmetic.c", "core/chart.c", "core/format.c", "core/histogram.c"),
-    *("replay/reader.c", "runner/*.c", "stapyrun/pack*.c"),
+    *(
+        "core/values/arithmetic.c",
+        "core/maps/chart.c",
+        "core/values/format.c",
+        "core/maps/histogram.c",
+    ),
+    *("replay/reader.c", "runner/**/*.c", "stapyrun/pack*.c"),
 )
-_NOT_READERS = re.compile(r"user_|main|module_(backend|keeper)|probed_|input")
+_NOT_READERS = re.compile(r"runner/(user/|main\.|module/(backend|unloader)|files/probed_|input)")
 
 
 def build_fuzzers(names):
     """The directory that has an executable for each name."""
     libraries = LIBRARIES.fetched(host_architecture(), Recorder())
     found = (path for part in _PARTS for path in sorted(RUNTIME.glob(part)))
-    sources = [path for path in found if not _NOT_READERS.match(path.name)]
-    inputs = [*sources, *sorted(RUNTIME.glob("*/*.h")), *sorted(HERE.glob("*.*"))]
+    sources = [path for path in found if not _NOT_READERS.match(str(path.relative_to(RUNTIME)))]
+    inputs = [*sources, *sorted(RUNTIME.rglob("*.h")), *sorted(HERE.glob("*.*"))]
 
     def fill(directory):
         def clang(*arguments):

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "harness.h"
-#include "runner/output.h"
+#include "runner/output/output.h"
 #include "runner/report.h"
 
 #define MOST_BLOCKS (1 << 17)

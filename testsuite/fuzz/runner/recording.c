@@ -4,8 +4,8 @@
 
 #include "harness.h"
 #include "replay/reader.h"
-#include "runner/output.h"
-#include "runner/recording.h"
+#include "runner/output/output.h"
+#include "runner/output/recording.h"
 
 #define KEEPS_CHECKSUMS 0x80
 

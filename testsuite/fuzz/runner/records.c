@@ -3,7 +3,7 @@
 
 #include "harness.h"
 #include "runner/manifest.h"
-#include "runner/output.h"
+#include "runner/output/output.h"
 #include "runner/report.h"
 
 void fuzz(u8 variant, struct bytes input)

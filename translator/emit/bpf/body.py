@@ -61,14 +61,16 @@ class Body(Writer):
         self.before: dict[str, None] = {}
         """Statements for the start of the program."""
         self._ops(steps)
-        if self.reads_user_memory or not unit.headers.isdisjoint(("decode.h", "page_faults.h")):
+        if self.reads_user_memory or not unit.headers.isdisjoint(
+            ("events/decode.h", "values/page_faults.h")
+        ):
             provide_for_page_faults(unit, span)
         if trigger.is_sample and KEEP_CONTEXT in self.before:
-            self.include("samples.h")
+            self.include("events/samples.h")
             del self.before[KEEP_CONTEXT]
             self.before = {"sp_find_sampled_registers(c, context);": None, **self.before}
         if trigger.is_user_return and KEEP_CONTEXT in self.before:
-            self.include("user_registers.h")
+            self.include("calls/user_registers.h")
             del self.before[KEEP_CONTEXT]
             self.before = {"sp_step_return(c, context, site);": None, **self.before}
 
@@ -115,7 +117,7 @@ class Body(Writer):
         with self.braces(f"if (!{catch}(c))"):
             self.line(f"goto {outer};")
         if op.result:
-            self.include("format.h")
+            self.include("values/format.h")
             self.unit.explains_errors = True
             self.line(f"SP_CALL(sp_explain, {self.at(op.result)}, SP_EXPLANATIONS_AT);")
         self._ops(op.handler)
@@ -165,7 +167,7 @@ class Body(Writer):
 
     def _match(self, op: ops.Match, result: Variable) -> None:
         require_calls(self.features, "match a regular expression", op.span)
-        self.include("regex.h")
+        self.include("values/regex.h")
         self.unit.regexes.add(op.regex)
         words = op.regex.words
         program = f"SP_LITERALS_AT + {self.unit.space.data(struct.pack(f'<{len(words)}I', *words))}"

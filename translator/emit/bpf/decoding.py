@@ -1,4 +1,4 @@
-"""The tables of runtime/bpf/decode.h, among a lane's literals."""
+"""The tables of runtime/bpf/events/decode.h, among a lane's literals."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def signature_at(arguments: tuple[Argument, ...], unit: Unit) -> int:
 
 
 def lay_out_decoding(unit: Unit) -> dict[str, int]:
-    unit.headers.add("quote.h")
+    unit.headers.add("values/quote.h")
     unit.space.reserve("SHOWING", _SHOWING_SIZE)
     unit.space.reserve("SHOWN", text_size(unit.lengths.limit))
     used = {function for function, _ in unit.styles.values()}

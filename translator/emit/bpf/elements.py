@@ -75,5 +75,5 @@ def statistic(out: Writer, extractor: str) -> str:
     if extractor != "variance":
         return f"element->value[SP_{extractor.upper()}]"
     require_calls(out.features, "work out a variance in an event handler", out.span)
-    out.include("variance.h")
+    out.include("maps/variance.h")
     return "sp_variance(c, element->value)"

@@ -63,7 +63,7 @@ def lay_out_events(unit: Unit) -> tuple[dict[str, int], dict[str, bytes]]:
         constants["DISPATCH_COUNT"] = len(unit.dispatch) // 16
         constants["HAS_SOCKETCALL"] = int(architecture.abis[-1].has_socketcall)
         constants["NUMBER_REGISTER"] = architecture.kernel.call_number_at
-    if "syscall_names.h" in unit.headers:
+    if "events/syscall_names.h" in unit.headers:
         last = 1 + max(number for call in calls() for number in call.numbers.values())
         maps["sp_call_names"] = b"".join(_names(unit, last))
         constants |= {"LAST_NAMED_CALL": last, "CALL_NAME_WIDTH": _NAME_WIDTH}

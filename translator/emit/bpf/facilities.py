@@ -11,7 +11,7 @@ from stapy.ir.program import Program
 def facility_constants(program: Program, unit: Unit, span: Span) -> dict[str, int | str]:
     """For the headers samples.h and counters.h."""
     constants: dict[str, int | str] = {}
-    if "samples.h" in unit.headers:
+    if "events/samples.h" in unit.headers:
         from stapy.emit.bpf.stack_facts import mode_facts
 
         constants |= mode_facts(unit)

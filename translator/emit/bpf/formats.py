@@ -65,7 +65,7 @@ def _append(out: Writer, op: ops.Format, to: str) -> None:
             elif piece.text == b"%s":
                 out.line(f"sp_append(c, {to}, {out.read(next(operands))});")
             else:
-                out.include("dumps.h" if piece.letter in "mM" else "format.h")
+                out.include("values/dumps.h" if piece.letter in "mM" else "values/format.h")
                 if piece.letter == "M":
                     require_calls(out.features, "put a hex dump into a string", op.span)
                 how, value = _how(out, piece, operands), out.read(next(operands))

@@ -21,7 +21,7 @@ _NO_SAMPLES = "!element || !element->value[SP_COUNT]"
 
 def write_global_op(out: Writer, op: ops.GlobalOp) -> None:
     shared = out.unit.shared[op.variable]
-    out.include("aggregates.h" if op.variable.type is Type.AGGREGATE else "elements.h")
+    out.include("maps/aggregates.h" if op.variable.type is Type.AGGREGATE else "maps/elements.h")
     if shared.is_copied and writes(op) and not op.wildcards:
         preserve_before(out, op)
     match op:

@@ -1,4 +1,4 @@
-"""Which arrays grow in the kernel, and why the others cannot: see runtime/bpf/growth_protocol.h."""
+"""Which arrays grow in the kernel, and why the others cannot: see runtime/bpf/maps/growth_protocol.h."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Whether, and with what, handlers can read the idle pages of a process: see bpf/idle_pages.h."""
+"""Whether, and with what, handlers can read the idle pages of a process: see bpf/values/idle_pages.h."""
 
 from __future__ import annotations
 

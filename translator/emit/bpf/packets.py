@@ -16,16 +16,16 @@ _ROOM = 1023
 """It is a mask too, and no string is longer."""
 
 CONTENTS = {
-    "packet_number": Binding("packet_contents.h"),
-    "packet_hex": Binding("dumps.h", "sp_hex_of(c, {to}, SP_PACKET_AT)"),
-    "packet_quoted": Binding("quote.h", "SP_CALL(sp_quote, {to}, SP_PACKET_AT, 0, true)"),
+    "packet_number": Binding("events/packet_contents.h"),
+    "packet_hex": Binding("values/dumps.h", "sp_hex_of(c, {to}, SP_PACKET_AT)"),
+    "packet_quoted": Binding("values/quote.h", "SP_CALL(sp_quote, {to}, SP_PACKET_AT, 0, true)"),
 }
 _BINDINGS = {
     **CONTENTS,
-    "packet_address": Binding("packet.h", members=("sk_buff.data",)),
-    "set_event_argument": Binding("packet.h", "sp_set_verdict(c, {1})"),
+    "packet_address": Binding("events/packet.h", members=("sk_buff.data",)),
+    "set_event_argument": Binding("events/packet.h", "sp_set_verdict(c, {1})"),
     **{
-        name: task_binding(name, "bpf_get_current_task()", "task.h")
+        name: task_binding(name, "bpf_get_current_task()", "tasks/task.h")
         for name in ("execname", "pid", "tid", "uid", "gid")
     },
 }
@@ -44,11 +44,11 @@ def packet_binding(op: ops.Invoke) -> Binding | None:
 
 
 def packet_start(unit: Unit, reads_contents: bool, span: Span) -> Start:
-    unit.headers |= {"arguments.h", "packet.h"}
+    unit.headers |= {"events/arguments.h", "events/packet.h"}
     offsets = (member_offset(f"nf_hook_state.{each}", unit, span) for each in ("hook", "in", "out"))
     statements = [f"sp_begin_packet(c, context, {', '.join(offsets)});"]
     if reads_contents:
-        unit.headers.add("packet_contents.h")
+        unit.headers.add("events/packet_contents.h")
         unit.constants["PACKET_ROOM"] = _ROOM
         unit.space.reserve("PACKET", text_size(_ROOM))
         unit.space.longest = max(unit.space.longest, _ROOM)

@@ -1,4 +1,4 @@
-"""What runtime/bpf/page_faults.h needs to tell a page that is not resident from a bad address."""
+"""What runtime/bpf/values/page_faults.h needs to tell a page that is not resident from a bad address."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from stapy.emit.bpf.writer import Unit
 
 def provide_for_page_faults(unit: Unit, span: Span) -> None:
     if "FINDS_ABSENT_PAGES" not in unit.constants:
-        unit.headers.add("page_faults.h")
+        unit.headers.add("values/page_faults.h")
         facts = _facts(unit, span)
         unit.constants |= facts | {"FINDS_ABSENT_PAGES": int(bool(facts))}
         if not facts:

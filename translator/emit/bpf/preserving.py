@@ -1,4 +1,4 @@
-"""C that saves what a handler changes while the runner copies it: see runtime/bpf/preserve.h."""
+"""C that saves what a handler changes while the runner copies it: see runtime/bpf/maps/preserve.h."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from stapy.ir import ops
 def preserve_before(out: Writer, op: ops.GlobalOp) -> None:
     """`op` changes a scalar, or one element."""
     shared = out.unit.shared[op.variable]
-    out.include("preserve.h")
+    out.include("maps/preserve.h")
     with out.braces(f"if (sp_is_being_copied(c, {shared.view_bit}))"):
         if op.keys:
             find(out, op)
@@ -25,7 +25,7 @@ def preservation(out: Writer, shared: Shared, key: str) -> list[str]:
     """The lines to put before the removal of `element`, whose key is at the address `key`."""
     if not shared.is_copied:
         return []
-    out.include("preserve.h")
+    out.include("maps/preserve.h")
     return [
         f"if (sp_is_being_copied(c, {shared.view_bit}))",
         "\t" + _preservation(out, shared, key),

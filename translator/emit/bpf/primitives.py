@@ -31,7 +31,7 @@ def _word(name: str) -> Binding:
 
 
 def _task_id(*members: str) -> Binding:
-    return Binding("task.h", "sp_task_id(c, {0}, {1})", members=members)
+    return Binding("tasks/task.h", "sp_task_id(c, {0}, {1})", members=members)
 
 
 KEEP_CONTEXT = "c->context = (u64)context;"
@@ -47,7 +47,7 @@ RECORDS = {
 BINDINGS = {
     "error": Binding(),
     **dict.fromkeys(RECORDS, Binding()),
-    "send_signal": Binding("signals.h"),
+    "send_signal": Binding("events/signals.h"),
     "exit": Binding(),
     "abort": Binding(),
     "target": _word("TARGET"),
@@ -59,11 +59,13 @@ BINDINGS = {
     "relocate": Binding(text="sp_kernel_word({0} + c->load_bias)"),
     "register": Binding(before=KEEP_CONTEXT),
     "checked_register": Binding(text="sp_register(c, {0})", before=KEEP_CONTEXT),
-    "in_user_space": Binding("samples.h", "sp_sample_is_in_user_space(c)", before=KEEP_CONTEXT),
-    "read_counter": Binding("counters.h"),
-    "execname": Binding("task.h", longest=lambda _: _TASK_NAME),
+    "in_user_space": Binding(
+        "events/samples.h", "sp_sample_is_in_user_space(c)", before=KEEP_CONTEXT
+    ),
+    "read_counter": Binding("events/counters.h"),
+    "execname": Binding("tasks/task.h", longest=lambda _: _TASK_NAME),
     "pexecname": Binding(
-        "task.h",
+        "tasks/task.h",
         longest=lambda _: _TASK_NAME,
         members=("task_struct.real_parent", "task_struct.comm"),
     ),
@@ -75,48 +77,52 @@ BINDINGS = {
     "euid": _task_id("task_struct.cred", "cred.euid"),
     "egid": _task_id("task_struct.cred", "cred.egid"),
     "cpu": Binding(text="c->cpu"),
-    "task_current": Binding("task.h"),
-    "any_task": Binding("task.h", "sp_task_current(c)"),
-    "user_word_size": Binding("task.h", "sp_word_size_of(bpf_get_current_task())"),
+    "task_current": Binding("tasks/task.h"),
+    "any_task": Binding("tasks/task.h", "sp_task_current(c)"),
+    "user_word_size": Binding("tasks/task.h", "sp_word_size_of(bpf_get_current_task())"),
     "wall_clock_ns": Binding(text="bpf_ktime_get_ns() + *sp_word(c, SP_WORD_WALL_CLOCK)"),
     "monotonic_clock_ns": Binding(text="bpf_ktime_get_ns()"),
     "jiffies": Binding(text="sp_kernel_word(bpf_jiffies64())"),
     "random": Binding(text="bpf_get_prandom_u32() << 32 ^ bpf_get_prandom_u32()"),
     "may_restart": Binding(text="c->may_restart"),
-    "end_prefetch": Binding("page_faults.h"),
+    "end_prefetch": Binding("values/page_faults.h"),
     "retract_stand_in": Binding(text="c->counts.stand_ins--"),
-    "read_kernel": Binding("memory.h"),
-    "read_user": Binding("memory.h"),
-    "kernel_string": Binding("memory.h", longest=lambda bounds: bounds[1]),
-    "user_string": Binding("memory.h", longest=lambda bounds: bounds[1]),
-    "kernel_bytes": Binding("memory.h"),
-    "user_bytes": Binding("memory.h"),
-    "quoted_bytes": Binding("quote.h", needs_calls="quote bytes"),
-    "wide_string": Binding("wide.h", needs_calls="read UTF-16 or UTF-32"),
-    "printable": Binding("quote.h", needs_calls="quote a string"),
+    "read_kernel": Binding("values/memory.h"),
+    "read_user": Binding("values/memory.h"),
+    "kernel_string": Binding("values/memory.h", longest=lambda bounds: bounds[1]),
+    "user_string": Binding("values/memory.h", longest=lambda bounds: bounds[1]),
+    "kernel_bytes": Binding("values/memory.h"),
+    "user_bytes": Binding("values/memory.h"),
+    "quoted_bytes": Binding("values/quote.h", needs_calls="quote bytes"),
+    "wide_string": Binding("values/wide.h", needs_calls="read UTF-16 or UTF-32"),
+    "printable": Binding("values/quote.h", needs_calls="quote a string"),
     "string_length": Binding(text="sp_length(c, {0})"),
-    "character_at": Binding("text.h"),
-    "substring": Binding("text.h", longest=lambda bounds: min(bounds[0], bounds[2])),
-    "find": Binding("search.h", needs_calls="search for a string that is not a literal"),
-    "replace": Binding("search.h", needs_calls="replace parts of a string"),
-    "parse_integer": Binding("parse.h", needs_calls="parse a number"),
-    "next_token": Binding("tokens.h", needs_calls="split a string"),
-    "match_group": Binding("regex.h", needs_calls="match a regular expression"),
-    "match_group_count": Binding("regex.h", needs_calls="match a regular expression"),
-    "errno_name": Binding("errno_names.h", longest=lambda _: len("ERESTART_RESTARTBLOCK")),
-    "event_argument": Binding("arguments.h", "SP_ARGUMENT({0})"),
-    "syscall_abi": Binding("arguments.h", "sp_current_abi({0})"),
-    "syscall_name": Binding("syscall_names.h", longest=lambda _: 31),
-    "syscall_arguments": Binding("decode.h", needs_calls="decode a system call's arguments"),
+    "character_at": Binding("values/text.h"),
+    "substring": Binding("values/text.h", longest=lambda bounds: min(bounds[0], bounds[2])),
+    "find": Binding("values/search.h", needs_calls="search for a string that is not a literal"),
+    "replace": Binding("values/search.h", needs_calls="replace parts of a string"),
+    "parse_integer": Binding("values/parse.h", needs_calls="parse a number"),
+    "next_token": Binding("values/tokens.h", needs_calls="split a string"),
+    "match_group": Binding("values/regex.h", needs_calls="match a regular expression"),
+    "match_group_count": Binding("values/regex.h", needs_calls="match a regular expression"),
+    "errno_name": Binding("values/errno_names.h", longest=lambda _: len("ERESTART_RESTARTBLOCK")),
+    "event_argument": Binding("events/arguments.h", "SP_ARGUMENT({0})"),
+    "syscall_abi": Binding("events/arguments.h", "sp_current_abi({0})"),
+    "syscall_name": Binding("events/syscall_names.h", longest=lambda _: 31),
+    "syscall_arguments": Binding("events/decode.h", needs_calls="decode a system call's arguments"),
     "decode": Binding(
-        "decode.h", "sp_decode_with(c, {to}, {0}, {1}, {2})", needs_calls="decode an argument"
+        "events/decode.h",
+        "sp_decode_with(c, {to}, {0}, {1}, {2})",
+        needs_calls="decode an argument",
     ),
-    "in_target_set": Binding("target_set.h"),
+    "in_target_set": Binding("tasks/target_set.h"),
     "seconds_east": _word("SECONDS_EAST"),
-    "zone_name": Binding("text.h", longest=lambda _: 7),
+    "zone_name": Binding("values/text.h", longest=lambda _: 7),
 }
 
-KEPT_EXECNAME = Binding("task.h", "sp_kept_execname(c, {to})", before="c->knows_task_name = false;")
+KEPT_EXECNAME = Binding(
+    "tasks/task.h", "sp_kept_execname(c, {to})", before="c->knows_task_name = false;"
+)
 
 # The feature that a primitive needs, and the release that brought it.
 NEEDS = {

@@ -44,7 +44,7 @@ class Routine(NamedTuple):
     """For a tracepoint, a system call or a packet."""
     section: str = ""
     restarts: bool = False
-    """It runs again after it has faulted a page in: see runtime/bpf/page_faults.h."""
+    """It runs again after it has faulted a page in: see runtime/bpf/values/page_faults.h."""
     is_prefetch: bool = False
 
 

@@ -254,7 +254,7 @@ class _Script:
         if any("sp_site_address" in group.bias for group in self.groups):
             self.unit.headers.add("sites.h")
         if any("sp_module_bias" in group.bias for group in self.groups):
-            self.unit.headers.add("biases.h")
+            self.unit.headers.add("events/biases.h")
         if "sites.h" not in self.unit.headers:
             return {}
         columns = {
@@ -280,13 +280,17 @@ class _Script:
 
     def _lay_out_events(self) -> None:
         unit = self.unit
-        if unit.headers.isdisjoint(("arguments.h", "decode.h", "syscalls.h", "syscall_names.h")):
+        if unit.headers.isdisjoint(
+            ("events/arguments.h", "events/decode.h", "events/syscalls.h", "events/syscall_names.h")
+        ):
             return
         from stapy.emit.bpf.decoding import lay_out_decoding
         from stapy.emit.bpf.events import lay_out_events
 
         constants, maps = lay_out_events(unit)
-        self.constants |= constants | (lay_out_decoding(unit) if "decode.h" in unit.headers else {})
+        self.constants |= constants | (
+            lay_out_decoding(unit) if "events/decode.h" in unit.headers else {}
+        )
         self.contents += (_Contents(name, False, 0, data) for name, data in maps.items())
 
     def _reserve_regions(self) -> None:
@@ -299,19 +303,19 @@ class _Script:
         saved = [group.saved_size for group in self.groups if group.entry_steps is not None]
         saved += unit.saved_sizes
         if saved:
-            headers.add("saved.h")
+            headers.add("calls/saved.h")
             space.reserve("SAVED", max(8, *saved))
             self.constants["SAVED_SIZE"] = max(8, *saved)
             calls = max(self.options.limits["KRETACTIVE"], _LEAST_CALLS_FOLLOWED)
             self.constants["MOST_CALLS"] = calls
             if self._leaves_stale_calls:
-                headers.add("exits.h")
+                headers.add("calls/exits.h")
         if unit.growths:
-            headers.add("growth.h")
+            headers.add("maps/growth.h")
             space.reserve("GROWTH", _GROWTH_WAIT_SIZE)
         space.reserve("FAULT", _FAULT_HEADER + string)
         if clocks := sum(len(x.placements) for x in self.groups if x.trigger.kind == "CLOCK"):
-            headers.add("clocks.h")
+            headers.add("events/clocks.h")
             space.reserve("CLOCKS", 8 + 8 * clocks)
             self.constants["CLOCK_COUNT"] = clocks
         if self.options.is_timed:
@@ -319,24 +323,24 @@ class _Script:
         if "lock.h" in headers and not (self.features.calls and self.features.full_jit):
             space.reserve("PAUSE", _PAUSE_SIZE)
             self.constants["PAUSE_SIZE"] = _PAUSE_SIZE
-        if "tokens.h" in headers:
+        if "values/tokens.h" in headers:
             space.reserve("TOKENS", 8 + string)
         if unit.names_addresses:
             space.reserve("TRACE", _TRACE_SIZE)
             space.reserve("LINE", string)
             self.constants["TRACE_SIZE"] = _TRACE_SIZE
-        if "quote.h" in headers:
+        if "values/quote.h" in headers:
             space.reserve("QUOTED", string)
-        if "regex.h" in headers:
+        if "values/regex.h" in headers:
             self._reserve_for_regexes(string)
-        if not headers.isdisjoint(("format.h", "quote.h", "dumps.h")):
+        if not headers.isdisjoint(("values/format.h", "values/quote.h", "values/dumps.h")):
             space.name_data("SPACES", b" " * self.max_string)
             space.name_data("NOUGHTS", b"0" * self.max_string)
         if unit.explains_errors:
             space.name_data("EXPLANATIONS", unit.reasons.explanations(space, unit.lengths.limit))
 
     def _reserve_for_regexes(self, string: int) -> None:
-        """As runtime/bpf/regex.h divides it up."""
+        """As runtime/bpf/values/regex.h divides it up."""
         shapes = [regex.words[:3] for regex in self.unit.regexes] or [(0, 0, 0)]
         instructions = max(count for count, _, _ in shapes)
         threads = max(2 * count * (1 + slots) for _, slots, count in shapes)

@@ -25,7 +25,7 @@ _LARGEST_PLACE = 2048
 
 
 class Shelf(NamedTuple):
-    """A struct sp_shelf of runtime/bpf/shelves.h."""
+    """A struct sp_shelf of runtime/bpf/maps/hot_keys.h."""
 
     number: int
     place_size: int
@@ -45,13 +45,13 @@ def shelf_for(unit: Unit, shared: Shared) -> Shelf | None:
     size = power_of_two(shared.element_size + shared.key_size)
     if shared.sharing != "HALVES" or shared.key_size > _WIDEST_SHELVED_KEY or size > _LARGEST_PLACE:
         return None
-    unit.headers.add("shelves.h")
+    unit.headers.add("maps/hot_keys.h")
     shelf = Shelf(len(unit.shelves), size, shared.element_size, shared.key_size)
     return unit.shelves.setdefault(shared.variable, shelf)
 
 
 def has_seats(unit: Unit) -> bool:
-    """Those of runtime/bpf/seats.h need an atomic that is also a barrier."""
+    """Those of runtime/bpf/calls/entry_slots.h need an atomic that is also a barrier."""
     options = unit.options
     has_barrier = (
         options.features.fetching_atomics or options.target.architecture.bpf.atomics_are_barriers

@@ -1,4 +1,4 @@
-"""What is where in a lane: see runtime/bpf/lane.h."""
+"""What is where in a lane: see runtime/bpf/scratch.h."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""C for the primitives of core/backtrace.h, on top of runtime/bpf/traces.h."""
+"""C for the primitives of core/stacks/backtrace.h, on top of runtime/bpf/stacks/traces.h."""
 
 from __future__ import annotations
 
@@ -99,7 +99,7 @@ class StackCall:
         is_named = isinstance(operand, Constant) and bool(operand.value)
         out.line(f"sp_assign(c, {self._to}, {named});")
         if trigger.is_sample:
-            out.include("samples.h")
+            out.include("events/samples.h")
             self.before.append(KEEP_CONTEXT)
             for space, test in ("user", "if (sp_sample_is_in_user_space(c))"), ("kernel", "else"):
                 with out.braces(test):
@@ -146,15 +146,15 @@ class StackCall:
     def _prepare_for_names(self) -> None:
         out, span = self._out, self._op.span
         require_calls(out.features, "take a backtrace or name an address", span)
-        out.include("format.h")
-        out.include("traces.h")
+        out.include("values/format.h")
+        out.include("stacks/traces.h")
         out.unit.names_addresses = True
         if self._space == "kernel":
             out.unit.names_kernel = True
-            out.include("kernel_stack.h")
+            out.include("stacks/kernel_stack.h")
             out.unit.constants |= kernel_stack_facts(out.unit, span)
-        elif "mappings.h" not in out.unit.headers:
-            out.include("mappings.h")
+        elif "stacks/mappings.h" not in out.unit.headers:
+            out.include("stacks/mappings.h")
             out.unit.constants |= mapping_facts(out.unit, span)
 
     def _prepare_for_kernel_stack(self) -> None:
@@ -167,8 +167,8 @@ class StackCall:
     def _prepare_for_user_stack(self) -> None:
         self._prepare_for_names()
         out, unit = self._out, self._out.unit
-        if "user_stack.h" not in unit.headers:
-            out.include("user_stack.h")
+        if "stacks/user_stack.h" not in unit.headers:
+            out.include("stacks/user_stack.h")
             unit.constants |= user_stack_facts(unit, self._op.span)
             unit.constants["NO_TABLES_LENGTH"] = len(_NO_TABLES)
             unit.space.name_data("NO_TABLES", _NO_TABLES)

@@ -87,9 +87,9 @@ class Follower:
         pids = sorted({audience.pid for audience in self._audiences} - {0})
         sees_exits = "in_target_set" in unit.primitives
         needs = {
-            "target_set.h": (*_FOR_FORKS, *(_FOR_EXITS if sees_exits else ())),
-            "executables.h": _FOR_EXECUTABLES if self._executables.items else (),
-            "task_finder.h": (*_FOR_EXITS, *_FOR_EVENTS) if events else (),
+            "tasks/target_set.h": (*_FOR_FORKS, *(_FOR_EXITS if sees_exits else ())),
+            "tasks/executables.h": _FOR_EXECUTABLES if self._executables.items else (),
+            "tasks/task_finder.h": (*_FOR_EXITS, *_FOR_EVENTS) if events else (),
         }
         unit.headers.update(header for header, members in needs.items() if members)
         try:
@@ -124,7 +124,7 @@ def looks_into_process(op: Invoke) -> bool:
 
 def subject_binding(name: str, event: str) -> Binding | None:
     """A primitive about the task of an event, which need not be the current one."""
-    return task_binding(name, f"sp_subject(SP_TASK_{event})", "task_finder.h")
+    return task_binding(name, f"sp_subject(SP_TASK_{event})", "tasks/task_finder.h")
 
 
 def task_binding(name: str, task: str, header: str) -> Binding | None:

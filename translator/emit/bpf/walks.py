@@ -1,4 +1,4 @@
-"""C for what visits a whole array: foreach, slices, and eviction. See runtime/bpf/walks.h."""
+"""C for what visits a whole array: foreach, slices, and eviction. See runtime/bpf/maps/walks.h."""
 
 from __future__ import annotations
 
@@ -81,7 +81,7 @@ def _deletion(out: Writer, shared: Shared) -> list[str]:
 def _visitor(out: Writer, shared: Shared, visit: list[str], *, by_roster: bool) -> str:
     what = "visit a whole array in an event handler, as foreach, slices and wrapping do"
     require_calls(out.features, what, out.span)
-    out.include("roster.h" if by_roster else "walks.h")
+    out.include("maps/key_index.h" if by_roster else "maps/walks.h")
     out.is_long = True
     return c_name("visit", out.unit.visitors((shared.variable, tuple(visit), by_roster)))
 
@@ -160,5 +160,5 @@ class _Search:
             return "0", "element->value + 1", shared.text_width
         if shared.variable.type is Type.LONG:
             return "element->value[0]", "NULL", 0
-        self._out.include("aggregates.h")
+        self._out.include("maps/aggregates.h")
         return statistic(self._out, order.extractor), "NULL", 0

@@ -40,7 +40,7 @@ class EventGroup(Group):
     def starts(self, unit: Unit) -> list[Start | None]:
         if self.trigger.event == "tracepoint":
             return [tracepoint_start(self.steps)]
-        unit.headers.add("syscalls.h")
+        unit.headers.add("events/syscalls.h")
         wants_argstr = self.invokes("syscall_arguments")
         dispatch = Dispatch(self.placements, wants_argstr, unit, self.probe.handler.span)
         return [dispatch.start(each, is_entry=each is not self.steps) for each in self.bodies()]

@@ -25,7 +25,7 @@ class TaskTables(NamedTuple):
 
 
 class TaskFinder(BpfEngine[TaskSite]):
-    """Runs each site's program after that of runtime/bpf/task_finder.h has found the event."""
+    """Runs each site's program after that of runtime/bpf/tasks/task_finder.h has found the event."""
 
     def obstacle(self, site: TaskSite, target: Target) -> Diagnostic | None:
         if site.selector.build_id:

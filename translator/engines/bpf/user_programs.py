@@ -162,7 +162,7 @@ class UserGroup(Group):
         return self.needs_site
 
     def _cookie(self, uprobe: Uprobe) -> int:
-        """Without the site's number. See runtime/bpf/user_registers.h."""
+        """Without the site's number. See runtime/bpf/calls/user_registers.h."""
         popped_bytes = uprobe.popped.bit_count() * self._architecture.word_size
         flags = uprobe.is_recorded | uprobe.shares_returns << 1 | uprobe.has_reentries << 2
         return uprobe.popped << 32 | popped_bytes << 48 | uprobe.role << 56 | flags << 60
@@ -176,17 +176,17 @@ def _provide_for_user_calls(groups: Sequence[UserGroup], unit: Unit) -> None:
     """Adds the headers that their programs need, and the constants of those."""
     roles = {each.role for group in groups for each in group.uprobes}
     features, machine = unit.options.features, unit.options.target.architecture
-    if "user_registers.h" in unit.headers:
+    if "calls/user_registers.h" in unit.headers:
         unit.space.reserve("RETURNED", machine.kernel.registers_size)
     if roles & {Role.CALL, Role.REENTRY}:
-        unit.headers |= {"user_calls.h", "user_registers.h"}
+        unit.headers |= {"calls/user_calls.h", "calls/user_registers.h"}
         unit.records_user_calls = True
         unit.saved_sizes += (group.saved_size for group in groups)
     if (Role.CALL if features.map_walks else Role.JUMP_OUT) in roles:
-        unit.headers.add("call_lifetimes.h")
+        unit.headers.add("calls/call_lifetimes.h")
     if Role.JUMP_OUT in roles:
-        unit.headers.add("return_addresses.h")
-    if "user_registers.h" in unit.headers:
+        unit.headers.add("calls/return_addresses.h")
+    if "calls/user_registers.h" in unit.headers:
         unit.constants |= _register_constants(machine) | {
             "USER_CALL_SIZE": _CALL_SIZE,
             "HAS_JUMPS_OUT": int(Role.JUMP_OUT in roles),

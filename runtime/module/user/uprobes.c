@@ -1,0 +1,153 @@
+/* Probes on the instructions of programs and libraries. */
+#include <linux/slab.h>
+
+#include "module/compat/uprobes.h"
+#include "module/user/probed_files.h"
+#include "module/sites.h"
+#include "module/tasks/target_set.h"
+#include "module/arch/thumb.h"
+#include "module/user/user_frame.h"
+#include "core/values/buffer.h"
+#include "core/platform.h"
+
+struct user_probe {
+	struct sp_uprobe uprobe;
+	const struct sp_user_site *site;
+	struct sp_probed_file *file;
+	struct pid *process;
+};
+
+/* By site: that of process(PID), or NULL. */
+static struct pid **processes;
+
+static const struct user_probe *probe_of(struct uprobe_consumer *consumer)
+{
+	return container_of(consumer, struct user_probe, uprobe.consumer);
+}
+
+static const struct sp_user_site *site_of(struct uprobe_consumer *consumer)
+{
+	return probe_of(consumer)->site;
+}
+
+/* Handlers ask too, since a child inherits breakpoints and other tracers place them. */
+static bool is_traced(struct uprobe_consumer *consumer)
+{
+	const struct user_probe *probe = probe_of(consumer);
+	const struct sp_user_object *executable = probe->site->executable;
+
+	return sp_is_chosen(probe->process, current) &&
+	       (!executable ||
+		sp_is_probed_file(executable - sp_user_objects, sp_executable_of(current->mm)));
+}
+
+/* Other processes get no breakpoint, and so pay nothing. */
+static bool wants_breakpoint(struct uprobe_consumer *consumer,
+			     SP_UPROBE_FILTER_CONTEXT struct mm_struct *mm)
+{
+	const struct user_probe *probe = probe_of(consumer);
+
+	return (!(probe->process || sp_session.target) || sp_may_be_chosen(probe->process, mm)) &&
+	       sp_contents_are_same(&probe->file->contents);
+}
+
+static int on_hit(struct uprobe_consumer *consumer, struct pt_regs *registers SP_UPROBE_COOKIE)
+{
+	if (is_traced(consumer))
+		sp_fire_at(site_of(consumer), registers);
+	return 0;
+}
+
+static int on_other_role(struct uprobe_consumer *consumer, struct pt_regs *registers SP_UPROBE_COOKIE)
+{
+	const struct sp_user_site *site = site_of(consumer);
+
+	if (is_traced(consumer))
+		site->on_hit(site, registers);
+	return 0;
+}
+
+static bool place(struct user_probe *probe, const struct sp_user_site *site,
+		  struct sp_probed_file *file)
+{
+	struct sp_uprobe *uprobe = &probe->uprobe;
+	int error = 0;
+
+	probe->site = site;
+	probe->file = file;
+	probe->process = processes[site - sp_user_sites];
+	uprobe->consumer.filter = wants_breakpoint;
+	uprobe->inode = file->inode;
+	uprobe->offset = site->file_offset;
+	uprobe->counter_offset = site->counter_offset;
+	uprobe->consumer.handler = site->on_hit ? on_other_role : on_hit;
+
+	sp_note_instruction(&file->contents, site->file_offset);
+	if (site->role == SP_TRAMPOLINE)
+		error = sp_use_trampoline(uprobe);
+	if (!error)
+		error = sp_register_uprobe(uprobe);
+	return !error || sp_refuse(-error, "the kernel refused a probe at address %#x of %s; "
+					   "check that the file is on a local file system, and that no "
+					   "other tracer probes that place with another semaphore",
+				   SP_NUMBER(site->address),
+				   SP_STRING(sp_c_string(sp_user_objects[site->object].path)));
+}
+
+static bool place_in(struct sp_probed_file *file)
+{
+	u32 count = 0;
+
+	for (u32 i = 0; i < sp_user_site_count; i++)
+		count += sp_user_sites[i].object == file->number;
+	if (!count)
+		return true;
+	file->probes = kvcalloc(count, sizeof(*file->probes), GFP_KERNEL);
+	if (!file->probes)
+		return sp_refuse(ENOMEM, "cannot allocate the user-space probes");
+
+	/* The kernel calls the newest consumer first, and probes should run in the script's order. */
+	for (u32 i = sp_user_site_count; i--;)
+		if (sp_user_sites[i].object == file->number &&
+		    !place(&file->probes[file->probe_count++], &sp_user_sites[i], file))
+			return false;
+	return true;
+}
+
+static void remove_from(struct sp_probed_file *file)
+{
+	if (!file->probes)
+		return;
+	while (file->probe_count)
+		sp_unregister_uprobe(&file->probes[--file->probe_count].uprobe);
+	sp_wait_for_uprobes();
+	kvfree(file->probes);
+	file->probes = NULL;
+}
+
+static struct sp_file_client client = { .attach = place_in, .detach = remove_from };
+
+static void disarm(void)
+{
+	sp_remove_file_client(&client);
+	for (u32 i = 0; processes && i < sp_user_site_count; i++)
+		put_pid(processes[i]);
+	sp_retire_thumb_guards();
+	sp_platform_free(processes);
+}
+
+static bool arm(void)
+{
+	bool armed;
+
+	processes = sp_platform_allocate(sp_user_site_count * sizeof(*processes));
+	armed = processes || sp_refuse(ENOMEM, "cannot allocate the user-space probes");
+	for (u32 i = 0; armed && i < sp_user_site_count; i++)
+		armed = sp_hold_process(sp_user_sites[i].pid, &processes[i]);
+	armed = armed && sp_add_file_client(&client);
+	if (!armed)
+		disarm();
+	return armed;
+}
+
+const struct sp_family sp_uprobe_family = { .arm = arm, .disarm = disarm };
