@@ -15,8 +15,8 @@ from debuginfo_support import (
 )
 
 from stapy.probes import process_function
+from stapy.probes.family import CALLER_GUARD
 from stapy.probes.programs import open_user_object
-from stapy.probes.registry import CALLER_GUARD
 
 SOURCE = SOURCES / "lines.c"
 BUILDS = [(machine, level) for machine in ARCHITECTURES for level in ("-O0", "-O2")]

@@ -58,9 +58,9 @@ def run_stapy(words: list[str], console: Console) -> int:
     if is_repeatable(options):
         return repeat_or_translate(words, options, console)
 
-    from stapy.cli.passes import run_passes
+    from stapy.cli.run_script import run_script
 
-    return run_passes(options, console)
+    return run_script(options, console)
 
 
 def _run_command(name: str, words: list[str], console: Console) -> int:

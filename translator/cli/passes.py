@@ -18,22 +18,6 @@ from stapy.session.session import Checked, Session, warnings_error
 from stapy.session.translation import Translation
 
 
-def run_passes(options: Invocation, console: Console) -> int:
-    if options.remotes:
-        from stapy.cli.remote import run_remotely
-
-        return run_remotely(options, console)
-
-    artifact, launch = build_here(options, console)
-    if not artifact or not launch:
-        return 0
-
-    from stapy.cli.launch import start
-
-    console.detail("Pass 5: starting the run.")
-    return start(launch, lambda: artifact.translation.target, options, console)
-
-
 def build_here(options: Invocation, console: Console) -> tuple[Artifact | None, Launch | None]:
     """What was built and how to run it, for this machine or a guest, as far as -p asks."""
     session, script = Session(options.target, console), read_script(options)

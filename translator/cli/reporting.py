@@ -57,7 +57,7 @@ class ReportCommand:
 
     def run(self, make_script: Callable[[], str], needs: CompileOptions, console: Console) -> int:
         """`needs` has the script's limits, which the user's own override, and perhaps --ldd."""
-        from stapy.cli.passes import run_passes
+        from stapy.cli.run_script import run_script
 
         options, given = self.options, self.options.compile
         console.follow(options.output)
@@ -72,7 +72,7 @@ class ReportCommand:
         )
         options = options._replace(text=script, compile=merged)
         if not self._reports:
-            return run_passes(options, console)
+            return run_script(options, console)
 
         if self._output:
             _check_writable(Path(self._output))
@@ -85,7 +85,7 @@ class ReportCommand:
         if not (child := os.fork()):
             self._become_child(mask)
             output = options.output._replace(file=pattern_for(trace), report_file=self._output)
-            return run_passes(options._replace(output=output), console)
+            return run_script(options._replace(output=output), console)
         try:
             status = _wait_for(child)
             lines = trace.open("rb")

@@ -13,7 +13,8 @@ from stapy.options.parser import Arguments
 from stapy.paths import targets_directory
 from stapy.session.target_facts import Fact, added_facts, builtin_facts
 from stapy.targets.builtin import BUILTIN_TARGETS, builtin_target_named
-from stapy.targets.fetched import FetchedKernel, read_manifest
+from stapy.targets.directory import read_manifest
+from stapy.targets.fetched import FetchedKernel
 from stapy.targets.known import fetched_names
 from stapy.targets.names import added_names, file_of
 from stapy.targets.select import select_target

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from stapy.damage import DamageError, UnsupportedError
-from stapy.elf.file import ElfFile, Section
 
+if TYPE_CHECKING:
+    from stapy.elf.file import ElfFile, Section
 _SHT_RELA, _SHT_REL = 4, 9
 _SHN_ABS = 0xFFF1
 # By machine and kind: the size of the blank, and whether it is relative to its own address.

@@ -19,12 +19,11 @@ from stapy.debuginfo.values import Arithmetic, Constant, Value
 from stapy.diagnostics import AbsentError, Diagnostic, Reporter, StapyError, did_you_mean
 from stapy.errors import InlinedFunctionError
 from stapy.probes.conditional import on_every_pass
-from stapy.probes.family import Match, Parameters, Surroundings
+from stapy.probes.family import CALLER_GUARD, Match, Parameters, Surroundings
 from stapy.probes.functions import find_functions, suffixes, warn_of_merging
 from stapy.probes.patterns import parse_pattern
 from stapy.probes.prober import Prober, listed, point_of, probeable, source_of
 from stapy.probes.programs import module_opener
-from stapy.probes.registry import CALLER_GUARD
 
 _MAX_DEPTH = 5
 _MAX_ROUTES = 20_000

@@ -15,6 +15,9 @@ from stapy.diagnostics import Reporter
 from stapy.probes.traits import Site
 from stapy.targets.target import Target
 
+CALLER_GUARD = "__called_from_target"
+"""The context variable that tells whether a `.callee` site was reached from the right function."""
+
 Parameters = Mapping[str, int | str | None]
 """A probe point's components by name: {"kernel": None, "function": "vfs_read"}."""
 

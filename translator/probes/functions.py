@@ -18,20 +18,6 @@ from stapy.probes.programs import module_opener
 _NAMES_COMPARED_IN_FULL = 2000
 
 
-def resolve_code(parameters: Parameters, prober: Prober, surroundings: Surroundings) -> list[Match]:
-    """Any point that goes on with `.function` or `.statement`."""
-    with prober.program.decoding():
-        if "statement" in parameters or "label" in parameters:
-            from stapy.probes.statements import resolve_statements
-
-            return resolve_statements(parameters, prober, surroundings)
-        if "callee" in parameters or "callees" in parameters:
-            from stapy.probes.callees import resolve_callees
-
-            return resolve_callees(parameters, prober, surroundings)
-        return _resolve_functions(parameters, prober, surroundings)
-
-
 def find_functions(program: Program, text: str, pattern: FunctionPattern) -> list[Copy]:
     """`one|two`, as a listing names merged functions, stands for either."""
     names = [pattern.name] if "operator|" in pattern.name else pattern.name.split("|")
@@ -90,7 +76,7 @@ def link_address(program: Program, number: int) -> int:
     return address
 
 
-def _resolve_functions(parameters: Parameters, prober: Prober, around: Surroundings) -> list[Match]:
+def resolve_functions(parameters: Parameters, prober: Prober, around: Surroundings) -> list[Match]:
     program, wanted = prober.program, parameters["function"]
     if isinstance(wanted, int):
         text = f"{wanted % (1 << 64):#x}"

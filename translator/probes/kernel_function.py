@@ -9,8 +9,8 @@ from stapy.debuginfo.functions import is_glob
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.unsafe import NEEDED_BY_PROBES, UnsafeCode
 from stapy.diagnostics import StapyError
+from stapy.probes.code_points import resolve_code
 from stapy.probes.family import Match, Parameters, Surroundings
-from stapy.probes.functions import resolve_code
 from stapy.probes.prober import Obstacle, Prober
 from stapy.probes.programs import has_kernel_dwarf, open_kernel
 from stapy.probes.sites import AbsoluteSite, KernelSite

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from stapy.debuginfo.program import Program
 from stapy.debuginfo.unsafe import MODULE_INIT_CODE, UnsafeCode
 from stapy.diagnostics import Reporter
+from stapy.probes.code_points import resolve_code
 from stapy.probes.family import Match, Parameters, Surroundings
-from stapy.probes.functions import resolve_code
 from stapy.probes.kernel_function import is_named, max_active, obstacles
 from stapy.probes.patterns import quoted
 from stapy.probes.pieces import match_symbols

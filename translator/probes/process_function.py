@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from functools import cache
 
+from stapy.probes.code_points import resolve_code
 from stapy.probes.family import Match, Parameters, Surroundings
-from stapy.probes.functions import resolve_code
 from stapy.probes.prober import Obstacle, Prober
 from stapy.probes.sites import UserSite
 from stapy.probes.user_entries import once_for_each_call

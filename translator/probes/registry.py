@@ -6,7 +6,7 @@ from importlib import import_module
 from itertools import product
 from typing import NamedTuple, cast
 
-from stapy.probes.family import Family
+from stapy.probes.family import CALLER_GUARD, Family
 
 _TIME_UNITS = ("s", "sec", "ms", "msec", "us", "usec", "ns", "nsec")
 _CODE = (
@@ -21,9 +21,6 @@ _USER_OWNERS = ("process", "process(string)", "process(number)")
 _PERF_EVENT = "perf.type(number).config(number)"
 _PERF_PROCESS = ("", ".process", ".process(string)")
 _LIMITED_RETURN = ".return.maxactive(number)"
-
-CALLER_GUARD = "__called_from_target"
-"""The context variable that tells whether a `.callee` site was reached from the right function."""
 
 # Each entry is a sequence of choices. A family is imported only when a script uses it.
 _FAMILIES: dict[str, list[tuple[tuple[str, ...], ...]]] = {

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from stapy.diagnostics import Reporter, StapyError
 from stapy.targets.board import Board
 from stapy.targets.builtin import builtin_target_named
-from stapy.targets.fetched import FetchedKernel, read_manifest
+from stapy.targets.directory import read_manifest
+from stapy.targets.fetched import FetchedKernel
 from stapy.targets.names import file_of
 from stapy.targets.select import select_target
 

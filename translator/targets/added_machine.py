@@ -13,7 +13,7 @@ from stapy.targets import images
 from stapy.targets.architecture import Architecture
 from stapy.targets.board import Board
 from stapy.targets.builtin import BUILTIN_TARGETS, usual_board
-from stapy.targets.fetched import BUSYBOX
+from stapy.targets.directory import BUSYBOX
 from stapy.targets.target_file import TargetFile
 from stapy.targets.tree import TreeKernel
 

@@ -22,13 +22,21 @@ from typing import IO
 from stapy.diagnostics import Reporter, StapyError
 from stapy.errors import VersionGoneError
 from stapy.paths import targets_directory
-from stapy.targets import apt, fetched, images, module_store
+from stapy.targets import apt, images, module_store
 from stapy.targets.architecture import Architecture
 from stapy.targets.builtin import BuiltinTarget
 from stapy.targets.debian_headers import relocate_headers
 from stapy.targets.debian_kbuild import bundle_c_library
 from stapy.targets.debian_kernels import Packages, dependency, resolve, unexpected
-from stapy.targets.fetched import Manifest, read_manifest
+from stapy.targets.directory import (
+    BUSYBOX,
+    LAYOUT,
+    MANIFEST,
+    MODULES,
+    PACKAGES,
+    Manifest,
+    read_manifest,
+)
 from stapy.targets.package_seek import read_from_package
 
 _BUSYBOX = "(usr/)?bin/busybox"
@@ -105,8 +113,8 @@ def fetch_debug_modules(
             return
         package = apt.Package(**manifest.debug_package)
         downloaded = _debug_package_file(package, root, scratch, reporter)
-        (root / fetched.PACKAGES).mkdir(exist_ok=True)
-        package_file = downloaded.rename(root / fetched.PACKAGES / downloaded.name)
+        (root / PACKAGES).mkdir(exist_ok=True)
+        package_file = downloaded.rename(root / PACKAGES / downloaded.name)
         activity = f"unpacking {', '.join(sorted(wanted)[:3])} from {package.name}"
         reporter.progress(activity)
         for name, content in _debug_modules(package_file, wanted, manifest, root):
@@ -121,7 +129,7 @@ def _debug_modules(
 ) -> Iterator[tuple[str, bytes]]:
     missing = set(names)
     if len(names) <= _MOST_MODULES_SOUGHT_SINGLY:
-        paths = module_store.module_paths(root / fetched.MODULES)
+        paths = module_store.module_paths(root / MODULES)
         for name in sorted(names):
             path = f"usr/lib/debug/lib/modules/{manifest.release}/{paths[name].removesuffix('.xz')}"
             if content := read_from_package(package_file, path):
@@ -142,7 +150,7 @@ def _debug_modules(
 def _debug_package_file(
     package: apt.Package, root: Path, scratch: Path, reporter: Reporter
 ) -> Path:
-    if (kept := root / fetched.PACKAGES / f"{package.sha256}.deb").exists():
+    if (kept := root / PACKAGES / f"{package.sha256}.deb").exists():
         return kept
     try:
         return apt.download(package, scratch, reporter)
@@ -188,16 +196,14 @@ def _assemble(
         return package_file
 
     release = packages.image.name.removeprefix("linux-image-")
-    manifest = Manifest(
-        fetched.LAYOUT, release, packages.image.version, "", packages.debug._asdict()
-    )
+    manifest = Manifest(LAYOUT, release, packages.image.version, "", packages.debug._asdict())
     for package in (packages.headers, packages.common_headers, packages.kbuild):
         apt.unpack(download(package), root)
     if packages.kbuild_libc:
         bundle_c_library(root / "usr/lib" / packages.kbuild.name, download(packages.kbuild_libc))
     _adapt_headers(root, manifest, packages)
-    extract_one(download(packages.busybox), _BUSYBOX, root / fetched.BUSYBOX)
-    with zipfile.ZipFile(root / fetched.MODULES, "w") as modules:
+    extract_one(download(packages.busybox), _BUSYBOX, root / BUSYBOX)
+    with zipfile.ZipFile(root / MODULES, "w") as modules:
         for package in (packages.image, *packages.image_parts):
             _unpack_image(download(package), root, modules)
     if not (root / manifest.boot_image).exists():
@@ -205,7 +211,7 @@ def _assemble(
 
     kernel = images.decompress_kernel((root / manifest.boot_image).read_bytes())
     manifest = manifest._replace(build_id=(images.build_id_in_kernel(kernel) or b"").hex())
-    (root / fetched.MANIFEST).write_text(json.dumps(manifest._asdict(), indent=2) + "\n")
+    (root / MANIFEST).write_text(json.dumps(manifest._asdict(), indent=2) + "\n")
     return manifest
 
 

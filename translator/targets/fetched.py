@@ -1,64 +1,18 @@
-"""A built-in target's directory, which is fetched on first use.
-
-It is laid out like the root of a Debian machine that has the kernel's packages installed, and
-holds no absolute path, so that it can be moved or shared.
-"""
+"""The kernel of a built-in target, which is fetched on first use."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from stapy import store
 from stapy.diagnostics import Reporter
 from stapy.paths import targets_directory
 from stapy.targets.board import Board
 from stapy.targets.builtin import BuiltinTarget
+from stapy.targets.directory import BUSYBOX, MODULES, Manifest, read_manifest
 from stapy.targets.tree import TreeKernel
-
-MANIFEST = "stapy-target.json"
-BUSYBOX = "bin/busybox"
-MODULES = "modules.zip"
-PACKAGES = "packages"
-LAYOUT = 1
-"""Raised when what is kept of a target changes, so that older directories are fetched anew."""
-
-
-class Manifest(NamedTuple):
-    layout: int
-    release: str
-    version: str
-    """That of the kernel's Debian packages."""
-    build_id: str
-    debug_package: dict[str, Any]
-    """The signed index's entry for it, so that it can be verified whenever it is wanted."""
-
-    @property
-    def tree(self) -> str:
-        return f"usr/src/linux-headers-{self.release}"
-
-    @property
-    def boot_image(self) -> str:
-        return f"boot/vmlinuz-{self.release}"
-
-    @property
-    def vmlinux(self) -> str:
-        return f"usr/lib/debug/boot/vmlinux-{self.release}"
-
-    def debug_module(self, name: str) -> str:
-        return f"usr/lib/debug/lib/modules/{self.release}/{name}.ko"
-
-
-def read_manifest(root: Path) -> Manifest | None:
-    import json
-
-    try:
-        manifest = Manifest(**json.loads((root / MANIFEST).read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return None
-    return manifest if manifest.layout == LAYOUT else None
 
 
 class FetchedKernel:

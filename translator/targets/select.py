@@ -11,7 +11,8 @@ from stapy.targets import byte_order
 from stapy.targets.architecture import Architecture
 from stapy.targets.architectures import architecture_named, default_prefix, host_architecture
 from stapy.targets.builtin import builtin_target_named
-from stapy.targets.fetched import FetchedKernel, read_manifest
+from stapy.targets.directory import read_manifest
+from stapy.targets.fetched import FetchedKernel
 from stapy.targets.names import file_of, is_path
 from stapy.targets.places import installation_root, installed_tree
 from stapy.targets.target import Kernel, Target

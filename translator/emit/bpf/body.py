@@ -28,8 +28,9 @@ from stapy.emit.bpf.primitives import (
 from stapy.emit.bpf.refusals import require_calls, too_old, unsupported
 from stapy.emit.bpf.tasks import looks_into_process, subject_binding
 from stapy.emit.bpf.triggers import Trigger
+from stapy.emit.bpf.unit import Unit
 from stapy.emit.bpf.walks import foreach
-from stapy.emit.bpf.writer import Unit, Writer
+from stapy.emit.bpf.writer import Writer
 from stapy.emit.text import c_name
 from stapy.ir import ops
 from stapy.ir.ops import Constant, Op, Variable, walk

@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 
 from stapy.emit.bpf.space import text_size
-from stapy.emit.bpf.writer import Unit
+from stapy.emit.bpf.unit import Unit
 from stapy.probes.styles import style_named
 from stapy.probes.syscall_table import Argument
 

@@ -2,29 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from stapy.emit.bpf.refusals import require_calls
-from stapy.emit.bpf.sharing import Shared
+from stapy.emit.bpf.sharing import Shared, half_of, map_of
+from stapy.emit.bpf.writer import Writer
 from stapy.ir import ops
 from stapy.ir.ops import Variable
 from stapy.ir.types import Type
-
-if TYPE_CHECKING:
-    from stapy.emit.bpf.writer import Writer
-
-
-def half_of(shared: Shared) -> str:
-    if shared.sharing == "HALVES":
-        return "c->half"
-    return f"sp_half(c, {shared.view_bit})" if shared.view_bit else "0"
-
-
-def map_of(shared: Shared, *, is_idle: bool = False) -> str:
-    if len(shared.maps) == 2:
-        first, second = reversed(shared.maps) if is_idle else shared.maps
-        return f"{half_of(shared)} ? (void *)&{second} : &{first}"
-    return "&" + shared.maps[0]
 
 
 def lookup(out: Writer, shared: Shared, key_at: object = "SP_KEY_AT") -> str:

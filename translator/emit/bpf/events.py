@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from stapy.diagnostics import Span
 from stapy.emit.bpf.thread_flags import bit_of
-from stapy.emit.bpf.writer import Unit
+from stapy.emit.bpf.unit import Unit
 from stapy.ir import ops
 from stapy.ir.ops import Constant, Op, walk
 from stapy.probes.syscall_table import calls

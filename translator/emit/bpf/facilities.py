@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from stapy.diagnostics import Span
-from stapy.emit.bpf.writer import Unit
+from stapy.emit.bpf.unit import Unit
 from stapy.ir.facility_checks import counter_count
 from stapy.ir.program import Program
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from stapy.emit.bpf.accesses import writes
 from stapy.emit.bpf.arithmetic import quotient
-from stapy.emit.bpf.elements import find, load, map_of, statistic, write_key
+from stapy.emit.bpf.elements import find, load, statistic, write_key
 from stapy.emit.bpf.preserving import preserve_before
-from stapy.emit.bpf.sharing import Shared
+from stapy.emit.bpf.sharing import Shared, map_of
 from stapy.emit.bpf.shortcuts import shelf_for
 from stapy.emit.bpf.walks import inserting, write_slice
 from stapy.emit.bpf.writer import Writer

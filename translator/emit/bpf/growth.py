@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from stapy.emit.bpf.elements import half_of, map_of
 from stapy.emit.bpf.interface import BpfOptions
-from stapy.emit.bpf.sharing import Shared
+from stapy.emit.bpf.sharing import Shared, half_of, map_of
 from stapy.ir import ops
 from stapy.ir.ops import Op, walk
 from stapy.ir.program import Global

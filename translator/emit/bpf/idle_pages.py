@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Set
+from typing import TYPE_CHECKING
 
 from stapy.diagnostics import Span, StapyError
 from stapy.emit.bpf.features import setting_of
-from stapy.emit.bpf.writer import Unit
 from stapy.targets.target import Target
 
+if TYPE_CHECKING:
+    from stapy.emit.bpf.unit import Unit
 _READERS = {"read_user", "user_string", "user_bytes", "quoted_bytes", "wide_string"}
 _READERS |= {"decode", "syscall_arguments"}
 _READERS |= {"user_frame", "user_addresses", "user_trace", "print_user_trace", "print_user_lines"}

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from stapy.debuginfo.portable import kind_of
 from stapy.debuginfo.types import Record, Type, concrete
 from stapy.debuginfo.values import MemberPath
 from stapy.diagnostics import Span
 from stapy.emit.bpf.refusals import unsupported
-from stapy.emit.bpf.writer import Unit
 from stapy.ir.primitives import MemberFact
 from stapy.probes.family import Surroundings
 from stapy.probes.programs import kernel_without_dwarf
 from stapy.probes.type_sources import KernelWithoutDwarf
+
+if TYPE_CHECKING:
+    from stapy.emit.bpf.unit import Unit
 
 
 def member_offset(path: str, unit: Unit, span: Span) -> str:

@@ -9,7 +9,7 @@ from stapy.emit.bpf.primitives import Binding
 from stapy.emit.bpf.refusals import unsupported
 from stapy.emit.bpf.space import text_size
 from stapy.emit.bpf.tasks import task_binding
-from stapy.emit.bpf.writer import Unit
+from stapy.emit.bpf.unit import Unit
 from stapy.ir import ops
 
 _ROOM = 1023

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from stapy.diagnostics import Span, StapyError
 from stapy.emit.bpf.features import setting_of
-from stapy.emit.bpf.writer import Unit
+from stapy.emit.bpf.unit import Unit
 
 
 def provide_for_page_faults(unit: Unit, span: Span) -> None:

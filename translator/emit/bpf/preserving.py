@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from stapy.emit.bpf.elements import find, half_of, map_of
-from stapy.emit.bpf.sharing import Shared
+from stapy.emit.bpf.elements import find
+from stapy.emit.bpf.sharing import Shared, half_of, map_of
 from stapy.emit.bpf.writer import Writer
 from stapy.ir import ops
 

@@ -14,7 +14,7 @@ from stapy.emit.bpf.page_faults import finds_absent_pages
 from stapy.emit.bpf.refusals import VerifierRestrictions
 from stapy.emit.bpf.space import text_size
 from stapy.emit.bpf.triggers import Trigger
-from stapy.emit.bpf.writer import Unit
+from stapy.emit.bpf.unit import Unit
 from stapy.ir import ops
 from stapy.ir.analysis import CallGraph
 from stapy.ir.dead_stores import remove_dead_stores

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from math import isqrt
 from typing import NamedTuple
 
-from stapy.emit.bpf.elements import half_of, map_of
 from stapy.emit.bpf.engine import BpfEngine
 from stapy.emit.bpf.exchanges import Exchanges
 from stapy.emit.bpf.facilities import facility_constants
@@ -20,12 +19,12 @@ from stapy.emit.bpf.page_faults import finds_absent_pages
 from stapy.emit.bpf.programs import NAME_READERS, Group, site_name
 from stapy.emit.bpf.reasons import NAMED
 from stapy.emit.bpf.refusals import refusal, too_large
-from stapy.emit.bpf.sharing import live_globals, share_globals
+from stapy.emit.bpf.sharing import half_of, live_globals, map_of, share_globals
 from stapy.emit.bpf.shortcuts import has_seats, task_name_constants
 from stapy.emit.bpf.space import padded, text_size
 from stapy.emit.bpf.tasks import Follower, first_target_query
 from stapy.emit.bpf.triggers import Trigger
-from stapy.emit.bpf.writer import Unit
+from stapy.emit.bpf.unit import Unit
 from stapy.emit.engine import Planner, placed_sites
 from stapy.emit.render import render
 from stapy.emit.tables import Tables

@@ -139,3 +139,16 @@ def _key_widths(variable: Global, lengths: Lengths, features: Features) -> Itera
     while not features.wide_keys and sum(widths) > _WIDEST_OLD_KEY:
         widths[widths.index(max(widths))] -= 8
     return iter(widths)
+
+
+def half_of(shared: Shared) -> str:
+    if shared.sharing == "HALVES":
+        return "c->half"
+    return f"sp_half(c, {shared.view_bit})" if shared.view_bit else "0"
+
+
+def map_of(shared: Shared, *, is_idle: bool = False) -> str:
+    if len(shared.maps) == 2:
+        first, second = reversed(shared.maps) if is_idle else shared.maps
+        return f"{half_of(shared)} ? (void *)&{second} : &{first}"
+    return "&" + shared.maps[0]

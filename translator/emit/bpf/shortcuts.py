@@ -15,7 +15,7 @@ from stapy.emit.bpf.space import power_of_two
 from stapy.ir.ops import Op, walk
 
 if TYPE_CHECKING:
-    from stapy.emit.bpf.writer import Unit
+    from stapy.emit.bpf.unit import Unit
 
 _MOST_GLOBALS = 16
 _MOST_STEPS = 250

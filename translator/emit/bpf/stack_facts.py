@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from stapy.debuginfo.portable import not_portable
 from stapy.diagnostics import Span, StapyError
 from stapy.emit.bpf.features import may_have_exception_index, setting_of
 from stapy.emit.bpf.members import member_offset, size_of
-from stapy.emit.bpf.writer import Unit
 from stapy.targets.architecture import Settings
 
+if TYPE_CHECKING:
+    from stapy.emit.bpf.unit import Unit
 Facts = dict[str, int | str]
 
 _AREA = ("start", "end", "mm", "flags", "file", "pgoff", "private_data")

@@ -13,7 +13,7 @@ from stapy.ir.ops import Constant, Invoke, walk
 from stapy.ir.program import Program
 
 if TYPE_CHECKING:
-    from stapy.emit.bpf.writer import Unit
+    from stapy.emit.bpf.unit import Unit
 
 _TARGET_QUERIES = frozenset({"in_target_set", "next_in_target_set", "parent_of"})
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
+from typing import TYPE_CHECKING
 
 from stapy.diagnostics import Span
 from stapy.emit.bpf.features import kernel_header, level_of
 from stapy.emit.bpf.refusals import unsupported
-from stapy.emit.bpf.writer import Unit
 from stapy.targets.architecture import ThreadFlag
 from stapy.targets.target import Target
+
+if TYPE_CHECKING:
+    from stapy.emit.bpf.unit import Unit
 
 
 def bit_of(flag: ThreadFlag, target: Target) -> int | None:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from stapy.emit.bpf.elements import half_of, load, lookup, map_of, statistic, write_key
+from stapy.emit.bpf.elements import load, lookup, statistic, write_key
 from stapy.emit.bpf.preserving import preservation
 from stapy.emit.bpf.refusals import require_calls
-from stapy.emit.bpf.sharing import Shared
+from stapy.emit.bpf.sharing import Shared, half_of, map_of
 from stapy.emit.bpf.writer import Writer
 from stapy.emit.text import c_name
 from stapy.ir import ops

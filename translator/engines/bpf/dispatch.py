@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from stapy.diagnostics import Span
 from stapy.emit.bpf.decoding import signature_at
 from stapy.emit.bpf.events import Start, abi_flags_at, slots_read
-from stapy.emit.bpf.writer import Unit
+from stapy.emit.bpf.unit import Unit
 from stapy.ir.ops import Op
 from stapy.ir.program import Placement
 from stapy.probes.sites import SyscallSite

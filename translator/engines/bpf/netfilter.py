@@ -14,7 +14,7 @@ from stapy.emit.bpf.packets import CONTENTS, packet_start
 from stapy.emit.bpf.programs import Group
 from stapy.emit.bpf.refusals import too_old, unsupported
 from stapy.emit.bpf.triggers import Trigger
-from stapy.emit.bpf.writer import Unit
+from stapy.emit.bpf.unit import Unit
 from stapy.emit.engine import Plan, Subsystem
 from stapy.probes.facility_sites import PacketSite
 from stapy.targets.target import Target

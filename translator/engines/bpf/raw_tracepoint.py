@@ -10,7 +10,7 @@ from stapy.emit.bpf.events import Start, tracepoint_start
 from stapy.emit.bpf.interface import Attachment
 from stapy.emit.bpf.programs import Group
 from stapy.emit.bpf.triggers import Trigger, on_tracepoint
-from stapy.emit.bpf.writer import Unit
+from stapy.emit.bpf.unit import Unit
 from stapy.emit.engine import Plan, Subsystem
 from stapy.engines.bpf.dispatch import Dispatch
 from stapy.probes.sites import SyscallSite, TracepointSite

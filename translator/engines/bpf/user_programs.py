@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Self
 
 from stapy.emit.bpf.interface import Attachment
 from stapy.emit.bpf.programs import Group, Passage
-from stapy.emit.bpf.writer import Unit
+from stapy.emit.bpf.unit import Unit
 from stapy.engines.uprobes import Uprobe, uprobes_of
 from stapy.probes.sites import Role, UserSite
 from stapy.probes.traits import Site
