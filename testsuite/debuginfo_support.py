@@ -17,7 +17,8 @@ from pathlib import Path
 import pytest
 
 from harness.running import Recorder
-from stapy.debuginfo.values import (
+from stapy.arch.architectures import architecture_named
+from stapy.debuginfo.model.expressions import (
     Address,
     Arithmetic,
     Bits,
@@ -29,9 +30,8 @@ from stapy.debuginfo.values import (
     Register,
 )
 from stapy.diagnostics import StapyError
-from stapy.probes import process_function
 from stapy.probes.family import Surroundings
-from stapy.targets.architectures import architecture_named
+from stapy.probes.user import function as process_function
 from stapy.targets.target import Target
 
 SOURCES = Path(__file__).parent / "cases" / "debuginfo"

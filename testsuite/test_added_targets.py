@@ -10,13 +10,14 @@ from harness import layouts
 from harness.boards import booted_board, run_stapy
 from harness.layouts import debian_package, elf_file, kernel_image, refused, tree_files, write_files
 from harness.running import ARM64, Recorder
+from stapy.arch.arm import ARM
 from stapy.cli import target_command
-from stapy.targets import adding, apt
-from stapy.targets.arm import ARM
-from stapy.targets.board_facts import BoardFacts
+from stapy.targets.added import add as adding
+from stapy.targets.board.facts import BoardFacts
+from stapy.targets.board.ssh import Destination
+from stapy.targets.debian import apt
 from stapy.targets.known import known_targets
 from stapy.targets.select import select_target
-from stapy.targets.ssh import Destination
 
 BUILD_ID = bytes(range(20))
 RELEASE = "6.1.2"

@@ -5,7 +5,7 @@ import pytest
 import stapy
 from harness.running import ARM64, STAPY, run_process
 from stapy.diagnostics import DownloadError
-from stapy.probes import timers
+from stapy.probes.other import timers
 
 # Each line that has a mistake ends with the code of its error.
 SCRIPTS = {

@@ -13,15 +13,17 @@ import pytest
 import stapy
 from harness.running import ARM64, run_process
 from stapy import errors
+from stapy.arch.architectures import ARCHITECTURES
 from stapy.backends.registry import BACKENDS
 from stapy.options.records import RUNTIMES
-from stapy.paths import RUNTIME, TAPSETS, TEMPLATES
-from stapy.targets.architectures import ARCHITECTURES
+from stapy.support.paths import RUNTIME, TAPSETS, TEMPLATES
 
 PACKAGE = Path(stapy.__file__).parent
 PLAIN = ("StapyError", "AbsentError")
 # A stage may import only those before it.
 STAGES = [
+    "support",
+    "arch",
     "elf",
     "options",
     "targets",
@@ -163,7 +165,7 @@ def test_every_processor_has_its_tapset_macros():
     texts = ((TAPSETS / name / "processor.stpm").read_text() for name in PROCESSORS)
     (macros,) = {tuple(re.findall(r"@define (\S+)", text)) for text in texts}
     assert "__WORD_SIZE" in macros
-    others = [path.name for path in TAPSETS.glob("*.stp*") if "%( arch" in path.read_text()]
+    others = [path.name for path in TAPSETS.rglob("*.stp*") if "%( arch" in path.read_text()]
     assert others == []
 
 

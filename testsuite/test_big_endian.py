@@ -8,10 +8,10 @@ import pytest
 from harness.layouts import debian_package, refused, tree_files, write_files
 from harness.running import ARM64, Recorder, elaborate
 from stapy.cli import target_command
-from stapy.targets.board_facts import identify
-from stapy.targets.libraries import LibraryFinder
+from stapy.targets.board.facts import identify
+from stapy.targets.board.ssh import Answer, Destination
 from stapy.targets.select import select_target
-from stapy.targets.ssh import Answer, Destination
+from stapy.targets.shared_libraries import LibraryFinder
 
 CONFIG = "CONFIG_ARM64=y\nCONFIG_CPU_BIG_ENDIAN=y\n"
 OBSERVED = 'architecture = "arm64"\nrelease = "6.1.0-board"\n'

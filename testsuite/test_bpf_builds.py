@@ -24,8 +24,8 @@ from harness.running import (
 from stapy.build import bpf
 from stapy.build.clang import newest_clang
 from stapy.diagnostics import StapyError
-from stapy.emit.bpf.features import features_of
-from stapy.targets.libbpf import fetched_libbpf
+from stapy.emit.bpf.kernel.features import features_of
+from stapy.targets.debian.libbpf import fetched_libbpf
 from stapy.targets.select import select_target
 
 COUNT = Path(__file__).parent / "benchmarks/count.stp"

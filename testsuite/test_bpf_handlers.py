@@ -12,7 +12,7 @@ from harness.cases import cases_in
 from harness.running import AMD64, ARM64, ARM64_16K, ARMV7, elaborate, in_full_run, run_here
 from stapy.backends import bpf as bpf_passes
 from stapy.diagnostics import StapyError
-from stapy.emit.bpf.features import features_of
+from stapy.emit.bpf.kernel.features import features_of
 
 OLDEST = "--bpf-level=4.19"
 LANGUAGE = {case.name: case for case in cases_in("language")}

@@ -17,10 +17,10 @@ from harness.running import (
     build,
     in_full_run,
 )
-from stapy.debuginfo.types import concrete
-from stapy.emit.bpf import members
+from stapy.debuginfo.model.types import concrete
+from stapy.emit.bpf.kernel import members
+from stapy.probes.binaries import kernel_without_dwarf
 from stapy.probes.family import Surroundings
-from stapy.probes.programs import kernel_without_dwarf
 from stapy.targets.select import select_target
 
 AMD64_6_12, AMD64_7 = DEBIAN_13_AMD64

@@ -12,7 +12,7 @@ from harness.layouts import refused
 from harness.running import Recorder
 from stapy.build import tools
 from stapy.build.cache import Cache, explained_file_errors
-from stapy.paths import cache_directory
+from stapy.support.paths import cache_directory
 
 SLOW_FILL = """
 import os, sys, time

@@ -11,8 +11,8 @@ import pytest
 from harness.cases import CASES
 from harness.running import ARM64, ARMV7, STAPY, Recorder, run_process, session_for
 from stapy.diagnostics import StapyError
-from stapy.paths import TAPSETS
 from stapy.session.artifact import Artifact
+from stapy.support.paths import TAPSETS
 from stapy.targets.select import select_target
 
 HELLO = 'probe begin { println("hello") exit() }'

@@ -8,9 +8,9 @@ import pytest
 import zstandard
 
 from harness.layouts import elf_file, kernel_image, refused
-from stapy.compression import decompress
 from stapy.elf.file import ElfFile
-from stapy.targets import images
+from stapy.support.compression import decompress
+from stapy.targets.kernel import boot_images
 
 PACKERS = {"gzip": gzip.compress, "xz": lzma.compress, "zstd": zstandard.compress}
 
@@ -20,7 +20,7 @@ def test_a_kernel_is_found_between_its_decompressor_and_its_trailer(method):
     kernel = kernel_image(b"k" * 20) + random.Random(0).randbytes(1000) * 2500
     packed = PACKERS[method](kernel)
     image = b"code" + packed[:6] + b"\xff" * 64 + packed + b"the size, and more code"
-    assert images.decompress_kernel(image) == kernel
+    assert boot_images.decompress_kernel(image) == kernel
 
 
 @pytest.mark.parametrize("method", PACKERS)

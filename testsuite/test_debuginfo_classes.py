@@ -13,7 +13,7 @@ from debuginfo_support import (
     surroundings,
 )
 
-from stapy.debuginfo.values import Operand
+from stapy.debuginfo.model.expressions import Operand
 
 QUICK = [("x86_64", "g++", "-O2 -gdwarf-5"), ("arm", "clang++", "-O0 -gdwarf-4")]
 BUILDS = QUICK + [

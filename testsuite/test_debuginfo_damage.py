@@ -19,16 +19,16 @@ from debuginfo_support import (
     tool,
 )
 
-from stapy.debuginfo import dwarf_functions
-from stapy.debuginfo.dwarf import Operation
-from stapy.debuginfo.expressions import Frame, locate
-from stapy.debuginfo.functions import FunctionPattern
-from stapy.debuginfo.places import Missing
-from stapy.debuginfo.values import Register, parts_of
+from stapy.arch.arm import ARM
+from stapy.debuginfo.dwarf import functions as dwarf_functions
+from stapy.debuginfo.dwarf.entries import Operation
+from stapy.debuginfo.dwarf.expressions import Frame, locate
+from stapy.debuginfo.model.expressions import Register, parts_of
+from stapy.debuginfo.model.functions import FunctionPattern
+from stapy.debuginfo.model.locations import Missing
 from stapy.diagnostics import StapyError
 from stapy.elf.file import ElfFile
-from stapy.probes.programs import open_modules
-from stapy.targets.arm import ARM
+from stapy.probes.binaries import open_modules
 
 
 @pytest.fixture(scope="module", params=["-O2 -gdwarf-5", "-O0 -gdwarf-4"])

@@ -7,14 +7,14 @@ from types import SimpleNamespace
 import pytest
 from debuginfo_support import evaluate, refused
 
-from stapy.debuginfo.data import Data, Memory
-from stapy.debuginfo.dwarf import Operation
-from stapy.debuginfo.expressions import locate
-from stapy.debuginfo.places import Computed, InMemory, Missing
-from stapy.debuginfo.stack_machine import Frame
-from stapy.debuginfo.types import Array, Integer, Layout, Member, Record, Unreadable
-from stapy.debuginfo.values import Arithmetic, Constant, Register, parts_of
-from stapy.targets.architectures import architecture_named
+from stapy.arch.architectures import architecture_named
+from stapy.debuginfo.dwarf.entries import Operation
+from stapy.debuginfo.dwarf.expressions import locate
+from stapy.debuginfo.dwarf.stack_machine import Frame
+from stapy.debuginfo.model.expressions import Arithmetic, Constant, Register, parts_of
+from stapy.debuginfo.model.locations import Computed, InMemory, Missing
+from stapy.debuginfo.model.types import Array, Integer, Layout, Member, Record, Unreadable
+from stapy.debuginfo.scopes.data import Data, Memory
 
 TYPES = {
     1: Integer("signed char", 1, True),

@@ -8,10 +8,10 @@ import pytest
 from debuginfo_support import build, refused, resolve, select, surroundings, tool
 
 from harness.running import ARM64, MAIN_TARGETS, STAPY, Recorder, in_full_run, run_process
-from stapy.debuginfo.functions import FunctionPattern
+from stapy.debuginfo.model.functions import FunctionPattern
 from stapy.elf.file import ElfFile
+from stapy.probes.binaries import open_modules
 from stapy.probes.family import Surroundings
-from stapy.probes.programs import open_modules
 from stapy.targets.select import select_target
 
 LEDGER = Path(__file__).parent / "cases/sources/ledger.c"

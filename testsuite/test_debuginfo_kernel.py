@@ -8,12 +8,12 @@ import pytest
 from debuginfo_support import refused, select
 
 from harness.running import Recorder
-from stapy.debuginfo import scanner
-from stapy.debuginfo.functions import FunctionPattern
-from stapy.debuginfo.values import Address, Constant, Load, Operand, Register
-from stapy.probes import kernel_function
+from stapy.debuginfo.dwarf import scanner
+from stapy.debuginfo.model.expressions import Address, Constant, Load, Operand, Register
+from stapy.debuginfo.model.functions import FunctionPattern
+from stapy.probes.binaries import module_scope, open_kernel
 from stapy.probes.family import Surroundings
-from stapy.probes.programs import module_scope, open_kernel
+from stapy.probes.kernel import function as kernel_function
 from stapy.targets.select import select_target
 
 ARGUMENT_REGISTERS = {

@@ -6,8 +6,8 @@ import pytest
 from debuginfo_support import ARCHITECTURES, build, build_text, resolve, running, surroundings, tool
 
 from harness.linkers import LINKERS
-from stapy.probes import process_function
-from stapy.probes.programs import open_user_object
+from stapy.probes.binaries import open_user_object
+from stapy.probes.user import function as process_function
 from stapy.report.call_choice import Wishes, choose_functions
 
 MERGED_BY_GCC = """

@@ -15,8 +15,8 @@ from debuginfo_support import (
     surroundings,
 )
 
-from stapy.debuginfo.places import NotHereError
-from stapy.probes import process_function
+from stapy.debuginfo.model.locations import NotHereError
+from stapy.probes.user import function as process_function
 
 SOURCE = SOURCES / "formulas.c"
 EXPECTED = {

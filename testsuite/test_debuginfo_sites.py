@@ -16,10 +16,12 @@ from debuginfo_support import (
     tool,
 )
 
-from stapy.debuginfo import dwarf_functions, scanner, search
-from stapy.debuginfo.values import Register
+from stapy.debuginfo.dwarf import functions as dwarf_functions
+from stapy.debuginfo.dwarf import scanner, search
+from stapy.debuginfo.model.expressions import Register
 from stapy.diagnostics import StapyError
-from stapy.probes import module_function, process_function
+from stapy.probes.kernel import module_function
+from stapy.probes.user import function as process_function
 
 CALLS = {
     "namesake": [1, 2],

@@ -14,9 +14,9 @@ from debuginfo_support import (
     tool,
 )
 
-from stapy.probes import process_function
+from stapy.probes.binaries import open_user_object
 from stapy.probes.family import CALLER_GUARD
-from stapy.probes.programs import open_user_object
+from stapy.probes.user import function as process_function
 
 SOURCE = SOURCES / "lines.c"
 BUILDS = [(machine, level) for machine in ARCHITECTURES for level in ("-O0", "-O2")]

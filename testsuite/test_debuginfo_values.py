@@ -18,8 +18,8 @@ from debuginfo_support import (
     tool,
 )
 
-from stapy.debuginfo.places import NotHereError
-from stapy.debuginfo.values import Address, Bits, Constant, Load, Operand, Register
+from stapy.debuginfo.model.expressions import Address, Bits, Constant, Load, Operand, Register
+from stapy.debuginfo.model.locations import NotHereError
 from stapy.diagnostics import StapyError
 
 BUILDS = [

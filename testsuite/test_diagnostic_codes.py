@@ -19,7 +19,7 @@ from stapy.elf.file import ElfFile
 from stapy.pack import archive
 from stapy.pack.reading import open_pack
 from stapy.pack.writing import write_pack
-from stapy.probes import process_function
+from stapy.probes.user import function as process_function
 from stapy.run import local
 from stapy.run.qemu import Guest, GuestOptions
 from stapy.targets.select import select_target

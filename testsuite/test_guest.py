@@ -19,7 +19,7 @@ from stapy.elf.file import build_id_in_notes
 from stapy.run import guest as guest_module
 from stapy.run import health
 from stapy.run.qemu import Guest, GuestOptions, Share
-from stapy.targets.builtin import BUILTIN_TARGETS
+from stapy.targets.debian.builtin import BUILTIN_TARGETS
 from stapy.targets.select import select_target
 
 ARM64 = "debian12-arm64"

@@ -8,7 +8,7 @@ from debuginfo_support import refused
 from harness.modules import build_gadget
 from harness.running import AMD64, ARM64, ARM64_16K, ARMV7, Recorder, build, elaborate, in_full_run
 from stapy.errors import MissingVmlinuxError
-from stapy.probes import kprobe_function
+from stapy.probes.kernel import kprobe_function
 
 TARGETS = [ARMV7, in_full_run(AMD64), in_full_run(ARM64), in_full_run(ARM64_16K)]
 ADD = "echo {} > /sys/module/gadget/parameters/add"

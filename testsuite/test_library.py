@@ -83,7 +83,7 @@ def test_the_cases_with_bpf_on_the_newest_kernel(name, guests, programs):
 
 
 def test_types_come_from_btf_even_where_there_is_dwarf(monkeypatch):
-    monkeypatch.delattr("stapy.debuginfo.dwarf_types.DwarfTypes.named")
+    monkeypatch.delattr("stapy.debuginfo.dwarf.types.DwarfTypes.named")
     assert elaborate("--target", AMD64, "-p2", "-e", "probe begin { print(task_uid(0)) }").program
 
 

@@ -15,8 +15,8 @@ import pytest
 from harness import layouts
 from harness.boards import booted_board
 from harness.running import AMD64, ARM64, ARMV7, STAPY, Recorder, run_process
-from stapy.paths import targets_directory
 from stapy.run.filesystem import Entry, cpio_archive
+from stapy.support.paths import targets_directory
 from stapy.targets.select import select_target
 
 pytestmark = pytest.mark.full

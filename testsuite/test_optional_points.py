@@ -4,7 +4,7 @@ import pytest
 from debuginfo_support import build_text, refused
 
 from harness.running import AMD64, Recorder, elaborate
-from stapy.probes import process_function
+from stapy.probes.user import function as process_function
 
 PROGRAM = """
     static inline __attribute__((always_inline)) int folded(int n) { return n + 1; }

@@ -15,7 +15,7 @@ from harness.packs import FIRST_PACK, describe, make_keys, members_of, pack, suc
 from harness.running import AMD64, ARM64, ARMV7, STAPY, in_full_run, run_process
 from stapy.pack.workers import Crash, in_processes
 from stapy.pack.writing import replacing
-from stapy.paths import RUNTIME, targets_directory
+from stapy.support.paths import RUNTIME, targets_directory
 
 HELLO = 'probe oneshot { println("hello") }'
 BAD = 'probe oneshot { prinln("<&\\">") } // \x01'

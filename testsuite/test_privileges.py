@@ -11,7 +11,7 @@ from event_support import built_for
 
 from harness.running import AMD64
 from stapy.cli.files import leave_copy
-from stapy.drafts import replace_file
+from stapy.support.atomic_write import replace_file
 
 ROOT = Path(__file__).parent.parent
 SETTING = """

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from stapy import paths
 from stapy.diagnostics import StapyError
 from stapy.ir.regex import compile_regex
+from stapy.support import paths
 
 MAX_STRING = 512
 ATOMS = ["a", "a", "b", "b", "c", ".", "[ab]", "[^a]", "[b-c]", r"\."]

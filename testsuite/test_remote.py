@@ -12,15 +12,15 @@ import pytest
 from harness.layouts import refused
 from harness.packs import FIRST_PACK, pack
 from harness.running import NEWEST, STAPY, TIME_LIMIT, run_process
+from stapy.arch.architectures import architecture_named
+from stapy.arch.x86_64 import X86_64
 from stapy.diagnostics import StapyError
 from stapy.run import delivery
 from stapy.run.merging import Stream
 from stapy.run.remote import require_root
-from stapy.targets.architectures import architecture_named
-from stapy.targets.board_facts import BoardFacts, identify
+from stapy.targets.board.facts import BoardFacts, identify
+from stapy.targets.board.ssh import Destination, Shell, parse_destination, ssh_command
 from stapy.targets.matching import debian_name_of
-from stapy.targets.ssh import Destination, Shell, parse_destination, ssh_command
-from stapy.targets.x86_64 import X86_64
 
 # One script serves every test, since each other one would cost a build.
 SCRIPT = """

@@ -12,8 +12,8 @@ import pytest
 
 from harness.boards import booted_board, run_stapy
 from harness.running import ARM64, ARMV7, STAPY, TIME_LIMIT, Recorder
-from stapy.paths import targets_directory
-from stapy.targets.board_facts import read_board
+from stapy.support.paths import targets_directory
+from stapy.targets.board.facts import read_board
 from stapy.targets.select import select_target
 
 OPENS = """probe begin { println("ready") }

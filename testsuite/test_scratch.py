@@ -3,11 +3,13 @@
 import subprocess
 import sys
 
-from stapy.scratch import Scratch
+from stapy.support.temporary import Scratch
 
 
 def test_a_temporary_directory_goes_once_its_process_is_dead(tmp_path):
-    program = "import sys, stapy.scratch as s; print(s.Scratch(sys.argv[1]).path); input()"
+    program = (
+        "import sys, stapy.support.temporary as s; print(s.Scratch(sys.argv[1]).path); input()"
+    )
     command = [sys.executable, "-uc", program, tmp_path]
     (other := tmp_path / "stapy-other").mkdir()
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:

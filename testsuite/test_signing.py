@@ -7,7 +7,7 @@ import pytest
 from harness.layouts import refused
 from harness.running import ARM64, Recorder, build
 from stapy.build.signing import can_sign
-from stapy.paths import cache_directory
+from stapy.support.paths import cache_directory
 from stapy.targets.select import select_target
 
 SCRIPT = "probe oneshot { print(42) }"

@@ -10,10 +10,10 @@ import pytest
 
 from harness.running import AMD64, DEBIAN_13_AMD64, STAPY, Recorder, build, run_process
 from stapy.build.headers import KernelHeaders
-from stapy.observation import LONGEST_TICK_NS
-from stapy.paths import PACKAGE, RUNTIME
+from stapy.support.input_recorder import LONGEST_TICK_NS
+from stapy.support.paths import PACKAGE, RUNTIME
+from stapy.targets.kernel.tree import TreeKernel
 from stapy.targets.select import select_target
-from stapy.targets.tree import TreeKernel
 
 SCRIPT = """%{{ #include "{}" %}}
 function value() %{{ STAP_RETVALUE = VALUE; %}}
@@ -77,7 +77,7 @@ def test_keys_follow_stapys_code_and_not_its_place(tmp_path):
     (copy / "debuginfo/some/tapsets").mkdir(parents=True)
     builders = ("build/recipe.py", "elf/file.py")
     in_folders = ("debuginfo/processors/arm.py", "debuginfo/some/tapsets/new.py")
-    for file in (*in_folders, "probes/syscalls.txt", scanner, *builders):
+    for file in (*in_folders, "probes/trace/syscalls.txt", scanner, *builders):
         with (copy / file).open("a") as source:
             source.write("\n")
         before, old_key, (whole, key) = whole, key, versions(tmp_path)

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from stapy.store import Folder
+from stapy.support.store import Folder
 
 
 @pytest.fixture(autouse=True)

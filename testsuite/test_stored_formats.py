@@ -12,8 +12,8 @@ from harness.packs import describe, members_of, pack, succeeds
 from harness.running import ARMV7, STAPY, Recorder, run_process
 from stapy.pack.description import Description
 from stapy.pack.lock import Lock
+from stapy.targets.added.target_file import read_target_file
 from stapy.targets.select import select_target
-from stapy.targets.target_file import read_target_file
 
 RELEASED = CASES / "released"
 BUILD_ID = bytes(range(20))

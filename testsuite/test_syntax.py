@@ -15,7 +15,7 @@ import pytest
 from syntax.random_trees import random_file
 
 from stapy.diagnostics import StapyError
-from stapy.paths import TAPSETS
+from stapy.support.paths import TAPSETS
 from stapy.syntax import ast, limits, tables
 from stapy.syntax.conditions import compare_versions
 from stapy.syntax.parse import Parser
@@ -105,7 +105,7 @@ def test_systemtap_examples_parse_and_round_trip():
     """Needs Debian's systemtap-doc, and systemtap-common for three macro libraries."""
     shared = Path("/usr/share/systemtap")
     theirs = ("prometheus.stpm", "macros.stpm", "linux/json.stpm")
-    paths = [TAPSETS / "macros.stpm", *(shared / "tapset" / name for name in theirs)]
+    paths = [TAPSETS / "language/macros.stpm", *(shared / "tapset" / name for name in theirs)]
     libraries = [path.read_text() for path in paths]
     scripts = [
         *(shared / "examples").rglob("*.stp"),
@@ -277,7 +277,7 @@ def test_macros_stay_in_their_file():
     ],
 )
 def test_standard_macro(call, meaning):
-    assert parse(f"{{ {call} }}", (TAPSETS / "macros.stpm").read_text()) == parse(
+    assert parse(f"{{ {call} }}", (TAPSETS / "language/macros.stpm").read_text()) == parse(
         f"{{ {meaning} }}"
     )
 

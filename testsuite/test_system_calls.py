@@ -17,10 +17,10 @@ from stapy.build.recipe import Recipe
 from stapy.diagnostics import StapyError
 from stapy.ir import ops
 from stapy.ir.types import Type
-from stapy.probes import syscall
 from stapy.probes.family import Surroundings
-from stapy.probes.styles import constant_sets, constants_of
-from stapy.probes.syscall_table import calls
+from stapy.probes.trace import syscall
+from stapy.probes.trace.argument_formats import constant_sets, constants_of
+from stapy.probes.trace.syscall_table import calls
 from stapy.targets.select import select_target
 
 PROBES = {case.name: case for case in cases_in("probes")}

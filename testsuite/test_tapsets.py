@@ -6,11 +6,11 @@ import pytest
 
 from harness.running import ARM64, build
 from stapy.diagnostics import StapyError
-from stapy.paths import TAPSETS
+from stapy.support.paths import TAPSETS
 
 _FUNCTION = re.compile(r"(?m)^function ([a-zA-Z]\w*)(?::\w+)?\(([^)]*)\)")
 WITH_FUNCTIONS = [
-    path for path in sorted(TAPSETS.glob("*.stp")) if _FUNCTION.search(path.read_text())
+    path for path in sorted(TAPSETS.rglob("*.stp")) if _FUNCTION.search(path.read_text())
 ]
 
 

@@ -16,16 +16,16 @@ from pathlib import Path
 import pytest
 
 from harness.layouts import debian_package, elf_file, kernel_image, refused, tree_files, write_files
+from stapy.arch.architectures import host_architecture
 from stapy.cli import render, target_command
 from stapy.cli.render import Console
-from stapy.targets import images
-from stapy.targets.architectures import host_architecture
-from stapy.targets.builtin import BUILTIN_TARGETS
-from stapy.targets.fetch import extract_vmlinux
+from stapy.targets.debian.builtin import BUILTIN_TARGETS
+from stapy.targets.debian.fetch import extract_vmlinux
+from stapy.targets.debian.package_seek import read_from_package
+from stapy.targets.kernel import boot_images
+from stapy.targets.kernel.tree import RunningKernel
 from stapy.targets.known import known_targets, package_version
-from stapy.targets.package_seek import read_from_package
 from stapy.targets.select import select_target
-from stapy.targets.tree import RunningKernel
 
 NAME = "debian12-arm64"
 BUILD_ID = bytes(range(20))
@@ -139,7 +139,7 @@ def test_build_id_comes_from_the_boot_image(tree, compress, monkeypatch):
     decoys = b"\xfd7zXZ\0 \x1f\x8b\x08 "
     write_files(tree, {"arch/arm64/boot/Image": decoys + compress(kernel_image(BUILD_ID)) + b"end"})
     assert select(release=str(tree)).kernel.build_id == BUILD_ID
-    monkeypatch.delattr(images, "decompress_kernel")
+    monkeypatch.delattr(boot_images, "decompress_kernel")
     assert select(release=str(tree)).kernel.build_id == BUILD_ID
 
 
@@ -308,7 +308,7 @@ def test_debug_information_of_modules_is_fetched_once(archive):
     kernel = select(name=NAME).kernel
     assert kernel.module_names == ["ballast", "low_er", "upper"]
     assert kernel.module_debug_paths(["low_er"])["low_er"][0].read_bytes() == b"with DWARF"
-    assert images.has_dwarf(kernel.vmlinux)
+    assert boot_images.has_dwarf(kernel.vmlinux)
     assert sum("dbg" in name for name, _ in archive.requests) == 1
 
 
@@ -390,7 +390,7 @@ def test_debug_package_is_verified_to_its_last_byte(archive, capsys):
         _ = select(name=NAME).kernel.vmlinux
     assert shown(capsys)["vmlinux"] is None
     package.write_bytes(sound)
-    assert images.has_dwarf(select(name=NAME).kernel.vmlinux)
+    assert boot_images.has_dwarf(select(name=NAME).kernel.vmlinux)
 
 
 def test_refresh_follows_a_kernel_that_left_the_mirror(archive, capsys):

@@ -15,9 +15,9 @@ from harness.running import (
     run_process,
 )
 from stapy.diagnostics import StapyError
-from stapy.probes import tracepoint_catalogue
 from stapy.probes.family import Surroundings
-from stapy.probes.tracepoint_image import systems_in_image
+from stapy.probes.trace import tracepoint_catalogue
+from stapy.probes.trace.tracepoint_image import systems_in_image
 from stapy.session.session import Session
 from stapy.targets.select import select_target
 

@@ -12,9 +12,9 @@ import pytest
 
 import stapy
 from harness.running import AMD64, STAPY, run_process
-from stapy import observation
-from stapy.observation import accounted_for, observing, still_hold
-from stapy.paths import RUNTIME, TAPSETS, TEMPLATES, targets_directory
+from stapy.support import input_recorder
+from stapy.support.input_recorder import accounted_for, observing, still_hold
+from stapy.support.paths import RUNTIME, TAPSETS, TEMPLATES, targets_directory
 
 full = pytest.mark.full
 
@@ -227,7 +227,7 @@ class TestObserving:
     def files(self, tmp_path, monkeypatch):
         monkeypatch.chdir(tmp_path)
         monkeypatch.setenv("SET", "1")
-        monkeypatch.setattr(observation.Observer, "note_modules", lambda _: None)
+        monkeypatch.setattr(input_recorder.Observer, "note_modules", lambda _: None)
         Path("file").write_text("a")
         Path("folder/inner").mkdir(parents=True)
         Path("link").symlink_to("file")
@@ -279,7 +279,7 @@ class TestObserving:
             lambda: subprocess.run("true"),
             lambda: dict(os.environ),
             lambda: open("/dev/zero").close(),
-            observation.depend_on_the_unseen,
+            input_recorder.depend_on_the_unseen,
         ],
     )
     def test_what_cannot_be_checked_again(self, act):

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from harness.running import AMD64, ARM64, ARMV7, Recorder
-from stapy.debuginfo.program import Program
-from stapy.debuginfo.unwind_rules import (
+from stapy.debuginfo.binary import Program
+from stapy.debuginfo.processors.unwind_rules import (
     CFA,
     NO_RULE,
     SIGNAL_FRAME,
@@ -17,10 +17,10 @@ from stapy.debuginfo.unwind_rules import (
     stored_at,
     value_of,
 )
-from stapy.debuginfo.unwind_table import unwind_rows
+from stapy.debuginfo.unwind.table import unwind_rows
 from stapy.elf.file import ElfFile
+from stapy.targets.kernel.vdso import find_vdso
 from stapy.targets.select import select_target
-from stapy.targets.vdso import find_vdso
 
 
 class Library:

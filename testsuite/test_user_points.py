@@ -8,9 +8,9 @@ from debuginfo_support import build_text, refused
 
 from harness.linkers import LINKERS
 from harness.running import AMD64, ARM64, ARM64_16K, ARMV7, Recorder, elaborate, session_for
-from stapy.debuginfo.mark_operands import parse_argument
-from stapy.debuginfo.places import Missing
-from stapy.targets.architectures import architecture_named
+from stapy.arch.architectures import architecture_named
+from stapy.debuginfo.model.locations import Missing
+from stapy.debuginfo.scopes.mark_operands import parse_argument
 
 PLUGIN = ("plugin.c", "-shared", "-fPIC")
 

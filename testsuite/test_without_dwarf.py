@@ -18,13 +18,13 @@ from harness.running import (
     elaborate,
     in_full_run,
 )
-from stapy.debuginfo.btf import Btf
-from stapy.debuginfo.type_names import parse_type_name
-from stapy.debuginfo.types import Integer, concrete, size_of, spelling
+from stapy.arch.arm import ARM
+from stapy.debuginfo.declarations.btf import Btf
+from stapy.debuginfo.declarations.type_names import parse_type_name
+from stapy.debuginfo.model.types import Integer, concrete, size_of, spelling
 from stapy.diagnostics import StapyError
+from stapy.probes.binaries import open_kernel
 from stapy.probes.family import Surroundings
-from stapy.probes.programs import open_kernel
-from stapy.targets.arm import ARM
 from stapy.targets.select import select_target
 
 SOURCES = Path(__file__).parent / "cases/sources"

@@ -14,9 +14,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+from stapy.arch.architectures import ARCHITECTURES
 from stapy.diagnostics import Source, WarningLog
 from stapy.elaborate.generated_tapsets import generated_tapsets
-from stapy.paths import TAPSETS
+from stapy.support.paths import TAPSETS
 from stapy.syntax import ast
 from stapy.syntax.parse import Parser
 from stapy.syntax.preprocess import Environment
@@ -58,10 +59,11 @@ class Tapset(NamedTuple):
 
 def read_tapsets() -> list[Tapset]:
     # Each processor's directory defines the same private macros.
-    chosen = [*TAPSETS.glob("*.stp*"), *TAPSETS.glob("x86_64/*.stp*")]
+    others = {each.name for each in ARCHITECTURES} - {"x86_64"}
+    chosen = [path for path in TAPSETS.rglob("*.stp*") if path.parent.name not in others]
     sources = {path: read_source(path, is_library=True) for path in chosen}
     sources |= {TAPSETS / each.name: each for each in generated_tapsets(0)}
-    sources = dict(sorted(sources.items()))
+    sources = dict(sorted(sources.items(), key=lambda item: item[0].name))
     with_guru, without_guru = (_parser(sources, guru_mode=mode) for mode in (True, False))
     files = {path: with_guru.parse(text) for path, text in sources.items() if path.suffix == ".stp"}
     aliases = [x for file in files.values() for x in file.declarations if isinstance(x, ast.Alias)]

@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from stapy.targets.builtin import BUILTIN_TARGETS, BuiltinTarget
+from stapy.targets.debian.builtin import BUILTIN_TARGETS, BuiltinTarget
 
 TESTSUITE = Path(__file__).parent.parent / "testsuite"
 # For each file that runs cases, the runtime of those tests that have no parameter for it.

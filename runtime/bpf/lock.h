@@ -1,4 +1,4 @@
-/* The one lock that makes event handlers atomic. emit/bpf/locking.py decides who takes it. */
+/* The one lock that makes event handlers atomic. emit/bpf/plan/locking.py decides who takes it. */
 #ifndef SP_BPF_LOCK_H
 #define SP_BPF_LOCK_H
 

@@ -1,6 +1,6 @@
 /*
- * Lists the copies of functions in a large file's DWARF, for debuginfo/scanner.py. It is a quicker
- * unit_code.py and repeated_entries.py, and must find what they find. It declines any unit that is
+ * Lists the copies of functions in a large file's DWARF, for debuginfo/dwarf/scanner.py. It is a quicker
+ * unit_code.py and inline_entries.py, and must find what they find. It declines any unit that is
  * unusual or damaged, and leaves that one to them.
  */
 #ifndef SCANNER_H

@@ -7,9 +7,9 @@ from pathlib import Path
 from harness.running import Recorder
 from stapy.build.cache import digest
 from stapy.diagnostics import StapyError
-from stapy.paths import cache_directory
-from stapy.targets import apt
-from stapy.targets.fetch import exclusively
+from stapy.support.paths import cache_directory
+from stapy.targets.debian import apt
+from stapy.targets.debian.fetch import exclusively
 
 DEBUG_FILES = Path("usr/lib/debug")
 _UNWANTED = ("usr/share/doc", "usr/share/locale", "usr/share/man")

@@ -7,8 +7,8 @@ from pathlib import Path
 from bed import oracle
 from bed.roots import DEBUG_FILES, debian_root
 from harness.running import AMD64, ARM64, Guests, Recorder, run_process
+from stapy.arch.architectures import host_architecture
 from stapy.run.qemu import Share
-from stapy.targets.architectures import host_architecture
 from stapy.targets.select import select_target
 
 HERE = Path(__file__).parent

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.running import Recorder
-from stapy.paths import cache_directory, targets_directory
-from stapy.targets import apt
-from stapy.targets.fetch import exclusively
+from stapy.support.paths import cache_directory, targets_directory
+from stapy.targets.debian import apt
+from stapy.targets.debian.fetch import exclusively
 from stapy.targets.target import Target
 
 

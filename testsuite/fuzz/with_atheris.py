@@ -13,10 +13,24 @@ from fuzz import mutation
 _WATCHED = {
     "syntax": ("syntax",),
     "script": ("elaborate", "ir"),
-    "operand": ("debuginfo.mark_operands", "debuginfo.places"),
-    "dwarf": ("debuginfo.expressions", "debuginfo.stack_machine", "debuginfo.places"),
-    "elf": ("elf.file", "debuginfo.call_frames", "debuginfo.line_program", "debuginfo.marks"),
-    "btf": ("debuginfo.btf", "debuginfo.data", "debuginfo.pretty", "debuginfo.places"),
+    "operand": ("debuginfo.scopes.mark_operands", "debuginfo.model.locations"),
+    "dwarf": (
+        "debuginfo.dwarf.expressions",
+        "debuginfo.dwarf.stack_machine",
+        "debuginfo.model.locations",
+    ),
+    "elf": (
+        "elf.file",
+        "debuginfo.dwarf.call_frames",
+        "debuginfo.dwarf.line_program",
+        "elf.usdt_notes",
+    ),
+    "btf": (
+        "debuginfo.declarations.btf",
+        "debuginfo.scopes.data",
+        "debuginfo.scopes.pretty",
+        "debuginfo.model.locations",
+    ),
 }
 
 

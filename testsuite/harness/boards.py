@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness.running import STAPY, TIME_LIMIT, Recorder, run_process
-from stapy.paths import targets_directory
 from stapy.run.filesystem import Entry, cpio_archive
 from stapy.run.qemu import Guest, GuestOptions
-from stapy.targets import apt
-from stapy.targets.fetch import exclusively
+from stapy.support.paths import targets_directory
+from stapy.targets.debian import apt
+from stapy.targets.debian.fetch import exclusively
 from stapy.targets.select import select_target
 
 _PACKAGES = "dropbear-bin libc6 libcrypt1 libgcc-s1 libgmp10 libtomcrypt1 libtommath1 zlib1g"

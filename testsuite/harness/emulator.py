@@ -8,10 +8,10 @@ from contextlib import contextmanager
 import pytest
 
 from harness.running import Recorder
-from stapy.paths import cache_directory
-from stapy.targets import apt
-from stapy.targets.architectures import host_architecture
-from stapy.targets.fetch import exclusively
+from stapy.arch.architectures import host_architecture
+from stapy.support.paths import cache_directory
+from stapy.targets.debian import apt
+from stapy.targets.debian.fetch import exclusively
 
 PACKAGES = ("qemu-system-arm", "qemu-system-x86", "qemu-system-common", "qemu-system-data")
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.running import Recorder
-from stapy.paths import cache_directory
-from stapy.targets import apt
-from stapy.targets.architectures import host_architecture
-from stapy.targets.debian_kernels import dependency
-from stapy.targets.fetch import exclusively
+from stapy.arch.architectures import host_architecture
+from stapy.support.paths import cache_directory
+from stapy.targets.debian import apt
+from stapy.targets.debian.fetch import exclusively
+from stapy.targets.debian.kernels import dependency
 
 CONFIGS = Path(__file__).parent.parent / "kernels"
 SOURCE = "linux-source-6.1"

@@ -15,7 +15,7 @@ from stapy.targets.target import Target
 
 if TYPE_CHECKING:
     from stapy.emit.bpf.interface import BpfCode, BpfOptions, Features
-    from stapy.emit.loader import Landmarks
+    from stapy.emit.bpf.loader.script import Landmarks
     from stapy.emit.script import EmitOptions
     from stapy.engines.choice import Choice
     from stapy.ir.program import Placement, Program
@@ -80,7 +80,7 @@ class BpfBackend(Backend[BpfSource]):
 
     def problems(self, target: Target) -> Iterator[Diagnostic]:
         from stapy.backends.kernel_state import hides_its_memory
-        from stapy.emit.bpf.features import OLDEST_LEVEL, level_of
+        from stapy.emit.bpf.kernel.features import OLDEST_LEVEL, level_of
 
         if hides_its_memory(target, self.run.vm_kernel_arguments, self.switches):
             message = "the kernel is locked down for confidentiality, so BPF cannot read its memory"
@@ -94,7 +94,7 @@ class BpfBackend(Backend[BpfSource]):
 
     def lacks(self, target: Target, kind: Kind) -> list[str]:
         from stapy.backends.needs import lacks_of_processor
-        from stapy.emit.bpf.features import features_of
+        from stapy.emit.bpf.kernel.features import features_of
         from stapy.probes.kinds import PACKET
 
         lacks_hooks = kind is PACKET and not features_of(target).packet_hooks
@@ -118,7 +118,7 @@ class BpfBackend(Backend[BpfSource]):
         return unsupported(f"probe {placement.point}", None).diagnostic
 
     def _features(self, target: Target) -> Features:
-        from stapy.emit.bpf.features import PORTABLE_LEVEL, features_of
+        from stapy.emit.bpf.kernel.features import PORTABLE_LEVEL, features_of
 
         level = self.options.bpf_level or (PORTABLE_LEVEL if self.options.portable else None)
         return features_of(target, level)
@@ -137,7 +137,7 @@ class BpfBackend(Backend[BpfSource]):
         )
 
     def _emit(self, program: Program, options: EmitOptions, bpf_options: BpfOptions) -> BpfSource:
-        from stapy.emit.loader import emit_halves
+        from stapy.emit.bpf.loader.script import emit_halves
 
         landmarks = partial(self._landmarks, bpf_options.target)
         files, code = emit_halves(program, options, bpf_options, landmarks)
@@ -145,7 +145,7 @@ class BpfBackend(Backend[BpfSource]):
 
     def _build(self, emitted: BpfSource, keep_in: Path | None) -> Path:
         from stapy.build.bpf import build_bpf_script
-        from stapy.emit.bpf.limits import check_object, refusal_behind
+        from stapy.emit.bpf.kernel.limits import check_object, refusal_behind
 
         features = emitted.bpf_options.features
         return build_bpf_script(
@@ -160,9 +160,9 @@ class BpfBackend(Backend[BpfSource]):
 
     def _landmarks(self, target: Target) -> Landmarks:
         from stapy.debuginfo.cache import remembered
-        from stapy.emit.loader import Landmarks
+        from stapy.emit.bpf.loader.script import Landmarks
+        from stapy.probes.binaries import open_kernel
         from stapy.probes.family import Surroundings
-        from stapy.probes.programs import open_kernel
 
         kernel, names = open_kernel(Surroundings(target, self.reporter)), ("_stext", "init_task")
         with kernel.decoding():

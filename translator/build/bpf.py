@@ -15,8 +15,8 @@ from stapy.build.options import BuildOptions
 from stapy.build.programs import Compiler, makefile_for, remove, runtime_library
 from stapy.build.sources import Runtime, script_files, write_files
 from stapy.diagnostics import Reporter
-from stapy.paths import RUNTIME
-from stapy.targets.libbpf import ARCHIVES, fetched_libbpf
+from stapy.support.paths import RUNTIME
+from stapy.targets.debian.libbpf import ARCHIVES, fetched_libbpf
 from stapy.targets.target import Target
 
 OBJECT_SUFFIX = ".bpf.o"

@@ -19,11 +19,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from stapy.build.includes import includes_are_unchanged
-from stapy.code_version import code_version
 from stapy.diagnostics import Diagnostic, Reporter, StapyError
-from stapy.observation import accounted_for
-from stapy.paths import cache_directory, trusted_cache
-from stapy.store import read_value, write_value
+from stapy.support.code_version import code_version
+from stapy.support.input_recorder import accounted_for
+from stapy.support.paths import cache_directory, trusted_cache
+from stapy.support.store import read_value, write_value
 
 SIZE_LIMIT = 256 << 20
 

@@ -15,7 +15,7 @@ from stapy.build.kbuild import Kbuild
 from stapy.build.recipe import Recipe
 from stapy.diagnostics import Reporter, StapyError
 from stapy.errors import BadHeaderError
-from stapy.inputs import note_inputs
+from stapy.support.inputs import note_inputs
 from stapy.targets.target import Target
 
 OBJECT, PREPROCESSED = "types.o", "types.i"

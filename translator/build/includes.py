@@ -9,10 +9,10 @@ import os
 import re
 from pathlib import Path
 
-from stapy.inputs import note_inputs
-from stapy.observation import LONGEST_TICK_NS, depend_on_the_unseen
-from stapy.paths import RUNTIME
-from stapy.store import read_value, write_value
+from stapy.support.input_recorder import LONGEST_TICK_NS, depend_on_the_unseen
+from stapy.support.inputs import note_inputs
+from stapy.support.paths import RUNTIME
+from stapy.support.store import read_value, write_value
 
 INCLUDES = ".includes"
 

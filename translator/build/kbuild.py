@@ -169,7 +169,7 @@ def scratch_directory(preferred_parent: Path) -> Iterator[Path]:
     """A directory whose path make and the shell take as one plain word."""
     import tempfile
 
-    from stapy.scratch import Scratch
+    from stapy.support.temporary import Scratch
 
     parents = (os.path.realpath(preferred_parent), os.path.realpath(tempfile.gettempdir()))
     parent = next((path for path in parents if not _UNSAFE_IN_MAKE.search(path)), "/tmp")

@@ -12,7 +12,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from stapy import store
 from stapy.build import tools
 from stapy.build.cache import Cache, digest
 from stapy.build.errors import internal_error
@@ -23,6 +22,7 @@ from stapy.build.recipe import Recipe
 from stapy.build.sources import EMBEDDED, Runtime
 from stapy.diagnostics import Note, Reporter, StapyError
 from stapy.elf.file import ElfFile
+from stapy.support import store
 
 MAIN = "module/main.c"
 

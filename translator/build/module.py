@@ -18,7 +18,7 @@ from stapy.build.signing import signer_for
 from stapy.build.sources import EMBEDDED, Runtime, c_files, object_name, script_files, write_files
 from stapy.diagnostics import Diagnostic, Reporter
 from stapy.errors import NotCompiledError
-from stapy.paths import RUNTIME
+from stapy.support.paths import RUNTIME
 from stapy.targets.target import Target
 
 _PARTS_LIST = "parts.txt"

@@ -22,7 +22,7 @@ from stapy.build.sources import (
     write_files,
 )
 from stapy.diagnostics import Reporter, StapyError
-from stapy.paths import RUNTIME
+from stapy.support.paths import RUNTIME
 from stapy.targets.target import Target
 
 _MAIN = "runner/main.c"

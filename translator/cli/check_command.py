@@ -14,7 +14,7 @@ from stapy.options.table import invocation_of
 from stapy.probes.kinds import TIMER
 from stapy.session.target_check import KindFindings, ScriptFindings, check_kinds, check_script
 from stapy.session.verdicts import Verdict
-from stapy.targets.mirrors import mirror_at
+from stapy.targets.board.lazy_sysroot import mirror_at
 from stapy.targets.target import Target
 
 _STATUS = {"yes": 0, "no": 1, "unknown": 2}

@@ -76,14 +76,14 @@ def _values(option: Option) -> list[str]:
     if option.names == ["--target"]:
         return [*_target_names(), _FILES]
     if option.value == "ARCH":
-        from stapy.targets.architectures import ARCHITECTURES
+        from stapy.arch.architectures import ARCHITECTURES
 
         return [each.name for each in ARCHITECTURES]
     return list(option.choices) or [_FILES] * any(kind in option.value for kind in _FILE_VALUES)
 
 
 def _target_names() -> list[str]:
-    from stapy.targets.builtin import BUILTIN_TARGETS
+    from stapy.targets.debian.builtin import BUILTIN_TARGETS
     from stapy.targets.known import fetched_names
     from stapy.targets.names import added_names
 

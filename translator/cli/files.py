@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from stapy.diagnostics import StapyError
-from stapy.drafts import replace_file
+from stapy.support.atomic_write import replace_file
 
 
 def product_names(suffixes: Sequence[str], name: str | None) -> list[str]:

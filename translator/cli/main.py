@@ -12,8 +12,8 @@ from importlib import import_module
 from stapy import __version__
 from stapy.cli.render import Console
 from stapy.diagnostics import StapyError, internal_fault, system_fault
-from stapy.inputs import start_noting_inputs
 from stapy.options.table import HELP, invocation_of, parse
+from stapy.support.inputs import start_noting_inputs
 
 # The printers of -p1 and -p2, and the reports, recurse as the stages do.
 _RECURSION_LIMIT = 100_000

@@ -9,8 +9,8 @@ from contextlib import suppress
 
 from stapy.cli.file_patterns import file_for
 from stapy.cli.files import product_names
-from stapy.inputs import note_inputs, refuse_to_replace_inputs
 from stapy.options.records import Invocation
+from stapy.support.inputs import note_inputs, refuse_to_replace_inputs
 
 
 def check_outputs(options: Invocation, suffixes: Sequence[str] = ()) -> None:

@@ -14,7 +14,6 @@ from typing import NamedTuple
 from stapy.cli.commands import PACK, PACK_RUN
 from stapy.cli.render import Console
 from stapy.diagnostics import Diagnostic, StapyError
-from stapy.inputs import note_inputs, refuse_to_replace_inputs
 from stapy.options.records import CompileOptions, usage_error
 from stapy.pack import minisign, results, shards
 from stapy.pack.description import Description
@@ -22,6 +21,7 @@ from stapy.pack.manifest import Manifest, Shard
 from stapy.pack.reading import open_pack
 from stapy.pack.results import Outcome
 from stapy.pack.writing import Reader, check_writable, replacing, write_pack
+from stapy.support.inputs import note_inputs, refuse_to_replace_inputs
 
 _PASSWORD = "STAPY_KEY_PASSWORD"
 
@@ -258,7 +258,7 @@ def _sign(options: _Options, _console: Console) -> None:
 
 
 def _runner(options: _Options, _console: Console) -> None:
-    from stapy.targets.architectures import architecture_named, host_architecture
+    from stapy.arch.architectures import architecture_named, host_architecture
 
     name, output = options.architecture, options.output or Path("stapyrun")
     architecture = architecture_named(name) if name else host_architecture()

@@ -11,7 +11,6 @@ from stapy.cli.outputs import check_outputs
 from stapy.cli.render import Console
 from stapy.diagnostics import StapyError, did_you_mean
 from stapy.errors import UnbootableError
-from stapy.inputs import note_inputs
 from stapy.options.records import Invocation, usage_error
 from stapy.options.table import invocation_of
 from stapy.pack.manifest import RUNTIMES
@@ -20,6 +19,7 @@ from stapy.pack.reading import Pack, open_pack
 from stapy.pack.running import files_for, runner_from, target_for
 from stapy.session.command_program import on_host
 from stapy.session.launch import Launch, runner_arguments
+from stapy.support.inputs import note_inputs
 from stapy.targets.select import target_of_board
 
 
@@ -90,7 +90,7 @@ def _run_on_boards(pack: Pack, choice: list[str], options: Invocation, console: 
     from stapy.cli.remote import board_arguments, check_remote_options, run_jobs
     from stapy.run.remote import Job
     from stapy.session.boards import logged_in
-    from stapy.targets.board_facts import identify
+    from stapy.targets.board.facts import identify
     from stapy.targets.matching import checked_against, known_target_of
 
     check_remote_options(options)

@@ -10,12 +10,12 @@ from stapy.cli.outputs import check_outputs
 from stapy.cli.render import Console
 from stapy.cli.script import read_script
 from stapy.diagnostics import Source
-from stapy.inputs import note_inputs
 from stapy.options.records import Invocation
 from stapy.session.artifact import Artifact
 from stapy.session.launch import Launch
 from stapy.session.session import Checked, Session, warnings_error
 from stapy.session.translation import Translation
+from stapy.support.inputs import note_inputs
 
 
 def build_here(options: Invocation, console: Console) -> tuple[Artifact | None, Launch | None]:

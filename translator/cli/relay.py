@@ -18,7 +18,7 @@ from pathlib import Path
 from stapy.diagnostics import Reporter
 from stapy.options.records import Invocation
 from stapy.report.recording import build_replayer
-from stapy.scratch import Scratch
+from stapy.support.temporary import Scratch
 
 _LAST_WORDS_SECONDS = 2
 

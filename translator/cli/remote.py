@@ -18,7 +18,7 @@ from stapy.session.boards import Boards, logged_in
 from stapy.session.launch import output_arguments, runner_arguments
 from stapy.session.session import Session
 from stapy.session.translation import Translation
-from stapy.targets.ssh import Shell
+from stapy.targets.board.ssh import Shell
 
 
 def run_remotely(options: Invocation, console: Console) -> int:

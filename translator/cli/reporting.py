@@ -16,7 +16,7 @@ from stapy.diagnostics import StapyError, did_you_mean
 from stapy.options.records import CompileOptions, usage_error
 from stapy.options.table import invocation_of
 from stapy.report.formats import formats_for, write_report
-from stapy.scratch import Scratch
+from stapy.support.temporary import Scratch
 
 _ABOUT_OTHER_SCRIPTS = (
     *("-e", "-E", "-l", "-L", "-S", "-F", "-t", "--output-format", "--remote-prefix"),

@@ -10,11 +10,11 @@ from stapy.cli.commands import RUNNER
 from stapy.cli.files import leave_copy
 from stapy.cli.render import Console
 from stapy.diagnostics import StapyError
-from stapy.inputs import refuse_to_replace_inputs
 from stapy.options.records import OutputOptions
 from stapy.options.table import target_options
 from stapy.run.local import become
 from stapy.session.chosen_target import chosen_target
+from stapy.support.inputs import refuse_to_replace_inputs
 from stapy.targets.select import select_target
 from stapy.targets.target import Target
 

@@ -10,11 +10,11 @@ from stapy.cli.commands import TARGET, TARGET_CHECK
 from stapy.cli.render import Console
 from stapy.diagnostics import Reporter, StapyError
 from stapy.options.parser import Arguments
-from stapy.paths import targets_directory
 from stapy.session.target_facts import Fact, added_facts, builtin_facts
-from stapy.targets.builtin import BUILTIN_TARGETS, builtin_target_named
-from stapy.targets.directory import read_manifest
-from stapy.targets.fetched import FetchedKernel
+from stapy.support.paths import targets_directory
+from stapy.targets.debian.builtin import BUILTIN_TARGETS, builtin_target_named
+from stapy.targets.debian.directory import read_manifest
+from stapy.targets.debian.fetched import FetchedKernel
 from stapy.targets.known import fetched_names
 from stapy.targets.names import added_names, file_of
 from stapy.targets.select import select_target
@@ -47,7 +47,7 @@ def run(words: list[str], console: Console) -> int:
         name, *sources = action.operands(arguments, 1, None)
         _add(name, sources, arguments, console)
     elif action.word == "remove":
-        from stapy.targets.adding import remove_target
+        from stapy.targets.added.add import remove_target
 
         remove_target(*action.operands(arguments, 1, 1))
     else:
@@ -57,8 +57,8 @@ def run(words: list[str], console: Console) -> int:
 
 def _add(name: str, sources: list[str], arguments: Arguments, reporter: Reporter) -> None:
     from stapy.build.signing import check_key
-    from stapy.targets.adding import add_target
-    from stapy.targets.target_file import TargetFile
+    from stapy.targets.added.add import add_target
+    from stapy.targets.added.target_file import TargetFile
 
     options, chosen = arguments.record(_Options), arguments.record(TargetFile, name=name)
     if not sources and not options.board:
@@ -95,8 +95,8 @@ def _list(reporter: Reporter) -> None:
 
 
 def _fetch(names: list[str], options: _Options, reporter: Reporter) -> None:
-    from stapy.targets.fetch import fetch_target
-    from stapy.targets.libbpf import fetched_libbpf
+    from stapy.targets.debian.fetch import fetch_target
+    from stapy.targets.debian.libbpf import fetched_libbpf
 
     for name, target in [(name, select_target(reporter, name=name)) for name in names]:
         kernel = target.kernel

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stapy.build.cache import claim_entry, digest
 from stapy.cli.render import Console, Warnings
-from stapy.inputs import note_inputs, noted_inputs
-from stapy.observation import Question, observing, still_hold
 from stapy.options.records import Invocation
-from stapy.paths import trusted_cache
-from stapy.store import DERIVED, read_value, write_value
+from stapy.support.input_recorder import Question, observing, still_hold
+from stapy.support.inputs import note_inputs, noted_inputs
+from stapy.support.paths import trusted_cache
+from stapy.support.store import DERIVED, read_value, write_value
 
 if TYPE_CHECKING:
     from stapy.targets.target import Target

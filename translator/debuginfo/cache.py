@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from stapy import store
-from stapy.code_version import code_version
 from stapy.elf.file import ElfFile
+from stapy.support import store
+from stapy.support.code_version import code_version
 
 _SMALLEST_FILE_WORTH_IT = 1 << 20
 # Reading more back would take as long as finding them again, and twice the memory.

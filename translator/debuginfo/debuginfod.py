@@ -7,10 +7,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from stapy import store
 from stapy.diagnostics import Diagnostic, Reporter, StapyError
 from stapy.elf.file import ElfFile
-from stapy.observation import depend_on_the_unseen
+from stapy.support import store
+from stapy.support.input_recorder import depend_on_the_unseen
 
 _DEFAULT_TIMEOUT = 90
 _LARGEST_FILE = 8 << 30

@@ -6,7 +6,7 @@ A merged function, called a twin here, ends up in one of three ways:
   the two apart.
 - gcc leaves it some code for the sake of its address, a jump to the original or a copy of it, and
   makes the calls in the same unit go straight to the original.
-- Nothing is left of it: see `lost_twins.py`.
+- Nothing is left of it: see `dwarf/merged_statics.py`.
 """
 
 from __future__ import annotations
@@ -20,17 +20,17 @@ from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
-from stapy.debuginfo import dwarf_functions
-from stapy.debuginfo.functions import Copy, FunctionPattern, is_glob
-from stapy.debuginfo.lost_twins import lost_twins
+from stapy.debuginfo.dwarf import functions as dwarf_functions
+from stapy.debuginfo.dwarf.merged_statics import lost_twins
+from stapy.debuginfo.dwarf.raw_units import unit_length
 from stapy.debuginfo.mangling import is_mangled, plain_name, without_variant
-from stapy.debuginfo.skim import unit_length
+from stapy.debuginfo.model.functions import Copy, FunctionPattern, is_glob
 from stapy.elf.symbols import FunctionSymbol
 
 if TYPE_CHECKING:
-    from stapy.debuginfo.dwarf import Entry
-    from stapy.debuginfo.program import Program
-    from stapy.debuginfo.unit_code import UnitCode
+    from stapy.debuginfo.binary import Program
+    from stapy.debuginfo.dwarf.entries import Entry
+    from stapy.debuginfo.dwarf.unit_code import UnitCode
 
 _LONGEST_THUNK = 32
 # gcc inlines a function this small before it merges any, so each inlined copy has its true name.

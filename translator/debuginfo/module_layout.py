@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from stapy.debuginfo.values import Address, Arithmetic, Constant, Load, Value
+from stapy.debuginfo.model.expressions import Address, Arithmetic, Constant, Load, Value
 from stapy.errors import UnreadableValueError
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeGuard
 
-from stapy.debuginfo import values
-from stapy.debuginfo.places import NotHereError
-from stapy.debuginfo.values import Rendering
+from stapy.debuginfo.model import expressions
+from stapy.debuginfo.model.expressions import Rendering
+from stapy.debuginfo.model.locations import NotHereError
 from stapy.diagnostics import (
     DamagedFileError,
     Diagnostic,
@@ -21,7 +21,7 @@ from stapy.diagnostics import (
 from stapy.elaborate.symbols import Access
 from stapy.errors import NoDwarfError, UnreadableValueError
 from stapy.probes.family import Datum, HasTexts, Scope, Surroundings
-from stapy.probes.text_scope import TextScope
+from stapy.probes.other.text_scope import TextScope
 from stapy.syntax import ast
 
 Chain = (
@@ -137,7 +137,7 @@ def ask(
                 case ast.Intrinsic(arguments=[ast.String(value=name)]):
                     scope = scope or _module_scope(None, surroundings)
                     number = scope.enumerator(name.decode(errors="surrogateescape"))
-                    return Access(values.Constant(number), False)
+                    return Access(expressions.Constant(number), False)
                 case ast.ContextVariable(name=label) if _has_text(scope, label):
                     return Text(scope.texts[label])
                 case ast.ContextVariable(name="value") if isinstance(scope, TextScope):
@@ -179,9 +179,9 @@ def follow(
             elif isinstance(link, ast.Element):
                 index = link.index
                 datum = datum.element(
-                    values.Constant(index.value)
+                    expressions.Constant(index.value)
                     if isinstance(index, ast.Number)
-                    else values.Operand(operands)
+                    else expressions.Operand(operands)
                 )
                 operands += 1
             elif isinstance(link, ast.AddressOf):
@@ -195,8 +195,8 @@ def follow(
 
 
 def _portable(datum: Datum) -> Datum:
-    from stapy.debuginfo.data import Data
-    from stapy.debuginfo.portable import PortableData
+    from stapy.debuginfo.scopes.core_relocations import PortableData
+    from stapy.debuginfo.scopes.data import Data
 
     return PortableData.of(datum) if isinstance(datum, Data) else datum
 
@@ -226,18 +226,18 @@ def _root(root: ast.Expression, scope: Scope | None, surroundings: Surroundings)
             hint='give it a type: @cast(POINTER, "struct NAME")->member',
         )
     if isinstance(root, ast.Cast) and root.module == "kernel" and root.span.source.is_library:
-        from stapy.probes.programs import btf_scope
+        from stapy.probes.binaries import btf_scope
 
         if quicker := btf_scope(surroundings):
-            return quicker.cast(values.Operand(0), root.type_name, None)
+            return quicker.cast(expressions.Operand(0), root.type_name, None)
     scope = scope or _module_scope(root.module, surroundings)
     if isinstance(root, ast.Cast):
-        return scope.cast(values.Operand(0), root.type_name, root.module)
+        return scope.cast(expressions.Operand(0), root.type_name, root.module)
     return scope.program_variable(root.name, root.module)
 
 
 def _module_scope(module: str | None, surroundings: Surroundings) -> Scope:
-    from stapy.probes.programs import module_scope
+    from stapy.probes.binaries import module_scope
 
     return module_scope(module, surroundings)
 

@@ -8,14 +8,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from stapy.arch.architecture import Architecture
+from stapy.arch.architectures import ARCHITECTURES
 from stapy.diagnostics import Diagnostic, Reporter, Source, StapyError
 from stapy.elaborate.generated_tapsets import generated_tapsets
-from stapy.paths import TAPSETS
+from stapy.support.paths import TAPSETS
 from stapy.syntax import ast
 from stapy.syntax.parse import Parser
 from stapy.syntax.source import read_source
-from stapy.targets.architecture import Architecture
-from stapy.targets.architectures import ARCHITECTURES
 
 # Our own tapsets start each declaration on a line of its own, so they are parsed only when used.
 _DECLARED = re.compile(r"^\s*(?:%[(:?].*?)?\b(function|global|probe)\s+([\w$]+)", re.MULTILINE)

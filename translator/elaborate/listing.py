@@ -13,7 +13,7 @@ from stapy.elaborate.points import Expansion, PointExpander
 from stapy.errors import BadHeaderError
 from stapy.probes.family import Match, Scope, Surroundings
 from stapy.probes.kinds import SYSCALL
-from stapy.probes.text_scope import TextScope
+from stapy.probes.other.text_scope import TextScope
 from stapy.syntax import ast
 from stapy.syntax.printer import format_probe_point
 
@@ -43,7 +43,7 @@ def _remembered_for_kernel(
     question: str, find: Callable[[Surroundings], list[str]], surroundings: Surroundings
 ) -> list[str]:
     from stapy.debuginfo.cache import remembered
-    from stapy.probes.programs import has_kernel_dwarf, open_kernel
+    from stapy.probes.binaries import has_kernel_dwarf, open_kernel
 
     if not has_kernel_dwarf(surroundings) or surroundings.target.debug_sources.prototypes:
         return find(surroundings)

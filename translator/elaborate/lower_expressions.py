@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from stapy.arch.architecture import Architecture
 from stapy.diagnostics import Span, StapyError
 from stapy.elaborate import symbols
 from stapy.elaborate.printing import Field, fields_of
@@ -19,7 +20,6 @@ from stapy.ir.program import EmbeddedFunction, EmbeddedText, Function, Global
 from stapy.ir.regex import compile_regex
 from stapy.ir.types import Type
 from stapy.syntax import ast
-from stapy.targets.architecture import Architecture
 
 _MOST_FORMAT_VALUES = 16  # SP_MAX_RECORD_VALUES
 _UNARY = {"-": ("*", -1), "~": ("^", -1), "!": ("==", 0), "+": ("+", 0)}

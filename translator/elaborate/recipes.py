@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from stapy.debuginfo import values
+from stapy.arch.architecture import Architecture
+from stapy.debuginfo.model import expressions
 from stapy.diagnostics import Span, StapyError
 from stapy.elaborate.symbols import Access
 from stapy.ir.builder import Builder
@@ -10,7 +11,6 @@ from stapy.ir.ops import Constant, Operand
 from stapy.ir.primitives import MemberFact
 from stapy.ir.types import Type, wrap
 from stapy.probes.sites import UserObject
-from stapy.targets.architecture import Architecture
 
 
 class Recipe:
@@ -35,44 +35,44 @@ class Recipe:
     def write(self, new: Operand) -> None:
         self._write(self._value, new)
 
-    def _read(self, value: values.Value) -> Operand:
+    def _read(self, value: expressions.Value) -> Operand:
         match value:
-            case values.Constant():
+            case expressions.Constant():
                 return Constant(wrap(value.value))
-            case values.Operand():
+            case expressions.Operand():
                 return self._operands[value.number]
-            case values.Register():
+            case expressions.Register():
                 return self._invoke("register", self._register(value))
-            case values.Argument():
+            case expressions.Argument():
                 return self._invoke("event_argument", value.number)
-            case values.Address():
+            case expressions.Address():
                 return self._invoke("relocate", wrap(value.link_address))
-            case values.LoadBias():
+            case expressions.LoadBias():
                 assert isinstance(value.object, UserObject)
                 return self._builder.locate(self._span, value.object)
-            case values.KernelAnchor():
+            case expressions.KernelAnchor():
                 return self._invoke("kernel_anchor")
-            case values.Choice():
+            case expressions.Choice():
                 return self._choose(value)
-            case values.MemberOffset():
+            case expressions.MemberOffset():
                 return self._member_fact(value.path, MemberFact.OFFSET)
-            case values.MemberValue():
+            case expressions.MemberValue():
                 return self._read_member(value)
-            case values.Joined():
+            case expressions.Joined():
                 high = self._apply(self._read(value.high), "<<", value.low_width)
                 return self._apply(self._read(value.low), "|", high)
-            case values.Load():
+            case expressions.Load():
                 return self._invoke(f"read_{self._space}", self._read(value.address), value.size)
-            case values.Arithmetic():
+            case expressions.Arithmetic():
                 return self._apply(self._read(value.left), value.operator, self._read(value.right))
-            case values.RealReturn():
+            case expressions.RealReturn():
                 words = map(self._read, (value.found, value.stack_pointer, value.frame_pointer))
                 return self._invoke("real_return", *words, Constant(" ".join(value.route).encode()))
-            case values.Bits():
+            case expressions.Bits():
                 at_top = self._apply(self._read(value.value), "<<", 64 - value.shift - value.width)
                 return self._apply(at_top, ">>" if value.signed else ">>>", 64 - value.width)
 
-    def _read_member(self, member: values.MemberValue) -> Operand:
+    def _read_member(self, member: expressions.MemberValue) -> Operand:
         def fact(kind: MemberFact) -> Operand:
             return self._member_fact(member.path, kind)
 
@@ -88,10 +88,10 @@ class Recipe:
                 builder.copy(self._span, result, extended)
         return result
 
-    def _member_fact(self, path: values.MemberPath, kind: MemberFact) -> Operand:
+    def _member_fact(self, path: expressions.MemberPath, kind: MemberFact) -> Operand:
         return self._invoke("member_fact", Constant(str(path).encode()), int(kind))
 
-    def _choose(self, choice: values.Choice) -> Operand:
+    def _choose(self, choice: expressions.Choice) -> Operand:
         builder, result = self._builder, self._builder.temporary(Type.LONG)
         bodies = builder.branch(self._span, self._read(choice.condition))
         for body, value in zip(bodies, (choice.if_true, choice.if_false), strict=True):
@@ -99,22 +99,22 @@ class Recipe:
                 builder.copy(self._span, result, self._read(value))
         return result
 
-    def _write(self, value: values.Value, new: Operand) -> None:
+    def _write(self, value: expressions.Value, new: Operand) -> None:
         match value:
-            case values.Register():
+            case expressions.Register():
                 self._invoke("set_register", self._register(value), new)
-            case values.Argument():
+            case expressions.Argument():
                 self._invoke("set_event_argument", value.number, new)
-            case values.Load():
+            case expressions.Load():
                 self._invoke(f"write_{self._space}", self._read(value.address), value.size, new)
-            case values.Joined():
+            case expressions.Joined():
                 self._write(value.low, new)
                 self._write(value.high, self._apply(new, ">>", value.low_width))
-            case values.Bits(
-                value=values.Register() | values.Argument(), shift=0, has_neighbours=False
+            case expressions.Bits(
+                value=expressions.Register() | expressions.Argument(), shift=0, has_neighbours=False
             ):
                 self._write(value.value, self._read_back(value, new))
-            case values.Bits():
+            case expressions.Bits():
                 mask = wrap(((1 << value.width) - 1) << value.shift)
                 others = self._apply(self._read(value.value), "&", ~mask)
                 placed = self._apply(self._apply(new, "<<", value.shift), "&", mask)
@@ -127,12 +127,12 @@ class Recipe:
                     "change it at another point, or build the program with less optimisation",
                 )
 
-    def _read_back(self, bits: values.Bits, new: Operand) -> Operand:
+    def _read_back(self, bits: expressions.Bits, new: Operand) -> Operand:
         """`new` as a compiler would hold it in a whole register."""
         at_top = self._apply(new, "<<", 64 - bits.width)
         return self._apply(at_top, ">>" if bits.signed else ">>>", 64 - bits.width)
 
-    def _register(self, register: values.Register) -> int:
+    def _register(self, register: expressions.Register) -> int:
         return self._architecture.registers[register.name]
 
     def _invoke(self, name: str, *arguments: Operand | int) -> Operand:

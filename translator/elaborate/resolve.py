@@ -6,6 +6,7 @@ import re
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from stapy.arch.architecture import Architecture
 from stapy.diagnostics import Reporter, StapyError
 from stapy.elaborate import symbols
 from stapy.elaborate.binding import Binding, labelled_pointer
@@ -20,7 +21,6 @@ from stapy.ir import histogram
 from stapy.ir.primitives import PRIMITIVES, TAPSET_PREFIX
 from stapy.ir.types import Type
 from stapy.syntax import ast
-from stapy.targets.architecture import Architecture
 
 
 class Policy(NamedTuple):

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from typing import Self
 
-from stapy.debuginfo.values import Rendering
+from stapy.debuginfo.model.expressions import Rendering
 from stapy.diagnostics import Diagnostic, Reporter, Span, StapyError
 from stapy.elaborate import context, symbols
 from stapy.elaborate.binding import Binding

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from stapy.debuginfo.values import Value
+from stapy.debuginfo.model.expressions import Value
 from stapy.diagnostics import Diagnostic, Span
 from stapy.elaborate.unify import TypeCell
 from stapy.ir.histogram import Histogram

@@ -14,11 +14,11 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from stapy.compression import METHODS_BY_SUFFIX, Method, decompress
-from stapy.damage import DamageError, damage_in, reading
 from stapy.diagnostics import StapyError
 from stapy.elf.header import ET_REL, HEADER_SIZE, MAGIC, read_header
 from stapy.errors import NotElfError
+from stapy.support.compression import METHODS_BY_SUFFIX, Method, decompress
+from stapy.support.damage import DamageError, damage_in, reading
 
 _SHT_NOTE, _SHT_NOBITS = 7, 8
 _SHF_ALLOC, _SHF_EXECINSTR, _SHF_MERGE, _SHF_COMPRESSED = 0x2, 0x4, 0x10, 0x800

@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from typing import NamedTuple
 
-from stapy.damage import DamageError
+from stapy.support.damage import DamageError
 
 MAGIC = b"\x7fELF"
 HEADER_SIZE = 64

@@ -10,7 +10,7 @@ import struct
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from stapy.damage import DamageError, UnsupportedError
+from stapy.support.damage import DamageError, UnsupportedError
 
 if TYPE_CHECKING:
     from stapy.elf.file import ElfFile, Section

@@ -82,7 +82,7 @@ class Plan(NamedTuple):
     site_names: Collection[str] = ()
     """Which of "point", "name" and "function" its families read from a `struct sp_site`."""
     styles: Collection[str] = ()
-    """Those of probes/styles.py that its tables refer to."""
+    """Those of probes/trace/argument_formats.py that its tables refer to."""
     phases: Sequence[tuple[int, str]] = ()
     """The numbers of the sites that run at the start or the end, in order, each with its phase."""
     needs_kernel_bias: bool = False

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from stapy.ir import ops
 from stapy.ir.program import Program
-from stapy.probes.styles import Style, style_named
-from stapy.probes.syscall_table import calls
+from stapy.probes.trace.argument_formats import Style, style_named
+from stapy.probes.trace.syscall_table import calls
 
 
 class Names(NamedTuple):

@@ -9,8 +9,8 @@ from stapy.emit.render import render
 from stapy.probes.sites import UserObject
 
 if TYPE_CHECKING:
-    from stapy.debuginfo.images import Part
-    from stapy.probes.images import Images
+    from stapy.debuginfo.unwind.runtime_tables import Part
+    from stapy.probes.unwind_objects import Images
 
 _PARTS: dict[str, tuple[Part, ...]] = {
     "user_address": (),

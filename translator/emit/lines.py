@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from stapy.emit.c_text import c_name
 from stapy.emit.tables import Numbering
-from stapy.emit.text import c_name
 from stapy.ir import ops
 from stapy.ir.ops import Op, Operand
 

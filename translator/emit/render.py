@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from stapy.emit.text import c_number, c_string, name_for_compiler
-from stapy.paths import TEMPLATES
+from stapy.emit.c_text import c_number, c_string, name_for_compiler
+from stapy.support.paths import TEMPLATES
 
 if TYPE_CHECKING:
     from jinja2 import Environment

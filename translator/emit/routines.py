@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+from stapy.emit.c_text import c_name, c_string
 from stapy.emit.copies import Copies
 from stapy.emit.frames import Frame, buffer_size, parameters_in_frame
 from stapy.emit.globals import foreach, write_global_op
 from stapy.emit.tables import RecordFormat, Tables, type_letters
-from stapy.emit.text import c_name, c_string
 from stapy.emit.writer import Writer, parameter_at
 from stapy.ir import ops
 from stapy.ir.analysis import can_fail

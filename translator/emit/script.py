@@ -7,7 +7,8 @@ from functools import cached_property
 from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
-from stapy.debuginfo.loading import loaded_contents
+from stapy.elf.loading import loaded_contents
+from stapy.emit.c_text import c_name
 from stapy.emit.engine import (
     EngineTables,
     Plan,
@@ -21,12 +22,11 @@ from stapy.emit.frames import Depth, Frame
 from stapy.emit.globals import is_map
 from stapy.emit.images import images_source, kernel_lines_source, needs_images, walks_kernel_stack
 from stapy.emit.mappings import segments_of
+from stapy.emit.no_hit_hints import causes_of_silence
 from stapy.emit.probe_names import prints
 from stapy.emit.render import render
 from stapy.emit.routines import Body, saved_offsets, write_function, write_handler
-from stapy.emit.silence import causes_of_silence
 from stapy.emit.tables import Numbering, Tables, type_letters
-from stapy.emit.text import c_name
 from stapy.ir.limits import Limits
 from stapy.ir.ops import Foreach
 from stapy.ir.primitives import PRIMITIVES, Topic, topics_of
@@ -38,7 +38,7 @@ from stapy.probes.sites import (
 
 if TYPE_CHECKING:
     from stapy.emit.events import Events
-    from stapy.probes.images import Images
+    from stapy.probes.unwind_objects import Images
 
 _MANIFEST_VERSION = "1"
 _RECURSION_ALLOWANCE = 10

@@ -6,8 +6,8 @@ from collections.abc import Hashable
 from typing import Generic, NamedTuple, TypeVar
 
 from stapy.diagnostics import Span
+from stapy.emit.c_text import c_name, file_name
 from stapy.emit.probe_names import ProbeNames
-from stapy.emit.text import c_name, file_name
 from stapy.ir import ops
 from stapy.ir.analysis import CallGraph, can_fail
 from stapy.ir.program import EmbeddedFunction, Function, Global, Program

@@ -7,8 +7,8 @@ from typing import Any
 
 import jinja2
 
-from stapy import store
-from stapy.code_version import code_version
+from stapy.support import store
+from stapy.support.code_version import code_version
 
 
 class StashingLoader(jinja2.FileSystemLoader):

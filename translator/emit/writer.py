@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from stapy.diagnostics import Span
+from stapy.emit.c_text import c_name, c_number, c_string
 from stapy.emit.frames import Frame
 from stapy.emit.lines import Lines
 from stapy.emit.tables import Numbering, Tables
-from stapy.emit.text import c_name, c_number, c_string
 from stapy.ir.ops import Constant, Operand, Variable
 from stapy.ir.program import Function, Handler
 from stapy.ir.types import Type

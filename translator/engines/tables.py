@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from stapy.emit.c_text import c_string
 from stapy.emit.engine import Engine, Placed, Plan, Subsystem
 from stapy.emit.tables import Numbering
-from stapy.emit.text import c_string
 from stapy.probes.sites import UserObject
 from stapy.probes.traits import Table, TabledSite
 

@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from copy import copy
 
+from stapy.arch.architecture import Architecture
 from stapy.diagnostics import Span
 from stapy.ir import ops
 from stapy.ir.analysis import CallGraph
@@ -18,8 +19,7 @@ from stapy.ir.ops import Constant, Label, Op, Variable, walk, written_by
 from stapy.ir.primitives import PRIMITIVES
 from stapy.ir.program import Function, Program
 from stapy.ir.types import Type
-from stapy.probes.styles import style_named
-from stapy.targets.architecture import Architecture
+from stapy.probes.trace.argument_formats import style_named
 
 _READERS = ("read_user", "user_string", "user_bytes", "syscall_arguments")
 # The first argument of these says whether the address is in user space.

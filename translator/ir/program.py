@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
+from stapy.arch.architecture import Architecture
 from stapy.diagnostics import Span
 from stapy.ir.histogram import Histogram
 from stapy.ir.limits import Limits
 from stapy.ir.ops import Locate, Op, Variable, walk
 from stapy.ir.types import Type
-from stapy.probes.images import Images
 from stapy.probes.sites import UserObject
 from stapy.probes.traits import Site
-from stapy.targets.architecture import Architecture
+from stapy.probes.unwind_objects import Images
 
 
 @dataclass(eq=False)

@@ -11,7 +11,6 @@ from urllib.parse import quote
 
 from stapy import __version__
 from stapy.diagnostics import Diagnostic, Reporter, StapyError, render, render_error
-from stapy.inputs import note_inputs, noted_inputs
 from stapy.pack import archive
 from stapy.pack.cells import (
     CELL_KINDS,
@@ -40,6 +39,7 @@ from stapy.pack.results import FAILED, OK, Outcome
 from stapy.pack.shards import targets_in
 from stapy.pack.spool import Spool
 from stapy.pack.workers import Crash, in_processes
+from stapy.support.inputs import note_inputs, noted_inputs
 
 Item = TypeVar("Item")
 Made = TypeVar("Made")

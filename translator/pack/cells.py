@@ -15,7 +15,6 @@ from stapy.backends.bpf import BpfBackend
 from stapy.backends.module import ModuleBackend
 from stapy.backends.registry import BackendClass
 from stapy.diagnostics import Diagnostic, Reporter, StapyError, render
-from stapy.inputs import note_inputs
 from stapy.ir.limits import INITIAL_CAPACITY
 from stapy.ir.types import Type
 from stapy.options.parser import Arguments
@@ -28,6 +27,7 @@ from stapy.pack.toml_files import bad_file
 from stapy.session.artifact import Artifact
 from stapy.session.session import Session
 from stapy.session.translation import Translation
+from stapy.support.inputs import note_inputs
 from stapy.targets.known import package_version
 from stapy.targets.select import select_target
 
@@ -36,7 +36,7 @@ _OPTIONS = options_named(
     "--all-modules --skip-badvars --suppress-handler-errors --suppress-time-limits"
 )
 _STAGES = (
-    *("elaborate.elaborator", "probes.programs", "debuginfo.dwarf_variables"),
+    *("elaborate.elaborator", "probes.binaries", "debuginfo.dwarf.variables"),
     *("ir.passes", "emit.script", "engines.choice"),
 )
 _MODULE_SIGNATURE = b"~Module signature appended~\n"
@@ -51,7 +51,7 @@ class CellKind(NamedTuple):
     is_portable: bool = False
 
 
-_FOR_BPF = CellKind(BpfBackend, ("emit.loader", "emit.bpf.limits", "build.bpf"))
+_FOR_BPF = CellKind(BpfBackend, ("emit.bpf.loader.script", "emit.bpf.kernel.limits", "build.bpf"))
 CELL_KINDS = {
     "kernel": CellKind(ModuleBackend, ("build.module",)),
     "bpf": _FOR_BPF,

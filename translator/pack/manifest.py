@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from stapy.records import plain
+from stapy.support.typed_records import plain
 
 FORMAT = 1
 NAME = "[A-Za-z0-9][A-Za-z0-9._+-]{0,47}"

@@ -28,7 +28,7 @@ from stapy.pack.manifest import (
     sha256,
 )
 from stapy.pack.minisign import PublicKey, check_signature
-from stapy.records import Mismatch, record_from
+from stapy.support.typed_records import Mismatch, record_from
 
 _RECURSION_LIMIT = 1000
 _COPY_AGAIN = "copy it again from where it was built"

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from stapy.arch.architectures import host_architecture
 from stapy.build.programs import Compiler, link_runner
 from stapy.diagnostics import Reporter, StapyError
-from stapy.paths import RUNTIME
-from stapy.targets.architectures import host_architecture
-from stapy.targets.static_libraries import Libraries
+from stapy.support.paths import RUNTIME
+from stapy.targets.debian.static_libraries import Libraries
 from stapy.targets.target import Target
 
 _ARCHIVES = ("libsodium.a", "libz.a")

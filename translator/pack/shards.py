@@ -12,7 +12,7 @@ from stapy.pack.description import Description
 from stapy.pack.manifest import Manifest, Shard, sha256
 from stapy.pack.reading import Pack
 from stapy.pack.writing import Reader
-from stapy.records import plain
+from stapy.support.typed_records import plain
 
 MOST_JOBS = {"github": 256, "gitlab": 200}
 

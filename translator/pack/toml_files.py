@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from stapy.diagnostics import StapyError
-from stapy.records import Mismatch, Record, record_from, toml_in
+from stapy.support.typed_records import Mismatch, Record, record_from, toml_in
 
 _MANUAL = "docs/how-to/packs.md has an example, and every key"
 

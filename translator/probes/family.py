@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
-from stapy.debuginfo.values import Rendering, Value
+from stapy.debuginfo.model.expressions import Rendering, Value
 from stapy.diagnostics import Reporter
 from stapy.probes.traits import Site
 from stapy.targets.target import Target

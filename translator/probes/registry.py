@@ -24,60 +24,60 @@ _LIMITED_RETURN = ".return.maxactive(number)"
 
 # Each entry is a sequence of choices. A family is imported only when a script uses it.
 _FAMILIES: dict[str, list[tuple[tuple[str, ...], ...]]] = {
-    "phases": [
+    "other.phases": [
         (("begin", "end", "error"), ("", "(number)")),
         (("never",),),
     ],
-    "timers": [
+    "other.timers": [
         (("timer.",), (*_TIME_UNITS, "jiffies"), ("(number)",), ("", ".randomize(number)")),
         (("timer.hz(number)",),),
     ],
-    "perf": [
+    "other.perf": [
         (("timer.profile",), ("", ".tick", ".freq.hz(number)")),
         ((_PERF_EVENT,), ("", ".sample(number)", ".hz(number)"), _PERF_PROCESS),
         ((_PERF_EVENT,), _PERF_PROCESS, (".counter(string)",)),
     ],
-    "watchpoints": [
+    "other.watchpoints": [
         (("kernel.data",), ("(string)", "(number)", "(number).length(number)"), (".write", ".rw")),
     ],
-    "procfs": [
+    "other.procfs": [
         (
             ("procfs", "procfs(string)"),
             ("", ".umask(number)"),
             (".read", ".read.maxsize(number)", ".write"),
         ),
     ],
-    "input": [
+    "other.input": [
         (("__input.char", "__input.line"),),
     ],
-    "netfilter": [
+    "other.netfilter": [
         (
             ("netfilter.hook(string).pf(string)", "netfilter.pf(string).hook(string)"),
             ("", ".priority(string)"),
         ),
     ],
-    "kernel_function": [
+    "kernel.function": [
         (("kernel",), (*_CODE, ".function(string)" + _LIMITED_RETURN)),
         (("kernel.statement(number).absolute", "kprobe.statement(number).absolute"),),
     ],
-    "module_function": [
+    "kernel.module_function": [
         (("module(string)",), (*_CODE, ".function(string)" + _LIMITED_RETURN)),
     ],
-    "kprobe_function": [
+    "kernel.kprobe_function": [
         (
             ("kprobe", "kprobe.module(string)"),
             (".function(string)",),
             ("", ".call", ".return", _LIMITED_RETURN),
         ),
     ],
-    "tracepoint": [(("kernel.trace(string)",),)],
-    "syscall": [
+    "trace.tracepoint": [(("kernel.trace(string)",),)],
+    "trace.syscall": [
         (("syscall.*", "nd_syscall.*", "tp_syscall.*", "syscall_any"), ("", ".return")),
     ],
-    "process_function": [
+    "user.function": [
         (_USER_OWNERS, _LIBRARY, _CODE),
     ],
-    "process_instruction": [
+    "user.instruction": [
         (
             _USER_OWNERS,
             _LIBRARY,
@@ -85,13 +85,13 @@ _FAMILIES: dict[str, list[tuple[tuple[str, ...], ...]]] = {
             ("", ".executed"),
         ),
     ],
-    "process_mark": [
+    "user.mark": [
         (_USER_OWNERS, _LIBRARY, ("", ".provider(string)"), (".mark(string)",)),
     ],
-    "process_plt": [
+    "user.plt": [
         (_USER_OWNERS, _LIBRARY, (".plt", ".plt(string)"), ("", ".return")),
     ],
-    "tasks": [
+    "user.tasks": [
         (_USER_OWNERS, ("", ".thread"), (".begin", ".end")),
         (_USER_OWNERS, (".syscall", ".syscall.return", ".mmap", ".munmap")),
     ],
@@ -111,7 +111,7 @@ class Form(NamedTuple):
 
     @property
     def needs_kernel(self) -> bool:
-        return self.module not in ("phases", "timers", "input")
+        return self.module not in ("other.phases", "other.timers", "other.input")
 
     @property
     def guard(self) -> str | None:
@@ -121,9 +121,9 @@ class Form(NamedTuple):
     @property
     def family(self) -> Family:
         family = cast(Family, import_module(f"stapy.probes.{self.module}"))
-        if not self.module.startswith("process_"):
+        if not self.module.startswith("user.") or self.module == "user.tasks":
             return family
-        from stapy.probes.process_ids import ByIdentity
+        from stapy.probes.user.by_pid import ByIdentity
 
         return ByIdentity(family)
 

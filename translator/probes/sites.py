@@ -13,8 +13,8 @@ from stapy.probes import kinds
 from stapy.probes.traits import Site, Table, Traits
 
 if TYPE_CHECKING:
-    from stapy.probes.prober import Obstacle
-    from stapy.probes.syscall_table import Argument
+    from stapy.probes.code.prober import Obstacle
+    from stapy.probes.trace.syscall_table import Argument
     from stapy.probes.traits import Cell
 
 _PHASE = Traits(kinds.TIMER, is_event=False, needs_kernel=False, runs_alone=True)
@@ -119,7 +119,7 @@ class AbsoluteSite(NamedTuple):
 
 
 class Reach(IntEnum):
-    """Which copies of a function are probed. These are the numbers of runtime/core/sites/copies.h."""
+    """Which copies of a function are probed. These are the numbers of core/sites/copies.h."""
 
     WHOLE_ONLY = 0
     CLONES_TOO = 1

@@ -8,10 +8,10 @@ from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 
-from stapy.debuginfo.btf import Btf
-from stapy.debuginfo.declarations import Declarations, DeclaredProgram, Prototype
-from stapy.debuginfo.program import Program
-from stapy.debuginfo.types import Type
+from stapy.debuginfo.binary import Program
+from stapy.debuginfo.declarations.btf import Btf
+from stapy.debuginfo.declarations.sources import Declarations, DeclaredProgram, Prototype
+from stapy.debuginfo.model.types import Type
 from stapy.diagnostics import StapyError
 from stapy.elf.file import ElfFile
 from stapy.errors import BadHeaderError, NoDwarfError, UnresolvedTypeError
@@ -99,7 +99,7 @@ class _KernelDeclarations:
 
     def enumerator(self, name: str) -> int | None:
         if self._surroundings.target.debug_sources.is_portable:
-            from stapy.debuginfo.portable import not_portable
+            from stapy.debuginfo.scopes.core_relocations import not_portable
 
             raise not_portable(f"the value of {name} may differ")
         number = (self._kernel.btf or self._types_of(_COMMON_HEADERS)).enumerator(name)
@@ -135,7 +135,7 @@ class _KernelDeclarations:
                 yield header, found
 
     def _types_of(self, headers: tuple[str, ...]) -> Declarations:
-        from stapy.debuginfo.prototypes import CompiledTypes
+        from stapy.debuginfo.declarations.prototypes import CompiledTypes
 
         if headers not in self._compiled:
             opener = partial(_compile, headers, self._surroundings, is_kernel=True)
@@ -165,7 +165,7 @@ def open_headers(text: str, surroundings: Surroundings) -> Program:
 
 
 def prototypes_for(surroundings: Surroundings) -> list[Declarations]:
-    from stapy.debuginfo.prototypes import Prototypes
+    from stapy.debuginfo.declarations.prototypes import Prototypes
 
     return [
         Prototypes(path, partial(_compile, [str(path)], surroundings, is_kernel=False))

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from stapy.debuginfo.plt import stubs_in
-from stapy.debuginfo.program import Program
+from stapy.debuginfo.binary import Program
+from stapy.debuginfo.code.plt import stubs_in
 from stapy.diagnostics import Diagnostic, StapyError, did_you_mean
 from stapy.elf.symbols import FunctionSymbol
-from stapy.probes.patterns import parse_pattern
-from stapy.probes.prober import Obstacle
-from stapy.probes.user_obstacles import is_go, obstacle_at, probed_instead
+from stapy.probes.code.patterns import parse_pattern
+from stapy.probes.code.prober import Obstacle
+from stapy.probes.user.uprobe_limits import is_go, obstacle_at, probed_instead
 from stapy.report.call_table import Function
 from stapy.report.names import demangled, printable
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from stapy.debuginfo.functions import is_glob
-from stapy.probes import kernel_function, syscall
+from stapy.debuginfo.model.functions import is_glob
+from stapy.probes.code.patterns import quoted
 from stapy.probes.family import Surroundings
-from stapy.probes.patterns import quoted
+from stapy.probes.kernel import function as kernel_function
+from stapy.probes.trace import syscall
 
 
 def kernel_points(patterns: Sequence[str], surroundings: Surroundings) -> list[str]:

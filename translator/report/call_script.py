@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from stapy.debuginfo.program import Program
+from stapy.arch.architecture import Architecture
+from stapy.debuginfo.binary import Program
 from stapy.diagnostics import Diagnostic, Note, StapyError
 from stapy.errors import NoProcessError, NoProgramError, NotElfError
+from stapy.probes.binaries import is_library, module_opener, open_user_object
 from stapy.probes.family import Surroundings
-from stapy.probes.programs import is_library, module_opener, open_user_object
 from stapy.report.call_choice import Wishes, choose_functions
 from stapy.report.call_events import kernel_points, system_call_points
 from stapy.report.call_sites import SitePlanner
 from stapy.report.call_table import END_OF_TABLE, FIRST_LINE, CallTable, Role
 from stapy.report.call_values import Arguments, signature_of
 from stapy.report.templates import render
-from stapy.targets.architecture import Architecture
 
 _MOST_FUNCTIONS, _MOST_SITES = 10_000, 30_000
 

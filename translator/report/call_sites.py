@@ -12,12 +12,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from stapy.debuginfo.instructions import Transfer, UndecodableError
-from stapy.debuginfo.program import Program
-from stapy.debuginfo.returns import is_switch
-from stapy.debuginfo.transfers import calls_in, instruction_starts, transfers_in
+from stapy.debuginfo.binary import Program
+from stapy.debuginfo.code.returns import is_switch
+from stapy.debuginfo.code.transfers import calls_in, instruction_starts, transfers_in
+from stapy.debuginfo.processors.instructions import Transfer, UndecodableError
 from stapy.elf.symbols import FunctionSymbol
-from stapy.probes.user_obstacles import obstacle_at, probed_instead
+from stapy.probes.user.uprobe_limits import obstacle_at, probed_instead
 from stapy.report.call_table import CallTable, Role
 
 # Code goes on after a call of one of these when frames have been abandoned.

@@ -6,15 +6,15 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from stapy.debuginfo.data import Data
-from stapy.debuginfo.functions import Copy
-from stapy.debuginfo.program import Program
-from stapy.debuginfo.scope import FunctionScope, ProgramOpener, ReturnScope
-from stapy.debuginfo.types import Enumeration, Integer, Pointer, Record, concrete
+from stapy.debuginfo.binary import Program
+from stapy.debuginfo.model.functions import Copy
+from stapy.debuginfo.model.types import Enumeration, Integer, Pointer, Record, concrete
+from stapy.debuginfo.scopes.data import Data
+from stapy.debuginfo.scopes.scope import FunctionScope, ProgramOpener, ReturnScope
 from stapy.diagnostics import StapyError
-from stapy.probes.functions import function_holding
-from stapy.probes.patterns import quoted
-from stapy.probes.user_obstacles import obstacle_at, probed_instead
+from stapy.probes.code.functions import function_holding
+from stapy.probes.code.patterns import quoted
+from stapy.probes.user.uprobe_limits import obstacle_at, probed_instead
 
 _MOST_ARGUMENTS = 16
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from stapy.build.programs import build_program
 from stapy.diagnostics import Reporter
-from stapy.paths import RUNTIME
+from stapy.support.paths import RUNTIME
 from stapy.targets.select import select_target
 
 _SOURCES = (

@@ -7,7 +7,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 
-from stapy.probes.patterns import quoted
+from stapy.probes.code.patterns import quoted
 
 
 def render(template: str, **facts: Any) -> str:

@@ -10,13 +10,13 @@ from pathlib import Path
 from stapy.build.cache import digest, stamp
 from stapy.build.programs import build_program
 from stapy.diagnostics import Reporter, StapyError
-from stapy.paths import RUNTIME
 from stapy.run import kvm
 from stapy.run.emulator import Emulator, Launch, find_emulator
 from stapy.run.filesystem import GuestFiles
 from stapy.run.monitor import MonitorError
 from stapy.run.options import GuestOptions
 from stapy.run.snapshots import Snapshot
+from stapy.support.paths import RUNTIME
 from stapy.targets.target import Machine, Target
 
 BUSYBOX = "/usr/bin/busybox"

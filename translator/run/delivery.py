@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Mapping
 
 from stapy.diagnostics import StapyError
-from stapy.targets.ssh import Shell
+from stapy.targets.board.ssh import Shell
 
 _BLOCK = 4096
 _SPARE_BLOCKS = 16

@@ -12,12 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
+from stapy.arch.qemu_board import Board
 from stapy.diagnostics import Reporter, StapyError
 from stapy.run.channel import Channel
 from stapy.run.monitor import Monitor
 from stapy.run.options import GuestOptions
-from stapy.targets.board import Board
-from stapy.targets.processes import dying_with_us
+from stapy.support.child_processes import dying_with_us
 from stapy.targets.target import Machine
 
 _LOG_LINES = 40

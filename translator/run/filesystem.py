@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stapy.diagnostics import StapyError
-from stapy.targets.libraries import LibraryFinder, Placement
+from stapy.targets.shared_libraries import LibraryFinder, Placement
 from stapy.targets.target import Target
 
 MAX_BYTES = 1 << 30

@@ -9,8 +9,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from stapy.paths import targets_directory
-from stapy.targets.architectures import host_architecture
+from stapy.arch.architectures import host_architecture
+from stapy.support.paths import targets_directory
 from stapy.targets.target import Target
 
 _KVM_CREATE_VM = 0xAE01

@@ -16,12 +16,12 @@ from typing import NamedTuple
 
 from stapy.build.programs import build_program
 from stapy.diagnostics import Reporter, StapyError
-from stapy.paths import RUNTIME
 from stapy.run.channel import Channel, Kind
 from stapy.run.delivery import deliver
 from stapy.run.merging import Merger, Output
 from stapy.run.streams import HostInput
-from stapy.targets.ssh import Shell, patience
+from stapy.support.paths import RUNTIME
+from stapy.targets.board.ssh import Shell, patience
 from stapy.targets.target import Target
 
 __all__ = ["Job", "Output", "require_root", "run_on_boards"]

@@ -6,8 +6,8 @@ import os
 from contextlib import suppress
 from typing import BinaryIO
 
-from stapy import store
 from stapy.run.monitor import Monitor, MonitorError
+from stapy.support import store
 
 
 class Snapshot:

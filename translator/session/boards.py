@@ -15,10 +15,10 @@ from stapy.session.chosen_target import chosen_target
 from stapy.session.session import Session
 from stapy.session.translation import Board, Script
 from stapy.targets import matching
-from stapy.targets.board_facts import BoardFacts, identify, with_kernel_files
-from stapy.targets.mirrors import Mirror, executable_on
+from stapy.targets.board.facts import BoardFacts, identify, with_kernel_files
+from stapy.targets.board.lazy_sysroot import Mirror, executable_on
+from stapy.targets.board.ssh import Shell, parse_destination
 from stapy.targets.select import select_target, target_of_board
-from stapy.targets.ssh import Shell, parse_destination
 from stapy.targets.target import Target
 
 Built = TypeVar("Built")

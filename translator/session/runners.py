@@ -16,7 +16,7 @@ from stapy.run.local import cannot_run
 from stapy.run.qemu import Guest
 from stapy.session.artifact import Artifact
 from stapy.session.guests import guest_options
-from stapy.targets.processes import dying_with_us
+from stapy.support.child_processes import dying_with_us
 
 _GUESTS_FILE = Path("/stapy-records")
 _POLL_MILLISECONDS = 50

@@ -5,11 +5,11 @@ from __future__ import annotations
 import shlex
 from collections.abc import Callable
 
+from stapy.arch.qemu_board import Board
 from stapy.diagnostics import Reporter, StapyError
-from stapy.targets.board import Board
-from stapy.targets.builtin import builtin_target_named
-from stapy.targets.directory import read_manifest
-from stapy.targets.fetched import FetchedKernel
+from stapy.targets.debian.builtin import builtin_target_named
+from stapy.targets.debian.directory import read_manifest
+from stapy.targets.debian.fetched import FetchedKernel
 from stapy.targets.names import file_of
 from stapy.targets.select import select_target
 
@@ -44,7 +44,7 @@ def builtin_facts(name: str, reporter: Reporter) -> dict[str, Fact]:
 
 def added_facts(name: str, reporter: Reporter) -> dict[str, Fact]:
     from stapy.build.signing import can_sign
-    from stapy.targets.target_file import read_target_file
+    from stapy.targets.added.target_file import read_target_file
 
     path = file_of(name)
     assert path

@@ -21,7 +21,7 @@ from stapy.targets.target import DebugSources, Target
 
 if TYPE_CHECKING:
     from stapy.probes.family import Surroundings
-    from stapy.probes.images import Images
+    from stapy.probes.unwind_objects import Images
 
 
 Script = str | Path | Source
@@ -178,7 +178,7 @@ class Translation:
         return self.backend.adapt(Surroundings(target, self.reporter, command, options.guru_mode))
 
     def _choose_images(self) -> Images:
-        from stapy.probes.images import Images
+        from stapy.probes.unwind_objects import Images
 
         def command() -> str | None:
             program = traced_program(self.board, self.run)
@@ -225,7 +225,7 @@ class Translation:
             self._elaborate()
 
     def _span_at(self, file: str, line: int, column: int) -> Span | None:
-        from stapy.emit.text import name_for_compiler
+        from stapy.emit.c_text import name_for_compiler
 
         for source in self.library.used:
             if name_for_compiler(source) == file and 1 <= line < len(source.line_starts):

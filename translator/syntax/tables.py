@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ply import yacc
 
-from stapy import store
+from stapy.support import store
 from stapy.syntax import grammar_declarations, grammar_expressions, grammar_statements  # noqa: F401
 from stapy.syntax.grammar import PRECEDENCE, RULES, same
 from stapy.syntax.tokens import Token

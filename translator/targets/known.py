@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from stapy.diagnostics import Reporter, StapyError
-from stapy.paths import targets_directory
-from stapy.targets.builtin import BUILTIN_TARGETS
-from stapy.targets.directory import read_manifest
-from stapy.targets.fetched import FetchedKernel
+from stapy.support.paths import targets_directory
+from stapy.targets.debian.builtin import BUILTIN_TARGETS
+from stapy.targets.debian.directory import read_manifest
+from stapy.targets.debian.fetched import FetchedKernel
 from stapy.targets.names import added_names
 from stapy.targets.select import select_target
 from stapy.targets.target import Target

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from stapy.diagnostics import Reporter, StapyError
-from stapy.targets.board_facts import BoardFacts
-from stapy.targets.builtin import BUILTIN_TARGETS
+from stapy.targets.board.facts import BoardFacts
+from stapy.targets.debian.builtin import BUILTIN_TARGETS
 from stapy.targets.known import known_targets
 from stapy.targets.select import select_target, target_of_board
 from stapy.targets.target import Target

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from stapy.paths import targets_directory
+from stapy.support.paths import targets_directory
 
 SUFFIX = ".toml"
 

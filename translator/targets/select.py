@@ -6,20 +6,20 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
+from stapy.arch import byte_order
+from stapy.arch.architecture import Architecture
+from stapy.arch.architectures import architecture_named, default_prefix, host_architecture
 from stapy.diagnostics import Reporter, StapyError
-from stapy.targets import byte_order
-from stapy.targets.architecture import Architecture
-from stapy.targets.architectures import architecture_named, default_prefix, host_architecture
-from stapy.targets.builtin import builtin_target_named
-from stapy.targets.directory import read_manifest
-from stapy.targets.fetched import FetchedKernel
+from stapy.targets.debian.builtin import builtin_target_named
+from stapy.targets.debian.directory import read_manifest
+from stapy.targets.debian.fetched import FetchedKernel
+from stapy.targets.kernel.search_paths import installation_root, installed_tree
+from stapy.targets.kernel.tree import RunningKernel, TreeKernel
 from stapy.targets.names import file_of, is_path
-from stapy.targets.places import installation_root, installed_tree
 from stapy.targets.target import Kernel, Target
-from stapy.targets.tree import RunningKernel, TreeKernel
 
 if TYPE_CHECKING:
-    from stapy.targets.board_facts import BoardFacts
+    from stapy.targets.board.facts import BoardFacts
 
 
 def select_target(
@@ -69,7 +69,7 @@ def select_target(
 
 def target_of_board(facts: BoardFacts, sysroot: Path | None = None) -> Target:
     """A board for which there is no tree. It serves BPF and the user runtime."""
-    from stapy.targets.observed import Observation, ObservedKernel
+    from stapy.targets.kernel.from_board import Observation, ObservedKernel
 
     name = str(facts.destination)
     seen = Observation(
@@ -93,7 +93,7 @@ def _running_architecture() -> Architecture:
 
 def _named_target(name: str, sysroot: Path | None, reporter: Reporter) -> Target:
     if file := file_of(name):
-        from stapy.targets.added import added_target
+        from stapy.targets.added.target import added_target
 
         own_name = None if is_path(name) else name
         return added_target(file, reporter, name=own_name, sysroot=sysroot)

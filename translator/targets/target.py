@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from stapy.targets.architecture import Architecture
-from stapy.targets.board import Board
+from stapy.arch.architecture import Architecture
+from stapy.arch.qemu_board import Board
 
 
 class Kernel(Protocol):

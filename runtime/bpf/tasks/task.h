@@ -99,7 +99,7 @@ sp_inline void sp_pexecname(struct sp_lane *c, u64 to, u64 parent_offset, u64 na
 	sp_assign_c_string(c, to, (const void *)name, SP_TASK_NAME_SIZE);
 }
 
-/* Of a task's program. emit/bpf/thread_flags.py chooses the way. */
+/* Of a task's program. emit/bpf/kernel/thread_flags.py chooses the way. */
 sp_traceable_inline s64 sp_word_size_of(sp_unused u64 task)
 {
 #if defined(SP_NARROW_TASK_FLAG)

@@ -1,7 +1,7 @@
 /*
  * The copies of the kernel functions that a script knows only by name: the static functions that
  * share the name, the compiler's clones, and the pieces that it has split off. Each runtime shows
- * this the running kernel's symbols. probes/pieces.py does the same with a file's.
+ * this the running kernel's symbols. probes/kernel/pieces.py does the same with a file's.
  */
 #ifndef SP_COPIES_H
 #define SP_COPIES_H

@@ -1,4 +1,4 @@
-/* What unwinding needs to know of each processor. debuginfo/unwind_rules.py has the same. */
+/* What unwinding needs to know of each processor. debuginfo/processors/unwind_rules.py has the same. */
 #ifndef SP_CONVENTIONS_H
 #define SP_CONVENTIONS_H
 

@@ -1,4 +1,4 @@
-/* What the translator found out about a program or a library. debuginfo/images.py makes it. */
+/* What the translator found out about a program or a library. debuginfo/unwind/runtime_tables.py makes it. */
 #ifndef SP_IMAGE_H
 #define SP_IMAGE_H
 

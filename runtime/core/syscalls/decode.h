@@ -1,4 +1,4 @@
-/* Showing the arguments of system calls. translator/probes/styles.py makes the tables. */
+/* Showing the arguments of system calls. translator/probes/trace/argument_formats.py makes the tables. */
 #ifndef SP_DECODE_H
 #define SP_DECODE_H
 

@@ -22,7 +22,7 @@ s64 sp_syscall_abi(struct sp_context *c);
 void sp_syscall_name(struct sp_context *c, struct sp_buffer *name, s64 number, s64 abi);
 s64 sp_syscall_number(struct sp_context *c, struct sp_str name, s64 abi);
 
-/* `style` is a literal, which probes/styles.py knows. Some need a neighbouring argument too. */
+/* `style` is a literal, which probes/trace/argument_formats.py knows. Some need a neighbouring argument too. */
 void sp_decode(struct sp_context *c, struct sp_buffer *text, struct sp_str style, s64 value,
 	       s64 neighbour);
 

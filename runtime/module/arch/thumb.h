@@ -1,5 +1,5 @@
 /*
- * The kernel's return trampoline, where probes/thumb_callers.py has shown it to be harmless.
+ * The kernel's return trampoline, where probes/user/thumb_callers.py has shown it to be harmless.
  *
  * On ARMv7 it resumes a probed function's caller in ARM state, even if the caller is Thumb
  * code, which kills the program. It also takes a call that longjmp has left for the one that

@@ -16,7 +16,7 @@
 
 enum call { OTHER, MMAP, MUNMAP, MREMAP, ATTACH, DETACH };
 
-/* In the order of translator/probes/tasks.py. */
+/* In the order of translator/probes/user/tasks.py. */
 struct values {
 	u64 address, length, offset, protection;
 };

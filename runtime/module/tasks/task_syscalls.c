@@ -3,7 +3,7 @@
 #include "module/tasks/task_table.h"
 #include "module/events/tracepoints.h"
 
-/* In the order of translator/probes/tasks.py. */
+/* In the order of translator/probes/user/tasks.py. */
 struct values {
 	u64 number;
 	u64 arguments[SP_SYSCALL_ARGUMENTS];

@@ -1,5 +1,5 @@
 /*
- * The semaphores that the kernel cannot be left to count: see debuginfo/loading.py.
+ * The semaphores that the kernel cannot be left to count: see elf/loading.py.
  *
  * A run sets a bit of its own in the high byte, rather than adding 1. Setting and clearing a bit
  * can be repeated, and fork and dlclose copy and discard it with the rest of the data. So nothing

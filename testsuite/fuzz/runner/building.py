@@ -5,11 +5,11 @@ import subprocess
 from pathlib import Path
 
 from harness.running import Recorder
+from stapy.arch.architectures import host_architecture
 from stapy.build.cache import Cache, digest, stamp
 from stapy.build.tools import LANGUAGE_FLAGS
 from stapy.pack.runner import LIBRARIES
-from stapy.paths import RUNTIME
-from stapy.targets.architectures import host_architecture
+from stapy.support.paths import RUNTIME
 
 HERE = Path(__file__).parent
 _COMPILER = "/usr/bin/clang-19"

@@ -6,11 +6,11 @@ import tempfile
 from pathlib import Path
 
 from fuzz.translator.promises import MACHINES, check_recipe, refusal_allowed
-from stapy.debuginfo.btf import Btf
-from stapy.debuginfo.data import Data, Memory
-from stapy.debuginfo.places import InMemory
-from stapy.debuginfo.types import Record, concrete
-from stapy.debuginfo.values import Constant, Operand, Register
+from stapy.debuginfo.declarations.btf import Btf
+from stapy.debuginfo.model.expressions import Constant, Operand, Register
+from stapy.debuginfo.model.locations import InMemory
+from stapy.debuginfo.model.types import Record, concrete
+from stapy.debuginfo.scopes.data import Data, Memory
 from stapy.elf.file import ElfFile
 
 _MACHINE = MACHINES[0]

@@ -8,14 +8,14 @@ from debuginfo_support import evaluate
 
 from fuzz.translator import stack_model
 from fuzz.translator.promises import MACHINES, check_recipe, refusal_allowed
-from stapy.damage import damage_in
-from stapy.debuginfo.data import Data, Memory
-from stapy.debuginfo.dwarf import parse_expression
-from stapy.debuginfo.expressions import locate
-from stapy.debuginfo.places import Computed, InRegister
-from stapy.debuginfo.stack_machine import Frame
-from stapy.debuginfo.types import Array, Integer, Pointer, Unreadable
-from stapy.debuginfo.values import Constant, Operand, Register
+from stapy.debuginfo.dwarf.entries import parse_expression
+from stapy.debuginfo.dwarf.expressions import locate
+from stapy.debuginfo.dwarf.stack_machine import Frame
+from stapy.debuginfo.model.expressions import Constant, Operand, Register
+from stapy.debuginfo.model.locations import Computed, InRegister
+from stapy.debuginfo.model.types import Array, Integer, Pointer, Unreadable
+from stapy.debuginfo.scopes.data import Data, Memory
+from stapy.support.damage import damage_in
 
 _FILE = Path("program")
 _SHORT, _LONG = Integer("short", 2, True), Integer("unsigned long long", 8, False)

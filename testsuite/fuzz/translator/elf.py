@@ -7,12 +7,12 @@ from pathlib import Path
 
 from fuzz.translator.promises import MACHINES, check_recipe, refusal_allowed
 from harness.running import Recorder
-from stapy.debuginfo.functions import FunctionPattern
-from stapy.debuginfo.images import image_of
-from stapy.debuginfo.marks import marks_in
-from stapy.debuginfo.program import Program
-from stapy.debuginfo.scope import FunctionScope, ReturnScope
+from stapy.debuginfo.binary import Program
+from stapy.debuginfo.model.functions import FunctionPattern
+from stapy.debuginfo.scopes.scope import FunctionScope, ReturnScope
+from stapy.debuginfo.unwind.runtime_tables import image_of
 from stapy.elf.file import ElfFile
+from stapy.elf.usdt_notes import marks_in
 
 _PROGRAM = b"""
 #include <sys/sdt.h>

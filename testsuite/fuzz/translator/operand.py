@@ -1,8 +1,8 @@
 """The operands of USDT marks, in the syntax of each architecture."""
 
 from fuzz.translator.promises import MACHINES, check_recipe
-from stapy.debuginfo.mark_operands import parse_argument
-from stapy.debuginfo.places import Missing, read
+from stapy.debuginfo.model.locations import Missing, read
+from stapy.debuginfo.scopes.mark_operands import parse_argument
 
 _SYMBOLS = {"total": {0x4010}, "twice": {0x10, 0x20}, ".LC0": {2**64 - 8}}
 _OPERANDS = (

@@ -2,7 +2,8 @@
 
 from contextlib import contextmanager
 
-from stapy.debuginfo.values import (
+from stapy.arch.architectures import architecture_named
+from stapy.debuginfo.model.expressions import (
     Address,
     Arithmetic,
     Bits,
@@ -14,7 +15,6 @@ from stapy.debuginfo.values import (
     parts_of,
 )
 from stapy.diagnostics import StapyError, render_error
-from stapy.targets.architectures import architecture_named
 
 MACHINES = [architecture_named(name) for name in ("x86_64", "arm64", "arm")]
 _LARGEST_RECIPE = 20_000

@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import cast
 
-from stapy.debuginfo.instructions import InstructionSet
-from stapy.targets.architecture import Architecture
+from stapy.arch.architecture import Architecture
+from stapy.debuginfo.processors.instructions import InstructionSet
 
 
 def instructions_of(architecture: Architecture) -> InstructionSet:

@@ -5,7 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator
 
-from stapy.debuginfo.instructions import (
+from stapy.debuginfo.model.expressions import Arithmetic, Constant, Register, Value
+from stapy.debuginfo.model.locations import InRegister, Piece, Pieces, Place, bits
+from stapy.debuginfo.processors.arm_conditions import Flow
+from stapy.debuginfo.processors.instructions import (
     Body,
     Branch,
     CallInstruction,
@@ -14,9 +17,6 @@ from stapy.debuginfo.instructions import (
     Transfer,
     UndecodableError,
 )
-from stapy.debuginfo.operand_syntax import unknown_form
-from stapy.debuginfo.places import InRegister, Piece, Pieces, Place, bits
-from stapy.debuginfo.processors.arm_conditions import Flow
 from stapy.debuginfo.processors.load_store import (
     LoadStoreSyntax,
     Obstacles,
@@ -25,8 +25,8 @@ from stapy.debuginfo.processors.load_store import (
     signed,
     words_of,
 )
-from stapy.debuginfo.unwind_rules import Registers
-from stapy.debuginfo.values import Arithmetic, Constant, Register, Value
+from stapy.debuginfo.processors.operand_syntax import unknown_form
+from stapy.debuginfo.processors.unwind_rules import Registers
 
 # Each is a mask and a value. They leave out the condition.
 _TO_LR = ((0x0FFFFFFF, 0x012FFF1E), (0x0FFFFFFF, 0x01A0F00E))

@@ -6,7 +6,9 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from stapy.debuginfo.instructions import (
+from stapy.debuginfo.model.expressions import Arithmetic, Constant, Register, Value
+from stapy.debuginfo.model.locations import Computed, InRegister, Place, bits
+from stapy.debuginfo.processors.instructions import (
     Body,
     Branch,
     CallInstruction,
@@ -14,8 +16,6 @@ from stapy.debuginfo.instructions import (
     Transfer,
     UndecodableError,
 )
-from stapy.debuginfo.operand_syntax import sum_of, unknown_form
-from stapy.debuginfo.places import Computed, InRegister, Place, bits
 from stapy.debuginfo.processors.load_store import (
     LoadStoreSyntax,
     Obstacles,
@@ -24,8 +24,8 @@ from stapy.debuginfo.processors.load_store import (
     signed,
     words_of,
 )
-from stapy.debuginfo.unwind_rules import Registers
-from stapy.debuginfo.values import Arithmetic, Constant, Register, Value
+from stapy.debuginfo.processors.operand_syntax import sum_of, unknown_form
+from stapy.debuginfo.processors.unwind_rules import Registers
 
 _RETURN, _BTI_C = 0xD65F03C0, 0xD503245F
 # Each is a mask and a value.

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable
 
-from stapy.debuginfo.instructions import StandIn, Transfer
+from stapy.debuginfo.processors.instructions import StandIn, Transfer
 from stapy.debuginfo.processors.load_store import fits
 
 # A set of states of the flags has a bit for each of the 16 values of NZCV.

@@ -8,16 +8,16 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from itertools import count, takewhile
 
-from stapy.debuginfo.instructions import Body, InstructionSet, Transfer
-from stapy.debuginfo.operand_syntax import (
+from stapy.debuginfo.model.expressions import Address, Value
+from stapy.debuginfo.model.locations import Computed, InMemory, Place, plus
+from stapy.debuginfo.processors.instructions import Body, InstructionSet, Transfer
+from stapy.debuginfo.processors.operand_syntax import (
     NUMBER,
     OperandSyntax,
     in_floating_point_register,
     sum_of,
     unknown_form,
 )
-from stapy.debuginfo.places import Computed, InMemory, Place, plus
-from stapy.debuginfo.values import Address, Value
 
 Obstacles = tuple[tuple[int, int, str | None], ...]
 """(mask, value, what it is). The first row that fits decides, and None accepts."""

@@ -9,7 +9,16 @@ from functools import cache, lru_cache
 from operator import itemgetter
 from typing import Any
 
-from stapy.debuginfo.instructions import (
+from stapy.debuginfo.model.expressions import Address, Arithmetic, Constant, Register, Value
+from stapy.debuginfo.model.locations import (
+    Computed,
+    InMemory,
+    InRegister,
+    Place,
+    UnavailableError,
+    bits,
+)
+from stapy.debuginfo.processors.instructions import (
     Body,
     Branch,
     CallInstruction,
@@ -18,15 +27,13 @@ from stapy.debuginfo.instructions import (
     Transfer,
     UndecodableError,
 )
-from stapy.debuginfo.operand_syntax import (
+from stapy.debuginfo.processors.operand_syntax import (
     OperandSyntax,
     in_floating_point_register,
     sum_of,
     unknown_form,
 )
-from stapy.debuginfo.places import Computed, InMemory, InRegister, Place, UnavailableError, bits
-from stapy.debuginfo.unwind_rules import Registers
-from stapy.debuginfo.values import Address, Arithmetic, Constant, Register, Value
+from stapy.debuginfo.processors.unwind_rules import Registers
 from stapy.elf.file import ElfFile
 
 _CALL = 0xE8

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import ClassVar, Generic
 
 from stapy.diagnostics import Diagnostic
+from stapy.emit.bpf.code.programs import Group
 from stapy.emit.bpf.interface import Attachment, BpfOptions
-from stapy.emit.bpf.programs import Group
-from stapy.emit.bpf.triggers import Trigger
+from stapy.emit.bpf.plan.triggers import Trigger
 from stapy.emit.engine import Asked, Plan
 from stapy.ir.program import Program
 from stapy.targets.target import Target

@@ -12,8 +12,8 @@ from stapy.probes.traits import Site
 from stapy.targets.target import Target
 
 if TYPE_CHECKING:
-    from stapy.emit.bpf.programs import Group
-    from stapy.emit.bpf.tasks import Following
+    from stapy.emit.bpf.code.programs import Group
+    from stapy.emit.bpf.plan.tasks import Following
 
 ProgramKind = Literal["OTHER", "KPROBE", "SAVER", "OVERFLOW", "CLOCK"]
 """An enum sp_program_kind of runtime/bpf/protocol.h."""

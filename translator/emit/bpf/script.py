@@ -7,24 +7,24 @@ from collections.abc import Mapping
 from math import isqrt
 from typing import NamedTuple
 
+from stapy.emit.bpf.code.facilities import facility_constants
+from stapy.emit.bpf.code.page_faults import finds_absent_pages
+from stapy.emit.bpf.code.programs import NAME_READERS, Group, site_name
 from stapy.emit.bpf.engine import BpfEngine
-from stapy.emit.bpf.exchanges import Exchanges
-from stapy.emit.bpf.facilities import facility_constants
-from stapy.emit.bpf.growth import Growths
-from stapy.emit.bpf.idle_pages import idle_page_constants
 from stapy.emit.bpf.interface import BpfCode, BpfOptions
-from stapy.emit.bpf.lengths import Lengths
-from stapy.emit.bpf.locking import EventHandler, Locking
-from stapy.emit.bpf.page_faults import finds_absent_pages
-from stapy.emit.bpf.programs import NAME_READERS, Group, site_name
-from stapy.emit.bpf.reasons import NAMED
+from stapy.emit.bpf.kernel.idle_pages import idle_page_constants
+from stapy.emit.bpf.plan.error_messages import NAMED
+from stapy.emit.bpf.plan.exchanges import Exchanges
+from stapy.emit.bpf.plan.fast_paths import has_seats, task_name_constants
+from stapy.emit.bpf.plan.growth import Growths
+from stapy.emit.bpf.plan.locking import EventHandler, Locking
+from stapy.emit.bpf.plan.scratch_layout import padded, text_size
+from stapy.emit.bpf.plan.sharing import half_of, live_globals, map_of, share_globals
+from stapy.emit.bpf.plan.string_bounds import Lengths
+from stapy.emit.bpf.plan.tasks import Follower, first_target_query
+from stapy.emit.bpf.plan.triggers import Trigger
+from stapy.emit.bpf.plan.unit import Unit
 from stapy.emit.bpf.refusals import refusal, too_large
-from stapy.emit.bpf.sharing import half_of, live_globals, map_of, share_globals
-from stapy.emit.bpf.shortcuts import has_seats, task_name_constants
-from stapy.emit.bpf.space import padded, text_size
-from stapy.emit.bpf.tasks import Follower, first_target_query
-from stapy.emit.bpf.triggers import Trigger
-from stapy.emit.bpf.unit import Unit
 from stapy.emit.engine import Planner, placed_sites
 from stapy.emit.render import render
 from stapy.emit.tables import Tables
@@ -283,8 +283,8 @@ class _Script:
             ("events/arguments.h", "events/decode.h", "events/syscalls.h", "events/syscall_names.h")
         ):
             return
-        from stapy.emit.bpf.decoding import lay_out_decoding
-        from stapy.emit.bpf.events import lay_out_events
+        from stapy.emit.bpf.code.decoding import lay_out_decoding
+        from stapy.emit.bpf.code.events import lay_out_events
 
         constants, maps = lay_out_events(unit)
         self.constants |= constants | (

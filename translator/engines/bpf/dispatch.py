@@ -6,13 +6,13 @@ import struct
 from collections.abc import Mapping
 
 from stapy.diagnostics import Span
-from stapy.emit.bpf.decoding import signature_at
-from stapy.emit.bpf.events import Start, abi_flags_at, slots_read
-from stapy.emit.bpf.unit import Unit
+from stapy.emit.bpf.code.decoding import signature_at
+from stapy.emit.bpf.code.events import Start, abi_flags_at, slots_read
+from stapy.emit.bpf.plan.unit import Unit
 from stapy.ir.ops import Op
 from stapy.ir.program import Placement
 from stapy.probes.sites import SyscallSite
-from stapy.probes.syscall_table import NUMBER, calls
+from stapy.probes.trace.syscall_table import NUMBER, calls
 
 # These change the number that the kernel keeps in struct pt_regs.
 _RENUMBERING = {"execve", "execveat", "sigreturn", "rt_sigreturn", "restart_syscall"}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from stapy.emit.bpf.engine import BpfEngine
 from stapy.emit.bpf.interface import Attachment
-from stapy.emit.bpf.triggers import Trigger
+from stapy.emit.bpf.plan.triggers import Trigger
 from stapy.emit.engine import Plan, Subsystem
 from stapy.emit.tables import Numbering
 from stapy.engines.bpf.parameters import Parameter, parameters_read

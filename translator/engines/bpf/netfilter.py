@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from stapy.diagnostics import Diagnostic
+from stapy.emit.bpf.code.events import Start
+from stapy.emit.bpf.code.packets import CONTENTS, packet_start
+from stapy.emit.bpf.code.programs import Group
 from stapy.emit.bpf.engine import BpfEngine
-from stapy.emit.bpf.events import Start
-from stapy.emit.bpf.features import setting_of
 from stapy.emit.bpf.interface import Attachment
-from stapy.emit.bpf.packets import CONTENTS, packet_start
-from stapy.emit.bpf.programs import Group
+from stapy.emit.bpf.kernel.features import setting_of
+from stapy.emit.bpf.plan.triggers import Trigger
+from stapy.emit.bpf.plan.unit import Unit
 from stapy.emit.bpf.refusals import too_old, unsupported
-from stapy.emit.bpf.triggers import Trigger
-from stapy.emit.bpf.unit import Unit
 from stapy.emit.engine import Plan, Subsystem
 from stapy.probes.facility_sites import PacketSite
 from stapy.targets.target import Target

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from stapy.debuginfo.conventions import argument_places
-from stapy.debuginfo.places import Pieces
+from stapy.debuginfo.model.conventions import argument_places
+from stapy.debuginfo.model.locations import Pieces
 from stapy.emit.bpf.interface import Attachment, BpfOptions
 from stapy.ir import ops
 from stapy.ir.analysis import CallGraph
@@ -32,7 +32,7 @@ def parameters_read(
     """Those whose registers the handlers read. There are none unless the script is portable."""
     if not options.target.debug_sources.is_portable:
         return
-    from stapy.probes.programs import kernel_without_dwarf
+    from stapy.probes.binaries import kernel_without_dwarf
 
     architecture, graph = options.target.architecture, CallGraph(program)
     btf = kernel_without_dwarf(Surroundings(options.target, options.reporter)).btf

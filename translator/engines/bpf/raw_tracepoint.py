@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from stapy.emit.bpf.code.events import Start, tracepoint_start
+from stapy.emit.bpf.code.programs import Group
 from stapy.emit.bpf.engine import BpfEngine
-from stapy.emit.bpf.events import Start, tracepoint_start
 from stapy.emit.bpf.interface import Attachment
-from stapy.emit.bpf.programs import Group
-from stapy.emit.bpf.triggers import Trigger, on_tracepoint
-from stapy.emit.bpf.unit import Unit
+from stapy.emit.bpf.plan.triggers import Trigger, on_tracepoint
+from stapy.emit.bpf.plan.unit import Unit
 from stapy.emit.engine import Plan, Subsystem
 from stapy.engines.bpf.dispatch import Dispatch
 from stapy.probes.sites import SyscallSite, TracepointSite

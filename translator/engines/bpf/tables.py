@@ -8,9 +8,9 @@ from typing import TypeVar
 from stapy.diagnostics import Diagnostic
 from stapy.emit.bpf.engine import BpfEngine
 from stapy.emit.bpf.interface import Attachment
+from stapy.emit.bpf.plan.tasks import Audience
+from stapy.emit.bpf.plan.triggers import Trigger
 from stapy.emit.bpf.refusals import refusal
-from stapy.emit.bpf.tasks import Audience
-from stapy.emit.bpf.triggers import Trigger
 from stapy.emit.engine import Plan
 from stapy.engines.tables import table_plan
 from stapy.probes.facility_sites import SampleSite, WatchSite

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from stapy.diagnostics import Diagnostic
 from stapy.emit.bpf.engine import BpfEngine
 from stapy.emit.bpf.interface import Attachment
+from stapy.emit.bpf.plan.tasks import Audience
+from stapy.emit.bpf.plan.triggers import Trigger, on_tracepoint
 from stapy.emit.bpf.refusals import unsupported
-from stapy.emit.bpf.tasks import Audience
-from stapy.emit.bpf.triggers import Trigger, on_tracepoint
 from stapy.emit.engine import Plan, Subsystem
 from stapy.probes.sites import TaskSite
 from stapy.targets.target import Target
@@ -25,7 +25,7 @@ class TaskTables(NamedTuple):
 
 
 class TaskFinder(BpfEngine[TaskSite]):
-    """Runs each site's program after that of runtime/bpf/tasks/task_finder.h has found the event."""
+    """Runs each site's program after that of bpf/tasks/task_finder.h has found the event."""
 
     def obstacle(self, site: TaskSite, target: Target) -> Diagnostic | None:
         if site.selector.build_id:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from stapy.diagnostics import Diagnostic
 from stapy.emit.bpf.engine import BpfEngine
 from stapy.emit.bpf.interface import Attachment
-from stapy.emit.bpf.preemption import can_preempt_uprobes
+from stapy.emit.bpf.kernel.preemption import can_preempt_uprobes
+from stapy.emit.bpf.plan.tasks import Audience
+from stapy.emit.bpf.plan.triggers import Trigger
 from stapy.emit.bpf.refusals import too_old, unsupported
-from stapy.emit.bpf.tasks import Audience
-from stapy.emit.bpf.triggers import Trigger
 from stapy.emit.engine import Plan, Subsystem
 from stapy.engines.bpf.user_programs import UprobeProgram, UserGroup
 from stapy.engines.semaphores import Semaphores

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
+from stapy.arch.architecture import Architecture
+from stapy.emit.bpf.code.programs import Group, Passage
 from stapy.emit.bpf.interface import Attachment
-from stapy.emit.bpf.programs import Group, Passage
-from stapy.emit.bpf.unit import Unit
+from stapy.emit.bpf.plan.unit import Unit
 from stapy.engines.uprobes import Uprobe, uprobes_of
 from stapy.probes.sites import Role, UserSite
 from stapy.probes.traits import Site
-from stapy.targets.architecture import Architecture
 
 _Job = Literal["", "_entry", "_jump_out", "_note_jump"]
 """What a program does, as the end of its name. The first two run the script's code."""

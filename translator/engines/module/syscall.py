@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from stapy.arch.architecture import Abi, Architecture
 from stapy.emit.engine import Engine, Placed, Plan, Subsystem
 from stapy.emit.tables import Numbering
 from stapy.probes.sites import SyscallSite
-from stapy.probes.syscall_table import Argument, calls
-from stapy.targets.architecture import Abi, Architecture
+from stapy.probes.trace.syscall_table import Argument, calls
 
 Run = tuple[int, ...]
 """The numbers of the sites that fire one after another."""

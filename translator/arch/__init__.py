@@ -1,0 +1,1 @@
+"""What stapy knows about each processor, apart from its machine code."""

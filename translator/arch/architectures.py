@@ -1,0 +1,36 @@
+"""The supported processors."""
+
+import os
+import sys
+
+from stapy.arch import byte_order
+from stapy.arch.architecture import Architecture
+from stapy.arch.arm import ARM
+from stapy.arch.arm64 import ARM64
+from stapy.arch.x86_64 import X86_64
+from stapy.diagnostics import StapyError
+
+ARCHITECTURES = (X86_64, ARM64, ARM)
+
+
+def architecture_named(name: str) -> Architecture:
+    for architecture in ARCHITECTURES:
+        if name == architecture.name or name in architecture.other_names:
+            return architecture
+    byte_order.check_processor(name, f"the architecture '{name}'")
+    raise StapyError(
+        "unknown-architecture",
+        f"stapy cannot build for the architecture '{name}'",
+        hint="choose one of " + ", ".join(known.name for known in ARCHITECTURES) + " with -a",
+    )
+
+
+def host_architecture() -> Architecture:
+    """That of this machine's programs, which under an arm64 kernel may be 32-bit."""
+    architecture = architecture_named(os.uname().machine)
+    return architecture.narrow if architecture.narrow and sys.maxsize < 2**32 else architecture
+
+
+def default_prefix(architecture: Architecture) -> str:
+    """That of Debian's toolchain for it."""
+    return "" if architecture is host_architecture() else f"{architecture.triplet}-"

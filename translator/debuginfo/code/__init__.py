@@ -1,0 +1,1 @@
+"""Analysis of machine code: calls, returns, stubs and what cannot be probed."""

@@ -1,0 +1,55 @@
+"""A function's code, and the instructions in it that transfer control."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from functools import lru_cache
+from operator import attrgetter
+
+from stapy.debuginfo.binary import Program
+from stapy.debuginfo.processors.instructions import Body, CallInstruction, Transfer
+from stapy.elf.symbols import FunctionSymbol
+
+
+def function_with_code_at(program: Program, address: int) -> FunctionSymbol | None:
+    """None unless its extent and its instruction set are known. Aliases give the same one."""
+    function = program.function_around(address)
+    if function and function.name:
+        aliases = program.symbols.functions_at(function.address)
+        function = max(aliases, key=attrgetter("size"), default=function)
+    # mold gives its stubs symbols.
+    section = program.file.code_section_at(address)
+    if not function or not function.size or not section or "plt" in section.name:
+        return None
+    return None if program.symbols.is_thumb(address) else function
+
+
+def functions_in(program: Program, addresses: range) -> set[FunctionSymbol]:
+    """Those that start there, with or without a symbol."""
+    starts, end = [], addresses.stop
+    while (symbol := program.symbols.function_before(end)) and symbol.address >= addresses.start:
+        starts.append(end := symbol.address)
+    unnamed, bounds = program.unnamed_functions, (addresses.start, addresses.stop)
+    first, last = (bisect_left(unnamed, at, key=attrgetter("address")) for at in bounds)
+    named = filter(None, (function_with_code_at(program, at) for at in starts))
+    return {*named, *unnamed[first:last]}
+
+
+def transfers_in(program: Program, function: FunctionSymbol) -> Iterator[Transfer]:
+    """All but calls."""
+    return program.instructions.transfers(_body(program, function))
+
+
+def calls_in(program: Program, function: FunctionSymbol) -> Iterator[CallInstruction]:
+    return program.instructions.calls(_body(program, function))
+
+
+@lru_cache(64)
+def instruction_starts(program: Program, function: FunctionSymbol) -> list[int]:
+    return program.instructions.starts(_body(program, function))
+
+
+def _body(program: Program, function: FunctionSymbol) -> Body:
+    code = program.file.code(function.address, function.size)
+    return Body(function.address, code, program.symbols, program.file)

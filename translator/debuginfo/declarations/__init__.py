@@ -1,0 +1,1 @@
+"""Types without DWARF: from BTF, C headers and type names."""

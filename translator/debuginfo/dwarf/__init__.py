@@ -1,0 +1,1 @@
+"""Decoding DWARF, and checking its claims against the machine code."""

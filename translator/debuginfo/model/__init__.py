@@ -1,0 +1,1 @@
+"""Functions, types and values, whichever format described them."""

@@ -1,0 +1,117 @@
+"""The types of the probed program, whichever format described them.
+
+Only a record's members can lead back to the record, and they are found on demand. Everything else
+is a finite tree.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from stapy.debuginfo.model.expressions import Value
+
+
+class Void(NamedTuple):
+    name: str = "void"
+
+
+class Integer(NamedTuple):
+    name: str
+    size: int
+    signed: bool
+
+
+class Enumeration(NamedTuple):
+    name: str
+    size: int
+    signed: bool
+    enumerators: Callable[[], Mapping[str, int]]
+
+
+class Unreadable(NamedTuple):
+    """A type that a script has no way to hold."""
+
+    name: str
+    size: int | None
+    what: str
+    """As in "it is a floating-point value"."""
+
+
+class Pointer(NamedTuple):
+    target: Type
+    size: int
+
+
+class Array(NamedTuple):
+    element: Type
+    length: int | None
+
+
+class Member(NamedTuple):
+    name: str | None
+    """None for an anonymous struct or union, and for a base class."""
+    type: Callable[[], Type]
+    bit_offset: int
+    bit_width: int | None = None
+    is_base: bool = False
+    locate: Callable[[Value], Value] | None = None
+    """For a virtual base class: its address, from that of the object."""
+
+
+class Layout(NamedTuple):
+    size: int
+    members: tuple[Member, ...]
+
+
+class Record(NamedTuple):
+    """A struct, a union or a class."""
+
+    name: str
+    layout: Callable[[], Layout]
+    """Raises a `StapyError` if the record is defined nowhere."""
+
+
+class Alias(NamedTuple):
+    """A typedef, or a type with a qualifier."""
+
+    name: str
+    target: Type
+
+
+Concrete = Void | Integer | Enumeration | Unreadable | Pointer | Array | Record
+Type = Concrete | Alias
+
+
+def concrete(type_: Type) -> Concrete:
+    while isinstance(type_, Alias):
+        type_ = type_.target
+    return type_
+
+
+def spelling(type_: Type) -> str:
+    """As SystemTap writes types: `char const*`."""
+    match type_:
+        case Pointer(target):
+            return f"{spelling(target)}*"
+        case Array():
+            dimensions = ""
+            while isinstance(type_, Array):
+                dimensions += f"[{type_.length or ''}]"
+                type_ = type_.element
+            return spelling(type_) + dimensions
+        case _:
+            return type_.name
+
+
+def size_of(type_: Type) -> int | None:
+    match concrete(type_):
+        case Void():
+            return None
+        case Array(element, length):
+            size = size_of(element)
+            return None if size is None or length is None else size * length
+        case Record(_, layout):
+            return layout().size
+        case sized:
+            return sized.size

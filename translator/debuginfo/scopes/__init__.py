@@ -1,0 +1,1 @@
+"""What a handler can read at a site."""

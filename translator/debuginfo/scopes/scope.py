@@ -1,0 +1,384 @@
+"""What a handler can see from a site: the `Scope` of the probe families."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, Literal
+
+from stapy.debuginfo.binary import Program
+from stapy.debuginfo.declarations.sources import Prototype, declarations_of
+from stapy.debuginfo.declarations.type_names import parse_type_name
+from stapy.debuginfo.model import conventions
+from stapy.debuginfo.model.expressions import Address, KernelAnchor, LoadBias, Value
+from stapy.debuginfo.model.functions import Copy
+from stapy.debuginfo.model.locations import (
+    Computed,
+    InMemory,
+    Missing,
+    NotHereError,
+    Place,
+    UnavailableError,
+    constant,
+    plus,
+    read,
+)
+from stapy.debuginfo.model.types import Integer, Pointer, Record, Type, Unreadable, Void, concrete
+from stapy.debuginfo.scopes.data import Advice, Cast, Data, Memory, alternatives
+from stapy.diagnostics import DamagedFileError, StapyError
+from stapy.errors import NoDwarfError, UnreadableValueError, UnresolvedTypeError
+
+if TYPE_CHECKING:
+    from stapy.debuginfo.dwarf.raw_units import Unit
+    from stapy.debuginfo.dwarf.variables import FunctionVariables
+
+ProgramOpener = Callable[[str], Program]
+"""Opens the module that `@cast` or `@var` names: "kernel", or a path."""
+
+_ENUMERATOR = Integer("long long int", 8, True)
+
+
+class ProgramScope:
+    """The globals and the types of a program, from a probe that is not in its code."""
+
+    def __init__(self, program: Program, open_program: ProgramOpener) -> None:
+        self._program = program
+        self._open_program = open_program
+
+    def variable(self, name: str) -> Data:
+        program, unit, text = self._program, self._unit, f"${name}"
+        if (meant := self._global_name(name)) and (found := self._global(text, meant)):
+            return found
+        # Listing a unit's enumerators is too slow to do for every @defined($local) that fails.
+        with program.decoding():
+            if (
+                unit
+                and not name.islower()
+                and (number := program.types.enumerator_in(unit, name)) is not None
+            ):
+                return self._data(text, _ENUMERATOR, Computed(constant(number), 64))
+        raise self._unknown_variable(name)
+
+    def program_variable(self, name: str, module: str | None) -> Data:
+        text = f'@var("{name}")'
+        if module and (other := self._open_program(module)).file.path != self._program.file.path:
+            return ProgramScope(other, self._open_program).program_variable(name, None)
+        name, _, file = name.partition("@")
+        if found := (None if file else self._local(text, name)) or self._global(text, name, file):
+            return found
+        where = f"{file} of {self._program}" if file else self._program
+        raise StapyError(
+            "unknown-variable",
+            f"there is no variable '{name}' in {where}",
+            hint="check the spelling; a static variable inside a function is seen only from there",
+        )
+
+    def cast(self, pointer: Value, type_name: str, module: str | None) -> Data:
+        """`module` may list several, separated by colons; the first with the type is taken."""
+        *others, last = module.split(":") if module else [""]
+        for candidate in others:
+            try:
+                return self._cast(pointer, type_name, candidate)
+            except DamagedFileError:
+                raise
+            except StapyError:
+                continue
+        return self._cast(pointer, type_name, last)
+
+    def enumerator(self, name: str) -> int:
+        program, declared = self._program, declarations_of(self._program)
+        if not program.has_dwarf and not declared:
+            raise program.missing_dwarf(f'@enum("{name}")')
+        with program.decoding():
+            number = program.types.enumerator(name, self._unit) if program.has_dwarf else None
+        for declarations in declared:
+            number = declarations.enumerator(name) if number is None else number
+        if number is None:
+            hint = "check the spelling; the compiler leaves out an enum that nothing uses"
+            raise StapyError("unknown-variable", f"{program} has no enumerator '{name}'", hint=hint)
+        return constant(number).value
+
+    def names(self, kind: Literal["parms", "locals", "return"]) -> list[str]:
+        return []
+
+    @property
+    def _unit(self) -> Unit | None:
+        """The unit whose names come first."""
+        return None
+
+    def _local(self, text: str, name: str) -> Data | None:
+        return None
+
+    def _global_name(self, name: str) -> str | None:
+        """The full name of the global that `$name` can mean."""
+        return name
+
+    def _run_time_address(self, link_address: int) -> Value:
+        """A module can be found only from its own code."""
+        program = self._program
+        if program.known_as:
+            return plus(LoadBias(program.known_as), link_address)
+        if program.is_kernel and not program.file.module_name and (anchor := _anchor_of(program)):
+            return plus(KernelAnchor(), link_address - anchor)
+        raise UnreadableValueError(
+            "unavailable-variable",
+            f"this variable is in {program}, and this probe is not",
+            hint=f"read it in a probe on {program}, and keep it in a global of the script",
+        )
+
+    def _global(self, text: str, name: str, file: str = "") -> Data | None:
+        program = self._program
+        if not program.has_dwarf:
+            if not file and (declared := self._declared_global(text, name)):
+                return declared
+            raise program.missing_dwarf(text)
+        from stapy.debuginfo.dwarf.global_variables import find_global
+
+        with program.decoding():
+            found = find_global(program, name, file, self._unit)
+            return self._data(text, program.types.of(found.entry), found.place) if found else None
+
+    def _declared_global(self, text: str, name: str) -> Data | None:
+        for declarations in declarations_of(self._program):
+            if type_ := declarations.variable(name):
+                with self._program.decoding():
+                    addresses = {each.address for each in self._program.symbols.data_named(name)}
+                if len(addresses) == 1:
+                    return self._data(text, type_, InMemory(Address(addresses.pop())))
+        return None
+
+    def _unknown_variable(self, name: str) -> StapyError:
+        message = f"there is no variable '${name}' in {self._program}"
+        return StapyError("unknown-variable", message, hint="check the spelling")
+
+    def _data(self, text: str, type_: Type, place: Place, advice: Advice | None = None) -> Data:
+        if isinstance(place, Missing) and not isinstance(concrete(type_), Unreadable):
+            raise NotHereError(text, place.reason, partial(advice, _require) if advice else str)
+        memory = replace(_memory_of(self._program), run_time_address=self._run_time_address)
+        return Data(text, type_, place, memory, advice=advice)
+
+    def _cast(self, pointer: Value, type_name: str, module: str) -> Data:
+        program = self._open_program(module) if module else self._program
+        word_size = program.architecture.word_size
+        parsed = parse_type_name(type_name, program.architecture)
+        target = parsed.built_in or self._named_type(program, parsed.keyword, parsed.name)
+        target = parsed.build(target, word_size)
+        # `@cast(p, "struct x*")->y` and a typedef for such a pointer both mean that p is one.
+        if isinstance(outer := concrete(target), Pointer) and isinstance(
+            concrete(outer.target), Record
+        ):
+            target = outer.target
+        return Cast.of(pointer, target, _memory_of(program))
+
+    def _named_type(self, program: Program, keyword: str, name: str) -> Type:
+        spelled = f"{keyword} {name}".strip()
+        if program.has_dwarf:
+            with program.decoding():
+                near = self._unit if program is self._program else None
+                if found := program.types.named(keyword, name, near):
+                    return found
+        for declarations in declarations_of(program):
+            if found := declarations.named(keyword, name):
+                return found
+        if not program.has_dwarf and not declarations_of(program):
+            raise program.missing_dwarf(f'@cast to "{spelled}"')
+        raise UnresolvedTypeError(
+            "unknown-type",
+            f"{program} does not define the type '{spelled}'",
+            hint='check the spelling, or name the file that does: @cast(pointer, "TYPE", "PATH")',
+        )
+
+
+class FunctionScope(ProgramScope):
+    """The view from one instruction of a function."""
+
+    def __init__(
+        self, program: Program, open_program: ProgramOpener, copy: Copy, address: int
+    ) -> None:
+        super().__init__(program, open_program)
+        self._copy = copy
+        self._address = address
+        self.is_inlined = copy.is_inlined
+
+    def variable(self, name: str) -> Data:
+        if name == "return":
+            hint = "add .return to the probe point"
+            if self._copy.is_inlined or self._copy.view is not None:
+                hint = f'use .function("{self._copy.name}").return, which misses inlined calls'
+            raise StapyError(
+                "unknown-variable",
+                f"{self._copy.name} has not returned yet, so there is no $return here",
+                hint=hint,
+            )
+        return self._local(f"${name}", name) or super().variable(name)
+
+    def _global_name(self, name: str) -> str | None:
+        if not self._variables:
+            return name
+        from stapy.debuginfo.dwarf.global_variables import name_seen_from
+
+        with self._program.decoding():
+            return name_seen_from(self._program, self._variables.function, name)
+
+    def _run_time_address(self, link_address: int) -> Value:
+        return self._program.run_time_address(link_address)
+
+    def names(self, kind: Literal["parms", "locals", "return"]) -> list[str]:
+        if kind == "return":
+            return []
+        if self._prototype:
+            return [name for name, _ in self._prototype.parameters if name and kind == "parms"]
+        with self._program.decoding():
+            variables = self._described(f"$${kind}").by_name.items()
+            return [name for name, v in variables if v.is_parameter == (kind == "parms")]
+
+    @cached_property
+    def _variables(self) -> FunctionVariables | None:
+        if self._copy.entry is None:
+            return None
+        from stapy.debuginfo.dwarf.variables import FunctionVariables
+
+        return FunctionVariables(self._program, self._copy, self._address)
+
+    @cached_property
+    def _prototype(self) -> Prototype | None:
+        """What stands in for the DWARF of a function that has none."""
+        if self._copy.entry is not None:
+            return None
+        found = (each.prototype(self._copy.name) for each in declarations_of(self._program))
+        return next(filter(None, found), None)
+
+    def _argument(self, prototype: Prototype, text: str, name: str) -> Data | None:
+        names = [each for each, _ in prototype.parameters]
+        if name not in names:
+            return None
+        types, index = [type_ for _, type_ in prototype.parameters], names.index(name)
+        places = [*conventions.argument_places(types, prototype.result, self._program.architecture)]
+        place: Place
+        if self._copy.is_clone or not prototype.is_certain:
+            place = Missing(f"the compiler may have changed how {self._copy.name} is called")
+        elif self._address != self._copy.address:
+            place = Missing("without DWARF, its place is known only at the function's entry")
+        elif index >= len(places):
+            place = Missing("without DWARF, its place is known only among integers and pointers")
+        else:
+            place = places[index]
+        return self._data(text, types[index], place)
+
+    def _described(self, needed_for: str) -> FunctionVariables:
+        if self._variables:
+            return self._variables
+        if not self._program.has_dwarf:
+            raise self._program.missing_dwarf(needed_for)
+        raise NoDwarfError(
+            "no-debuginfo",
+            f"{needed_for} needs DWARF, and {self._program} has none for {self._copy.name}",
+            hint="build its source file with -g and without -gsplit-dwarf; assembly has none",
+        )
+
+    @property
+    def _unit(self) -> Unit | None:
+        return self._variables.source_unit if self._variables else None
+
+    def _local(self, text: str, name: str) -> Data | None:
+        if self._prototype:
+            return self._argument(self._prototype, text, name)
+        with self._program.decoding():
+            # Without the function's own DWARF, a global could be taken for a parameter.
+            variables = self._described(text) if text.startswith("$") else self._variables
+            if not variables or name not in variables.by_name:
+                return None
+            variable = variables.by_name[name]
+            type_ = self._program.types.of(variable.entry)
+            return self._data(text, type_, variables.place(variable), partial(self._advice, name))
+
+    def _advice(self, name: str, check: Callable[[Place], object]) -> str:
+        from stapy.debuginfo.scopes.availability import advice
+
+        with self._program.decoding():
+            return advice(self._program, self._copy, name, check)
+
+    def _unknown_variable(self, name: str) -> StapyError:
+        with self._program.decoding():
+            if self._variables and self._variables.is_in_another_block(name):
+                advice = partial(self._advice, name, _require)
+                return NotHereError(f"${name}", "it belongs to an inner block", advice)
+        known = [f"${n}" for kind in ("parms", "locals", "return") for n in self.names(kind)]
+        return StapyError(
+            "unknown-variable",
+            f"there is no variable '${name}' in {self._copy.name}",
+            hint=alternatives(f"${name}", known, "the variables here are")
+            or "there are no parameters or locals here",
+        )
+
+
+class ReturnScope(FunctionScope):
+    """The view just after a function has returned: its result, and the globals."""
+
+    def variable(self, name: str) -> Data:
+        if name != "return":
+            return super().variable(name)
+        result = self._result_type("$return")
+        if isinstance(concrete(result), Void):
+            raise StapyError(
+                "unknown-variable",
+                f"{self._copy.name} returns nothing, so there is no $return",
+                hint="leave it out, or test for it with @defined($return)",
+            )
+        place = conventions.result_place(self._program.architecture)
+        if isinstance(concrete(result), Record):
+            place = Missing("it is a whole struct or union")
+        elif "isra" in self._copy.symbol.split("."):
+            # gcc drops a result that no caller uses, and leaves no record of having done so.
+            place = Missing(f"the compiler's copy {self._copy.symbol} may not compute it")
+        return self._data("$return", result, place)
+
+    def names(self, kind: Literal["parms", "locals", "return"]) -> list[str]:
+        if kind != "return" or isinstance(concrete(self._result_type("$$return")), Void):
+            return []
+        return ["return"]
+
+    def _result_type(self, needed_for: str) -> Type:
+        if self._prototype:
+            return self._prototype.result
+        with self._program.decoding():
+            function = self._described(needed_for).function
+            return self._program.types.of(function)
+
+    def _local(self, text: str, name: str) -> Data | None:
+        hint = f"write @entry({text}) for the value that it had on entry"
+        if self._prototype:
+            if name not in dict(self._prototype.parameters):
+                return None
+        else:
+            with self._program.decoding():
+                variables = self._described(text) if text.startswith("$") else self._variables
+                if not variables or name not in variables.by_name:
+                    return None
+                if variables.is_static(variables.by_name[name]):
+                    return super()._local(text, name)
+                if not variables.by_name[name].is_parameter:
+                    hint = "read a local variable in a .statement probe"
+        raise UnreadableValueError(
+            "unavailable-variable",
+            f"{text} is gone by the time {self._copy.name} returns",
+            hint=hint,
+        )
+
+
+@lru_cache(maxsize=1)
+def _anchor_of(kernel: Program) -> int | None:
+    with kernel.decoding():
+        return next((each.address for each in kernel.symbols.data_named("init_task")), None)
+
+
+def _require(place: Place) -> None:
+    if isinstance(place, Missing):
+        raise UnavailableError(place.reason)
+    if isinstance(place, InMemory):
+        read(place, 0, 8, signed=False)  # Its slot may be stale.
+
+
+def _memory_of(program: Program) -> Memory:
+    return Memory(not program.is_kernel, program.architecture.word_size, program.debug_file.path)

@@ -1,0 +1,1 @@
+"""The tables and expressions that unwind a stack."""

@@ -1,0 +1,62 @@
+"""C that finds an element of a global, as `element`, and reads it."""
+
+from __future__ import annotations
+
+from stapy.emit.bpf.code.writer import Writer
+from stapy.emit.bpf.plan.sharing import Shared, half_of, map_of
+from stapy.emit.bpf.refusals import require_calls
+from stapy.ir import ops
+from stapy.ir.ops import Variable
+from stapy.ir.types import Type
+
+
+def lookup(out: Writer, shared: Shared, key_at: object = "SP_KEY_AT") -> str:
+    if growth := out.unit.growths.get(shared.variable):
+        return f"{growth.name}_find(c, {key_at})"
+    return f"bpf_map_lookup_elem({map_of(shared)}, sp_at(c, {key_at}))"
+
+
+def write_key(out: Writer, op: ops.GlobalOp, at: object = "SP_KEY_AT") -> None:
+    shared = out.unit.shared[op.variable]
+    for column, key in enumerate(op.keys):
+        place, width = f"{at} + {shared.key_offsets[column]}", shared.key_widths[column]
+        if column in op.wildcards:
+            continue
+        if key.type is Type.LONG:
+            out.line(f"SP_LONG({place}) = {out.read(key)};")
+            continue
+        if out.unit.lengths.of(key) >= width:
+            out.fail_if(f"sp_length(c, {out.read(key)}) >= {width}", "LONG_KEY", width - 1)
+        out.line(f"sp_set_key(c, {place}, {width}, {out.read(key)});")
+
+
+def find(out: Writer, op: ops.GlobalOp) -> None:
+    """Only an array's may be missing, but the verifier does not know that."""
+    shared = out.unit.shared[op.variable]
+    if op.keys:
+        write_key(out, op)
+        out.line(f"element = {lookup(out, shared)};")
+    else:
+        out.line(f"element = sp_entry_of({map_of(shared)}, {half_of(shared)});")
+
+
+def load(out: Writer, result: Variable, shared: Shared) -> None:
+    if result.type is Type.LONG:
+        out.assign(result, "element ? *(volatile s64 *)element->value : 0")
+        return
+    to = f"sp_at(c, {out.at(result)})"
+    with out.braces("if (element)"):
+        out.line(f"sp_copy_text({to}, element->value, {shared.text_width});")
+    with out.braces("else"):
+        out.line(f"sp_truncate(c, {out.at(result)}, 0);")
+
+
+def statistic(out: Writer, extractor: str) -> str:
+    """Of an element that has samples."""
+    if extractor == "avg":
+        return "sp_quotient(element->value[SP_SUM], element->value[SP_COUNT])"
+    if extractor != "variance":
+        return f"element->value[SP_{extractor.upper()}]"
+    require_calls(out.features, "work out a variance in an event handler", out.span)
+    out.include("maps/variance.h")
+    return "sp_variance(c, element->value)"

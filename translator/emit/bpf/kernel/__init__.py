@@ -1,0 +1,1 @@
+"""What the target's kernel offers to BPF, and where its structures keep things."""

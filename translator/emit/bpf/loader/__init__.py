@@ -1,0 +1,1 @@
+"""The native part of a script for BPF, which loads the object."""

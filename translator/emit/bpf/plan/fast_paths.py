@@ -1,0 +1,77 @@
+"""Where a handler does in line what would take a helper far longer.
+
+Shelves and seats add instructions and a map, so they are not used near the kernel's limits. Nor on
+ARMv7, where those instructions may be interpreted.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from stapy.diagnostics import Span, StapyError
+from stapy.emit.bpf.kernel.features import setting_of
+from stapy.emit.bpf.plan.scratch_layout import power_of_two
+from stapy.emit.bpf.plan.sharing import Shared
+from stapy.ir.ops import Op, walk
+
+if TYPE_CHECKING:
+    from stapy.emit.bpf.plan.unit import Unit
+
+_MOST_GLOBALS = 16
+_MOST_STEPS = 250
+_WIDEST_SHELVED_KEY = 64
+# A quarter of SP_SHELF_SIZE.
+_LARGEST_PLACE = 2048
+
+
+class Shelf(NamedTuple):
+    """A struct sp_shelf of runtime/bpf/maps/hot_keys.h."""
+
+    number: int
+    place_size: int
+    element_size: int
+    key_size: int
+
+
+def takes_shortcuts(unit: Unit, steps: list[Op]) -> bool:
+    features = unit.options.features
+    has_few_maps = sum(bool(each.maps) for each in unit.shared.values()) <= _MOST_GLOBALS
+    is_short = sum(1 for _ in walk(steps)) <= _MOST_STEPS
+    return features.full_jit and features.subprograms and has_few_maps and is_short
+
+
+def shelf_for(unit: Unit, shared: Shared) -> Shelf | None:
+    """`shared` is an array."""
+    size = power_of_two(shared.element_size + shared.key_size)
+    if shared.sharing != "HALVES" or shared.key_size > _WIDEST_SHELVED_KEY or size > _LARGEST_PLACE:
+        return None
+    unit.headers.add("maps/hot_keys.h")
+    shelf = Shelf(len(unit.shelves), size, shared.element_size, shared.key_size)
+    return unit.shelves.setdefault(shared.variable, shelf)
+
+
+def has_seats(unit: Unit) -> bool:
+    """Those of runtime/bpf/calls/entry_slots.h need an atomic that is also a barrier."""
+    options = unit.options
+    has_barrier = (
+        options.features.fetching_atomics or options.target.architecture.bpf.atomics_are_barriers
+    )
+    return has_barrier and takes_shortcuts(unit, [])
+
+
+def task_name_constants(unit: Unit, span: Span) -> dict[str, str]:
+    """Where a task has its name, if BTF tells. The kernel's helper copies it byte by byte."""
+    target, features = unit.options.target, unit.options.features
+    if "execname" not in unit.primitives or target.debug_sources.is_portable:
+        return {}
+    if not (features.full_jit and setting_of(target.kernel, "CONFIG_DEBUG_INFO_BTF")):
+        return {}
+    from stapy.emit.bpf.kernel.members import has_btf, member_offset
+
+    try:
+        # The offset holds only for this very kernel, and the runner tells that by the build-id.
+        if not target.kernel.build_id or not has_btf(unit):
+            return {}
+        return {"TASK_NAME_AT": member_offset("task_struct.comm", unit, span)}
+    except StapyError:
+        return {}

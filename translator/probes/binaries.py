@@ -1,0 +1,349 @@
+"""Finds and opens the kernel and the programs that a script names."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypeVar, cast
+
+from stapy.arch.architecture import Architecture
+from stapy.arch.architectures import ARCHITECTURES
+from stapy.debuginfo.binary import Program
+from stapy.debuginfo.declarations.sources import DeclaredProgram
+from stapy.debuginfo.scopes.data import Data
+from stapy.debuginfo.scopes.scope import ProgramOpener, ProgramScope
+from stapy.diagnostics import StapyError, did_you_mean
+from stapy.elf.file import ElfFile
+from stapy.elf.header import ET_DYN, ET_EXEC
+from stapy.errors import (
+    AbsentModuleError,
+    AbsentProgramError,
+    MissingVmlinuxError,
+    NoProcessError,
+    NotElfError,
+)
+from stapy.probes.family import Surroundings
+from stapy.probes.sites import UserObject
+from stapy.targets.board.lazy_sysroot import mirror_at
+
+if TYPE_CHECKING:
+    from stapy.probes.type_sources import KernelWithoutDwarf
+
+_Opened = TypeVar("_Opened", bound=Program)
+
+_MAX_LINKS_FOLLOWED = 40
+_LONGEST_FIRST_LINE = 256
+_PROGRAMS_KEPT_OPEN = 32
+
+_opened: dict[object, Program] = {}
+
+
+def open_kernel(surroundings: Surroundings) -> Program:
+    return _open(_vmlinux(surroundings), surroundings, is_kernel=True)
+
+
+def has_kernel_dwarf(surroundings: Surroundings) -> bool:
+    """Whether `open_kernel` has a file to open. It is fetched if it can be."""
+    return not why_no_kernel_dwarf(surroundings)
+
+
+def why_no_kernel_dwarf(surroundings: Surroundings) -> str:
+    """It names any file that was passed over. Empty if there is DWARF."""
+    try:
+        _vmlinux(surroundings)
+    except MissingVmlinuxError as error:
+        return error.diagnostic.message
+    return ""
+
+
+def kernel_without_dwarf(surroundings: Surroundings) -> KernelWithoutDwarf:
+    from stapy.probes.type_sources import KernelWithoutDwarf
+
+    def open_dwarf() -> Program | None:
+        return open_kernel(surroundings) if has_kernel_dwarf(surroundings) else None
+
+    key = (surroundings.target.kernel, surroundings.target.debug_sources, surroundings.reporter)
+    return _kept(key, lambda: KernelWithoutDwarf(surroundings, open_dwarf))
+
+
+def open_modules(
+    pattern: str, surroundings: Surroundings, *, with_dwarf: bool = True
+) -> dict[str, Program]:
+    """The modules that `module("pattern")` means, by name. A path names one that is not installed.
+
+    `with_dwarf=False` spares a built-in target the download of its debug information.
+    """
+    if "/" in pattern or pattern.endswith(".ko"):
+        name, sysroot = os.path.join(".", pattern), surroundings.target.sysroot
+        # A module that was built here need not be on a board's disk.
+        path = _find(name, None if mirror_at(sysroot) and os.path.isfile(name) else sysroot)[1]
+        module = _open(path, surroundings, is_kernel=True)
+        if not module.file.module_name:
+            hint = "name a .ko file, or an installed module without its directory"
+            raise StapyError("unknown-module", f"{path} is not a kernel module", hint=hint)
+        return {module.file.module_name: module}
+    kernel, glob = surroundings.target.kernel, _module_glob(pattern)
+    names = [name for name in kernel.module_names if fnmatchcase(name, glob)]
+    if not names:
+        raise AbsentModuleError(
+            "unknown-module",
+            f"the kernel {kernel.release} has no module that matches '{pattern}'",
+            hint=f"{did_you_mean(glob, kernel.module_names)} code that is built in is probed "
+            "with kernel.function; give a module that is not installed by its path".strip(),
+        )
+    with_dwarf &= "dwarf" not in surroundings.target.debug_sources.ignored
+    debug_paths = kernel.module_debug_paths(names) if with_dwarf else {}
+    return {
+        name: _open(kernel.module_file(name), surroundings, True, debug_paths.get(name, ()))
+        for name in names
+    }
+
+
+def _module_glob(pattern: str) -> str:
+    """The kernel takes - for _, but between brackets it makes a range."""
+    return re.sub(r"(\[.*?\])|-", lambda match: match[1] or "_", pattern)
+
+
+def open_user_object(
+    name: str | None, surroundings: Surroundings, *, follows_scripts: bool = True
+) -> tuple[UserObject, Program]:
+    """The file that `process("name")` means; None stands for the program of -c or -x."""
+    name, sysroot = _command(surroundings) if name is None else name, surroundings.target.sysroot
+    path, host_path = find_program(name, sysroot, follows_scripts=follows_scripts)
+    program = _open(host_path, surroundings, is_kernel=False)
+    kind: Literal["absolute", "dynamic"] = "absolute" if program.file.type == ET_EXEC else "dynamic"
+    program.known_as = user_object = UserObject(path, host_path, program.build_id, kind)
+    return user_object, program
+
+
+def is_library(file: UserObject) -> bool:
+    """By its name, since the C library can be run too, and a static program has no interpreter."""
+    return file.kind == "dynamic" and ".so" in file.host_path.suffixes
+
+
+def find_program(
+    name: str, sysroot: Path | None, *, follows_scripts: bool = True
+) -> tuple[str, Path]:
+    """Its path on the target, and here. A script stands for its interpreter."""
+    path, host_path = _find(name, sysroot)
+    interpreter = _interpreter_of(host_path) if follows_scripts else None
+    return _find(interpreter, sysroot) if interpreter else (path, host_path)
+
+
+def module_opener(surroundings: Surroundings) -> ProgramOpener:
+    return partial(_open_module, surroundings)
+
+
+def module_scope(module: str | None, surroundings: Surroundings) -> ProgramScope:
+    """For `@cast` where no function is probed: the scope of `module`, by default the kernel."""
+    first = (module or "kernel").partition(":")[0]
+    if first == "kernel" and not has_dwarf_at_hand(surroundings):
+        return _UnfetchedKernelScope(surroundings)
+    return ProgramScope(_open_module(surroundings, first), module_opener(surroundings))
+
+
+def btf_scope(surroundings: Surroundings) -> ProgramScope | None:
+    """Where there is both, BTF gives the tapsets their types many times sooner than DWARF."""
+    if has_dwarf_at_hand(surroundings) and kernel_without_dwarf(surroundings).btf:
+        return _UnfetchedKernelScope(surroundings)
+    return None
+
+
+class _UnfetchedKernelScope(ProgramScope):
+    """Types need no download, but a variable's address does."""
+
+    def __init__(self, surroundings: Surroundings) -> None:
+        super().__init__(kernel_without_dwarf(surroundings), module_opener(surroundings))
+        self._surroundings = surroundings
+
+    def program_variable(self, name: str, module: str | None) -> Data:
+        open_kernel(self._surroundings)
+        return module_scope("kernel", self._surroundings).program_variable(name, module)
+
+
+def _open_module(surroundings: Surroundings, module: str) -> Program:
+    if module == "kernel":
+        if has_dwarf_at_hand(surroundings):
+            return open_kernel(surroundings)
+        return kernel_without_dwarf(surroundings)
+    if module.endswith(">"):
+        from stapy.probes.type_sources import open_headers
+
+        key = (module, os.getcwd(), surroundings.target.name, surroundings.reporter)
+        return _kept(key, lambda: open_headers(module, surroundings))
+    if module.endswith(".ko") or _is_module_name(module, surroundings):
+        return next(iter(open_modules(module, surroundings).values()))
+    return open_user_object(module, surroundings)[1]
+
+
+def _is_module_name(name: str, surroundings: Surroundings) -> bool:
+    with suppress(StapyError):
+        return "/" not in name and name.replace("-", "_") in surroundings.target.kernel.module_names
+    return False
+
+
+def has_dwarf_at_hand(surroundings: Surroundings) -> bool:
+    is_here = not surroundings.target.kernel.needs_download_for_vmlinux
+    return is_here and has_kernel_dwarf(surroundings)
+
+
+def _vmlinux(surroundings: Surroundings) -> Path:
+    target = surroundings.target
+    if target.debug_sources.is_portable:
+        message = "--portable rules out the kernel's DWARF, which describes only one build"
+        raise MissingVmlinuxError("missing-debuginfo", message, hint="leave out --portable")
+    if "dwarf" in target.debug_sources.ignored:
+        message = "--without rules out the kernel's DWARF"
+        raise MissingVmlinuxError("missing-debuginfo", message, hint="leave out --without")
+    try:
+        return target.kernel.vmlinux
+    except MissingVmlinuxError:
+        if build_id := target.kernel.build_id:
+            from stapy.debuginfo.debuginfod import fetch_debug_file
+
+            if fetched := fetch_debug_file(build_id, surroundings.reporter):
+                return fetched
+        raise
+
+
+def _command(surroundings: Surroundings) -> str:
+    if surroundings.command is None:
+        raise NoProcessError(
+            "no-process",
+            "'process' without a path needs a program to stand for",
+            hint='write process("PATH"), or give -c COMMAND or -x PID',
+        )
+    return surroundings.command
+
+
+def _interpreter_of(script: Path) -> str | None:
+    """What the first line of a script names, perhaps through `env`."""
+    with suppress(OSError):
+        if script.is_file():
+            with script.open("rb") as file:
+                line = file.readline(_LONGEST_FIRST_LINE)
+            words = os.fsdecode(line[2:]).split() if line.startswith(b"#!") else []
+            if words and os.path.basename(words[0]) == "env":
+                words = [word for word in words[1:] if word[0] != "-" and "=" not in word]
+            return next(iter(words), None)
+    return None
+
+
+def _find(name: str, sysroot: Path | None) -> tuple[str, Path]:
+    """A file's path on the target, and here."""
+    if mirror := mirror_at(sysroot):
+        return mirror.find(name)
+    for path, host_path in _candidates(name, sysroot):
+        if os.path.exists(host_path) and ("/" in name or os.path.isfile(host_path)):
+            # The links in /proc/PID lead where no path does.
+            is_in_proc = host_path.is_relative_to("/proc")
+            return path, host_path if is_in_proc else Path(os.path.realpath(host_path))
+    where = "" if "/" in name else " in $PATH"
+    where += f" under {sysroot}" if sysroot else ""
+    raise AbsentProgramError(
+        "no-such-program",
+        f"cannot find the program '{name}'{where}",
+        hint="give its path; for a file of another machine, give that machine's root as --sysroot",
+    )
+
+
+def _candidates(name: str, sysroot: Path | None) -> Iterator[tuple[str, Path]]:
+    if "\0" in name:
+        return
+    directories = [""] if "/" in name else [*os.get_exec_path(), ""]
+    paths = [os.path.abspath(os.path.join(directory, name)) for directory in directories]
+    if sysroot and not name.startswith("/proc/"):
+        yield from ((path, _inside(sysroot, path)) for path in paths)
+        # The last is the name as it was given, which may be a fresh build outside the sysroot.
+        paths = paths[-1:]
+    for path in paths:
+        inside = sysroot and Path(path).is_relative_to(sysroot)
+        yield f"/{os.path.relpath(path, sysroot)}" if inside else path, Path(path)
+
+
+def _inside(sysroot: Path, path: str) -> Path:
+    """Where `path` leads if `sysroot` is the root, so that absolute links stay inside it."""
+    done: list[str] = []
+    pending = path.split("/")
+    links = 0
+    while pending:
+        part = pending.pop(0)
+        here = sysroot.joinpath(*done, part)
+        if part == "..":
+            del done[-1:]
+        elif part in ("", "."):
+            continue
+        elif os.path.islink(here) and links < _MAX_LINKS_FOLLOWED:
+            links += 1
+            link = os.readlink(here)
+            done = [] if link.startswith("/") else done
+            pending = link.split("/") + pending
+        else:
+            done.append(part)
+    return sysroot.joinpath(*done)
+
+
+def _open(
+    path: Path, surroundings: Surroundings, is_kernel: bool, debug_paths: Sequence[Path] = ()
+) -> Program:
+    """All the probes on one file share what has been read from it."""
+    target, reporter = surroundings.target, surroundings.reporter
+    file = ElfFile(path)
+    _check_file(file, target.architecture, is_kernel)
+
+    def program() -> Program:
+        opened = DeclaredProgram(
+            file,
+            target.architecture,
+            reporter,
+            is_kernel=is_kernel,
+            sysroot=target.sysroot,
+            debug_paths=debug_paths,
+        )
+        if target.debug_sources.prototypes and not is_kernel:
+            from stapy.probes.type_sources import prototypes_for
+
+            opened.declarations = prototypes_for(surroundings)
+        return opened
+
+    identity = (path, file.changed_at, is_kernel, tuple(debug_paths))
+    return _kept((identity, target.sysroot, target.debug_sources, reporter), program)
+
+
+def _kept(key: object, make: Callable[[], _Opened]) -> _Opened:
+    if key not in _opened:
+        if len(_opened) >= _PROGRAMS_KEPT_OPEN:
+            del _opened[next(iter(_opened))]
+        _opened[key] = make()
+    return cast(_Opened, _opened[key])
+
+
+def _check_file(file: ElfFile, machine: Architecture, is_kernel: bool) -> None:
+    if file.type not in (ET_EXEC, ET_DYN) and not (is_kernel and file.is_relocatable):
+        raise NotElfError(
+            "not-elf",
+            f"{file.path} is neither an executable nor a shared library",
+            hint="name the linked program, not an object file or a core dump",
+        )
+    known = {(known.elf_machine, known.word_size): known.name for known in ARCHITECTURES}
+    built_for = known.get((file.machine, file.word_size), "another processor")
+    if built_for == machine.name:
+        return
+    if machine.narrow and built_for == machine.narrow.name and not is_kernel:
+        raise StapyError(
+            "compat-program",
+            f"{file.path} is a 32-bit program, and an {machine.name} kernel cannot probe one: "
+            "the probe would never fire",
+            hint=f"build it for {machine.name}, or build it with -marm "
+            "and run it under a 32-bit kernel",
+        )
+    raise StapyError(
+        "wrong-architecture",
+        f"{file.path} is built for {built_for}, but the target is {machine.name}",
+        hint="name the target's own copy of it, with --sysroot if need be, or another --target",
+    )

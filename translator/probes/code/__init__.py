@@ -1,0 +1,1 @@
+"""What the families that probe code have in common."""

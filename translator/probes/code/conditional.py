@@ -1,0 +1,99 @@
+"""Sites at instructions whose own probe would fire only if their condition holds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+
+from stapy.debuginfo.binary import Program
+from stapy.debuginfo.model.expressions import Register, Value, parts_of
+from stapy.debuginfo.model.locations import InRegister, Missing, Place
+from stapy.debuginfo.model.types import Type
+from stapy.debuginfo.processors.instructions import Body, StandIn, Transfer, UndecodableError
+from stapy.debuginfo.scopes.data import Advice, Data
+from stapy.debuginfo.scopes.scope import FunctionScope
+from stapy.diagnostics import Diagnostic
+from stapy.probes.code.prober import Prober
+from stapy.probes.family import Match
+
+
+def on_every_pass(matches: list[tuple[int, Match]], prober: Prober) -> list[Match]:
+    """Each match comes with the address of its instruction."""
+    found, missing = [], []
+    for address, match in matches:
+        moved = list(_moved(address, match, prober))
+        found += moved or [match]
+        missing += [] if moved else [f"{match.function} ({address:#x})"]
+    if missing:
+        more = f" and {len(missing) - 1} more" if missing[1:] else ""
+        prober.program.reporter.warn(
+            Diagnostic(
+                "conditional-instruction",
+                f"the probe in {missing[0]}{more} is at a conditional instruction that no other "
+                "can stand in for, so it fires only when the condition holds",
+                hint="probe a line or an instruction next to it",
+            )
+        )
+    return found
+
+
+def _moved(address: int, match: Match, prober: Prober) -> Iterator[Match]:
+    program, scope = prober.program, match.scope
+    is_conditional = program.instructions.is_skippable(program.file.code(address, 4))
+    if not is_conditional or program.symbols.is_thumb(address):
+        yield match
+        return
+    # A return probe must be at the very entry.
+    stand_ins = [] if match.entry_scope else _stand_ins(address, prober)
+    if type(scope) is not FunctionScope and any(each.stale_registers for each in stand_ins):
+        return
+    for at, guard, stale in stand_ins:
+        view = _EarlierScope(scope, stale) if stale and isinstance(scope, FunctionScope) else scope
+        yield match._replace(site=prober.site_at(at), scope=view, guard=guard)
+
+
+def _stand_ins(address: int, prober: Prober) -> list[StandIn]:
+    program = prober.program
+
+    def can_probe(at: int) -> bool:
+        # kprobes refuse much the same instructions as uprobes.
+        is_refused = program.instructions.uprobe_obstacle(program.file.code(at, 4))
+        return not is_refused and not prober.obstacle_at(at)
+
+    with suppress(UndecodableError):
+        if function := program.function_around(address):
+            code = program.file.code(function.address, function.size)
+            body = Body(function.address, code, program.symbols, program.file)
+            extent = range(function.address, function.address + function.size)
+            patched = [each for each in _static_branches(program) if each.address in extent]
+            return program.instructions.stand_ins(body, address, can_probe, patched)
+    return []
+
+
+@lru_cache(maxsize=1)
+def _static_branches(program: Program) -> list[Transfer]:
+    from stapy.debuginfo.code.kprobe_blacklist import UnsafeCode
+
+    return UnsafeCode(program).static_branches() if program.is_kernel else []
+
+
+class _EarlierScope(FunctionScope):
+    """The view from an instruction, for a probe that fires before some registers are set."""
+
+    def __init__(self, scope: FunctionScope, stale_registers: frozenset[str]) -> None:
+        super().__init__(scope._program, scope._open_program, scope._copy, scope._address)
+        self._stale_registers = stale_registers
+
+    def _data(self, text: str, type_: Type, place: Place, advice: Advice | None = None) -> Data:
+        if _uses(place, self._stale_registers.__contains__):
+            place = Missing("the probe must come before the instruction that computes it")
+        return super()._data(text, type_, place, advice)
+
+
+def _uses(part: object, is_wanted: Callable[[str], bool]) -> bool:
+    if isinstance(part, InRegister):
+        return is_wanted(part.name)
+    if isinstance(part, Value):
+        return any(isinstance(each, Register) and is_wanted(each.name) for each in parts_of(part))
+    return isinstance(part, tuple) and any(_uses(each, is_wanted) for each in part)

@@ -1,0 +1,1 @@
+"""Probes on the functions and statements of the kernel and its modules."""

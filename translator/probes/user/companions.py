@@ -1,0 +1,25 @@
+"""Adding further uprobes to a site in a program."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from stapy.debuginfo.binary import Program
+from stapy.probes.family import Match
+from stapy.probes.sites import Companion, Role, UserSite
+
+
+def user_site_of(match: Match) -> UserSite:
+    assert isinstance(match.site, UserSite)
+    return match.site
+
+
+def companion_at(program: Program, role: Role, address: int) -> Companion:
+    return Companion(role, address, program.file.file_offset(address))
+
+
+def with_companions(match: Match, companions: Sequence[Companion]) -> Match:
+    if not companions:
+        return match
+    site = user_site_of(match)
+    return match._replace(site=site._replace(companions=(*site.companions, *companions)))

@@ -1,0 +1,97 @@
+"""`process("PATH").provider("NAME").mark("NAME")`: USDT."""
+
+from __future__ import annotations
+
+import re
+from fnmatch import fnmatchcase
+
+from stapy.debuginfo.binary import Program
+from stapy.debuginfo.model.functions import Copy
+from stapy.debuginfo.scopes.mark_scope import MarkScope
+from stapy.diagnostics import AbsentError, did_you_mean
+from stapy.elf.usdt_notes import Mark, marks_in
+from stapy.probes.binaries import module_opener
+from stapy.probes.code.patterns import quoted
+from stapy.probes.code.prober import Obstacle, Prober, probeable
+from stapy.probes.family import Match, Parameters, Surroundings
+from stapy.probes.sites import UserSite
+from stapy.probes.user.objects import Owner, resolve_in_each
+from stapy.probes.user.semaphores import SemaphorePlanner
+from stapy.probes.user.uprobe_limits import THUMB, unless_served
+
+_NAMES_LISTED = 20
+_IN_THUMB = THUMB._replace(predicate=f"in {THUMB.predicate}")
+_MISPLACED = Obstacle(
+    "misplaced-mark",
+    "not at a nop, so its note does not fit the code",
+    "link the file again; a tool that rewrites its code must also update .note.stapsdt",
+)
+
+
+def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
+    return resolve_in_each(_resolve_in, parameters, surroundings)
+
+
+def _resolve_in(owner: Owner, parameters: Parameters, surroundings: Surroundings) -> list[Match]:
+    program = owner.program
+    marks = _wanted(program, parameters)
+
+    def site_at(address: int) -> UserSite:
+        return owner.site_at(
+            address, why_no_uprobe=_IN_THUMB if _is_thumb(program, address) else None
+        )
+
+    def obstacle_at(address: int) -> Obstacle | None:
+        if _is_thumb(program, address):
+            return unless_served(site_at(address), surroundings)
+        is_nop = re.match(program.instructions.nop, program.file.code(address, 4))
+        return None if is_nop else _MISPLACED
+
+    prober = Prober(program, owner.prefix, obstacle_at, site_at)
+    places = [Copy(f"the mark {mark.name}", mark.address, mark.address) for mark in marks]
+    subject = f"marks that match '{parameters['mark']}'"
+    usable = {place.address for place in probeable(places, prober, surroundings.reporter, subject)}
+
+    semaphores, opener = SemaphorePlanner(program, surroundings.target), module_opener(surroundings)
+    return [
+        Match(
+            site_at(mark.address)._replace(semaphore=semaphores.of(mark)),
+            owner.prefix
+            + f".provider({quoted(mark.provider)})" * ("provider" in parameters)
+            + f".mark({quoted(mark.name)})",
+            scope=MarkScope(program, opener, mark),
+        )
+        for mark in marks
+        if mark.address in usable
+    ]
+
+
+def _wanted(program: Program, parameters: Parameters) -> list[Mark]:
+    name, provider = str(parameters["mark"]), str(parameters.get("provider", "*"))
+    marks = marks_in(program.file)
+    offered = [mark for mark in marks if fnmatchcase(mark.provider, provider)]
+    # DTrace writes function-entry for function__entry.
+    spellings = (name, re.sub(r"(\[.*?\])|-", lambda match: match[1] or "__", name))
+    if found := [m for m in offered if any(fnmatchcase(m.name, each) for each in spellings)]:
+        return found
+    if not marks:
+        message = f"{program} has no marks"
+        hint = "they come from <sys/sdt.h>; many packages need --enable-dtrace or the like"
+    elif not offered:
+        message = f"{program} has no marks of a provider that matches '{provider}'"
+        hint = _alternatives(provider, {mark.provider for mark in marks}, "providers")
+    else:
+        message = f"no mark in {program} matches '{name}'"
+        hint = _alternatives(name, {mark.name for mark in offered}, "marks")
+    raise AbsentError("no-such-mark", message, hint=hint)
+
+
+def _alternatives(wanted: str, known: set[str], what: str) -> str:
+    listed = ", ".join(sorted(known)[:_NAMES_LISTED]) + ", ..." * (len(known) > _NAMES_LISTED)
+    return did_you_mean(wanted, known) or f"its {what} are {listed}"
+
+
+def _is_thumb(program: Program, address: int) -> bool:
+    """The nop itself shows the instruction set, even where the mapping symbols are stripped."""
+    nop = program.instructions.thumb_nop
+    return bool(nop and re.match(nop, program.file.code(address, 4)))

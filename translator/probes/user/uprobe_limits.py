@@ -1,0 +1,58 @@
+"""Where a uprobe would never fire, or would harm the program. The kernel accepts all of these."""
+
+from __future__ import annotations
+
+from stapy.debuginfo.binary import Program
+from stapy.debuginfo.processors.instructions import LONGEST_INSTRUCTION
+from stapy.diagnostics import StapyError
+from stapy.probes.code.prober import Obstacle
+from stapy.probes.family import Surroundings
+from stapy.probes.sites import UserSite
+
+THUMB = Obstacle(
+    "thumb-code",
+    "Thumb code, which the kernel's uprobes cannot take",
+    "build the code that you probe with -marm",
+)
+
+
+def obstacle_at(program: Program, address: int) -> Obstacle | None:
+    if program.symbols.is_thumb(address):
+        return THUMB
+    code = program.file.code(address, LONGEST_INSTRUCTION)
+    if instruction := program.instructions.uprobe_obstacle(code):
+        return Obstacle(
+            "unprobeable-instruction",
+            f"entered at {instruction}, which the kernel's uprobes cannot take",
+            "build it with -fpatchable-function-entry=1, or probe a function that calls it",
+        )
+    return None
+
+
+def unless_served(site: UserSite, surroundings: Surroundings) -> Obstacle | None:
+    """What keeps uprobes from a site, unless another engine takes it."""
+    return None if site.why_no_uprobe and surroundings.has_engine(site) else site.why_no_uprobe
+
+
+def probed_instead(program: Program, address: int) -> int:
+    """`address`, or a later one at which a handler sees the same."""
+    if obstacle_at(program, address) in (None, THUMB):
+        return address
+    if not (function := program.symbols.function_holding(address)):
+        return address
+    code = program.file.code(function.address, function.size)
+    return address + program.instructions.entry_detour(code, address - function.address)
+
+
+def is_go(program: Program) -> bool:
+    return bool(program.file.section(".go.buildinfo") or program.file.section(".gopclntab"))
+
+
+def refuse_go(program: Program) -> None:
+    if is_go(program):
+        raise StapyError(
+            "unsafe-return",
+            f"{program} is a Go program, whose stacks move, so a return cannot be matched with "
+            "its call",
+            hint="probe the lines of the function's return statements with .statement",
+        )

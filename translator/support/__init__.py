@@ -1,0 +1,1 @@
+"""What every stage uses: files, the cache, paths and child processes."""

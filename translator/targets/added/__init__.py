@@ -1,0 +1,1 @@
+"""The targets that users add with `stapy target add`."""

@@ -1,0 +1,1 @@
+"""Running boards, reached through ssh."""

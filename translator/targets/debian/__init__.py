@@ -1,0 +1,1 @@
+"""The built-in targets, and fetching their packages from Debian's archive."""

@@ -1,0 +1,1 @@
+"""A kernel's files: its build tree, images, modules and toolchain."""
