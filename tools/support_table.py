@@ -13,7 +13,11 @@ from stapy.targets.debian.builtin import BUILTIN_TARGETS, BuiltinTarget
 
 TESTSUITE = Path(__file__).parent.parent / "testsuite"
 # For each file that runs cases, the runtime of those tests that have no parameter for it.
-FILES = {"test_cases.py": "kernel", "test_bpf_cases.py": "bpf", "test_families.py": "kernel"}
+FILES = {
+    "language/test_cases.py": "kernel",
+    "bpf/test_bpf_cases.py": "bpf",
+    "kernel_probes/test_families.py": "kernel",
+}
 KINDS = ("language", "probes", "families")
 
 INTRODUCTION = """\
@@ -47,7 +51,10 @@ class Matrix:
         if not parameters.keys() >= {"case", "target"}:
             return
         case = parameters["case"]
-        place = parameters["target"], parameters.get("runtime", FILES[item.path.name])
+        place = (
+            parameters["target"],
+            parameters.get("runtime", FILES[str(item.path.relative_to(TESTSUITE))]),
+        )
         self.cases[case.script] = case
         self.run[place].add(case.script)
         if not item.get_closest_marker("full"):

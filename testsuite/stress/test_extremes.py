@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 from stress.rig import Rig
-from test_bpf_handlers import LANGUAGE, WRITES, moved_into_events
 
+from bpf.test_bpf_handlers import LANGUAGE, WRITES, moved_into_events
 from harness.cases import cases_in
 from stapy.diagnostics import StapyError
 

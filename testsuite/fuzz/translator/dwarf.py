@@ -4,10 +4,9 @@ from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
-from debuginfo_support import evaluate
-
 from fuzz.translator import stack_model
 from fuzz.translator.promises import MACHINES, check_recipe, refusal_allowed
+from harness.debuginfo import evaluate
 from stapy.debuginfo.dwarf.entries import parse_expression
 from stapy.debuginfo.dwarf.expressions import locate
 from stapy.debuginfo.dwarf.stack_machine import Frame
