@@ -10,7 +10,7 @@
 
 SP_MAP(sp_unsent, SP_ARRAY, 4, sizeof(struct sp_bpf_fault) + sp_padded(SP_MAX_STRING - 1), 1);
 
-sp_inline void sp_locate(struct sp_lane *c, u32 location)
+sp_inline void sp_locate(struct sp_scratch *c, u32 location)
 {
 	sp_fault(c)->location = location;
 }
@@ -31,7 +31,7 @@ sp_inline void sp_locate(struct sp_lane *c, u32 location)
 	}								\
 } while (0)
 
-sp_inline void sp_fail_fatally(struct sp_lane *c, enum sp_reason reason, s64 number)
+sp_inline void sp_fail_fatally(struct sp_scratch *c, enum sp_reason reason, s64 number)
 {
 	sp_fail(c, reason, number);
 	c->failure = SP_FATAL;
@@ -45,7 +45,7 @@ sp_inline void sp_fail_fatally(struct sp_lane *c, enum sp_reason reason, s64 num
 	}										\
 } while (0)
 
-sp_inline bool sp_catch(struct sp_lane *c)
+sp_inline bool sp_catch(struct sp_scratch *c)
 {
 	if (c->failure != SP_CATCHABLE)
 		return false;
@@ -54,10 +54,10 @@ sp_inline bool sp_catch(struct sp_lane *c)
 }
 
 /*
- * A program that can be preempted takes its lane with an atomic. Any other is only ever interrupted
- * by programs that finish before it goes on.
+ * A program that can be preempted takes its scratch area with an atomic. Any other is only ever
+ * interrupted by programs that finish before it goes on.
  */
-sp_inline bool sp_take_lane(struct sp_lane *c, bool is_preemptible, enum sp_program_kind kind)
+sp_inline bool sp_take_scratch(struct sp_scratch *c, bool is_preemptible, enum sp_program_kind kind)
 {
 	volatile u64 *busy = &c->counts.busy;
 
@@ -74,7 +74,7 @@ sp_inline bool sp_take_lane(struct sp_lane *c, bool is_preemptible, enum sp_prog
 	return false;
 }
 
-sp_inline void sp_leave(struct sp_lane *c, bool is_preemptible)
+sp_inline void sp_leave(struct sp_scratch *c, bool is_preemptible)
 {
 	sp_barrier();
 	if (is_preemptible)
@@ -84,14 +84,14 @@ sp_inline void sp_leave(struct sp_lane *c, bool is_preemptible)
 }
 
 /* 0 if it is closed. */
-sp_inline s64 sp_open_gate(struct sp_lane *c)
+sp_inline s64 sp_open_gate(struct sp_scratch *c)
 {
 	s64 gate = *sp_word(c, SP_WORD_GATE);
 
 	return sp_unlikely(!gate || *sp_word(c, SP_WORD_STOPPED)) ? 0 : gate;
 }
 
-sp_inline void sp_set_views(struct sp_lane *c, u64 views)
+sp_inline void sp_set_views(struct sp_scratch *c, u64 views)
 {
 	if (!SP_HAS_EXCHANGES)
 		return;
@@ -101,16 +101,16 @@ sp_inline void sp_set_views(struct sp_lane *c, u64 views)
 
 #define sp_half(c, view_bit) ((c)->views / (view_bit) & 1)
 
-/* This CPU's lane, or NULL if the handler must not run. */
-sp_inline struct sp_lane *sp_enter(bool is_preemptible, enum sp_program_kind kind)
+/* This CPU's scratch area, or NULL if the handler must not run. */
+sp_inline struct sp_scratch *sp_enter(bool is_preemptible, enum sp_program_kind kind)
 {
 	u64 cpu = bpf_get_smp_processor_id();
-	struct sp_lane *c = sp_entry_of(&sp_lanes, cpu);
+	struct sp_scratch *c = sp_entry_of(&sp_scratch_map, cpu);
 	s64 gate;
 
 	if (!c)
 		return NULL;
-	if (sp_unlikely(!sp_take_lane(c, is_preemptible, kind))) {
+	if (sp_unlikely(!sp_take_scratch(c, is_preemptible, kind))) {
 		c->counts.reentries++;
 		c->counts.runs[kind].refused += kind != SP_OTHER_PROGRAM;
 		return NULL;
@@ -128,25 +128,25 @@ sp_inline struct sp_lane *sp_enter(bool is_preemptible, enum sp_program_kind kin
 	return c;
 }
 
-sp_inline void sp_exit(struct sp_lane *c)
+sp_inline void sp_exit(struct sp_scratch *c)
 {
 	*sp_word(c, SP_WORD_STOPPED) = bpf_ktime_get_ns();
 	c->wants_wakeup = true;
 }
 
-sp_inline void sp_abort(struct sp_lane *c)
+sp_inline void sp_abort(struct sp_scratch *c)
 {
 	sp_exit(c);
 	c->failure = SP_ABORTED;
 }
 
-sp_inline void sp_error(struct sp_lane *c, struct sp_string message)
+sp_inline void sp_error(struct sp_scratch *c, struct sp_string message)
 {
 	sp_assign(c, SP_MESSAGE_AT, message);
 	sp_fail(c, SP_OWN_MESSAGE, 0);
 }
 
-sp_inline void sp_report_fault(struct sp_lane *c, void *context)
+sp_inline void sp_report_fault(struct sp_scratch *c, void *context)
 {
 	struct sp_bpf_fault *fault = sp_fault(c);
 	const u64 size = sizeof(*fault) + sp_padded(SP_MAX_STRING - 1);
@@ -167,7 +167,7 @@ sp_inline void sp_report_fault(struct sp_lane *c, void *context)
 }
 
 /* For a handler that can print or exit. */
-sp_inline void sp_settle_output(struct sp_lane *c, void *context)
+sp_inline void sp_settle_output(struct sp_scratch *c, void *context)
 {
 	if (c->staged || c->wants_wakeup)
 		sp_flush(c, context);
@@ -175,7 +175,7 @@ sp_inline void sp_settle_output(struct sp_lane *c, void *context)
 }
 
 /* For a handler that has failed. */
-sp_inline void sp_settle_failure(struct sp_lane *c, void *context)
+sp_inline void sp_settle_failure(struct sp_scratch *c, void *context)
 {
 	if (c->failure == SP_SKIPPED)
 		c->counts.skipped++;
@@ -189,7 +189,7 @@ sp_inline void sp_settle_failure(struct sp_lane *c, void *context)
  * Passes on the result of a helper that reads memory. Older kernels take each of its faults for a
  * kprobe's miss. A string that faults is tried again byte by byte, as any copy may be on 64 bits.
  */
-sp_inline int sp_note_faults(struct sp_lane *c, int result, bool is_string)
+sp_inline int sp_note_faults(struct sp_scratch *c, int result, bool is_string)
 {
 	u64 faults = is_string || SP_WORD_SIZE == 8 ? 2 : 1;
 
@@ -222,7 +222,7 @@ sp_inline u64 sp_kernel_word(u64 value)
 })
 
 /* The offset is into struct pt_regs. */
-sp_inline s64 sp_register(struct sp_lane *c, s64 offset)
+sp_inline s64 sp_register(struct sp_scratch *c, s64 offset)
 {
 	c->word = 0;
 	bpf_probe_read_kernel(&c->word, SP_WORD_SIZE, *(volatile u64 *)&c->context + offset);

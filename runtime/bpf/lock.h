@@ -5,14 +5,14 @@
 #include "bpf/handler.h"
 
 #if SP_HAS_FETCHING_ATOMICS
-sp_inline bool sp_try_to_lock(struct sp_lane *c)
+sp_inline bool sp_try_to_lock(struct sp_scratch *c)
 {
 	volatile s64 *lock = sp_word(c, SP_WORD_LOCK);
 
 	return !*lock && !__sync_val_compare_and_swap(lock, 0, 1);
 }
 
-sp_inline void sp_release(struct sp_lane *c)
+sp_inline void sp_release(struct sp_scratch *c)
 {
 	__sync_lock_test_and_set(sp_word(c, SP_WORD_LOCK), 0);
 }
@@ -20,7 +20,7 @@ sp_inline void sp_release(struct sp_lane *c)
 /* The lock is held while this has an element. Its helpers are the only barriers to be had. */
 SP_MAP(sp_holder, SP_HASH, 4, 8, 4);
 
-sp_inline bool sp_try_to_lock(struct sp_lane *c)
+sp_inline bool sp_try_to_lock(struct sp_scratch *c)
 {
 	u32 key = 0;
 
@@ -28,7 +28,7 @@ sp_inline bool sp_try_to_lock(struct sp_lane *c)
 	       !bpf_map_update_elem(&sp_holder, &key, &c->cpu, BPF_NOEXIST);
 }
 
-sp_inline void sp_release(sp_unused struct sp_lane *c)
+sp_inline void sp_release(sp_unused struct sp_scratch *c)
 {
 	u32 key = 0;
 
@@ -37,7 +37,7 @@ sp_inline void sp_release(sp_unused struct sp_lane *c)
 #endif
 
 #if !SP_HAS_CALLS || !SP_HAS_FULL_JIT
-sp_inline bool sp_wait_briefly(struct sp_lane *c)
+sp_inline bool sp_wait_briefly(struct sp_scratch *c)
 {
 	sp_unrolled for (int tries = 0; tries < 16; tries++) {
 		if (sp_try_to_lock(c))
@@ -57,7 +57,7 @@ sp_inline bool sp_wait_briefly(struct sp_lane *c)
 #define SP_LOCK_DEADLINE (*SP_WORK(u64))
 
 /* True if the wait is over. The clock is read first, since the waiter may lose its CPU too. */
-sp_inline bool sp_poll_lock(struct sp_lane *c)
+sp_inline bool sp_poll_lock(struct sp_scratch *c)
 {
 	sp_rolled for (int polls = 0; polls < SP_POLLS; polls++) {
 		u64 now = bpf_ktime_get_ns();
@@ -79,7 +79,7 @@ SP_STEPS(sp_poll_lock, SP_POLLS)
  * mask interrupts, and one that stops the holder may want a spinlock that the waiter's CPU holds.
  * Only the deadline ends that, so each skip halves this CPU's later waits.
  */
-sp_inline bool sp_contend_for_lock(struct sp_lane *c)
+sp_inline bool sp_contend_for_lock(struct sp_scratch *c)
 {
 	u64 halvings = c->counts.skipped < SP_MOST_HALVINGS ? c->counts.skipped : SP_MOST_HALVINGS;
 
@@ -96,7 +96,7 @@ SP_SUBPROGRAM(sp_contend_for_lock)
 #endif
 
 /* A handler has changed nothing before it locks, so a skip need only forget what it printed. */
-sp_inline void sp_end_wait(struct sp_lane *c, bool has_lock)
+sp_inline void sp_end_wait(struct sp_scratch *c, bool has_lock)
 {
 	sp_barrier();
 	if (has_lock) {
@@ -112,7 +112,7 @@ sp_inline void sp_end_wait(struct sp_lane *c, bool has_lock)
 	c->staged_records = 0;
 }
 
-sp_inline void sp_lock(struct sp_lane *c)
+sp_inline void sp_lock(struct sp_scratch *c)
 {
 	if (!c->is_locked)
 		sp_end_wait(c, sp_wait_for_lock(c));
@@ -126,7 +126,7 @@ sp_inline void sp_lock(struct sp_lane *c)
 	}							\
 } while (0)
 
-sp_inline void sp_unlock(struct sp_lane *c)
+sp_inline void sp_unlock(struct sp_scratch *c)
 {
 	sp_barrier();
 	if (c->is_locked)

@@ -10,7 +10,7 @@ struct {
 	int (*max_entries)[1 << 20];
 } sp_output sp_section(".maps");
 
-sp_inline bool sp_deliver(struct sp_lane *c, sp_unused void *context, void *batch, u64 size)
+sp_inline bool sp_deliver(struct sp_scratch *c, sp_unused void *context, void *batch, u64 size)
 {
 	bool wakes = c->wants_wakeup || (s64)bpf_ringbuf_query(&sp_output, BPF_RB_AVAIL_DATA) >=
 					*sp_word(c, SP_WORD_WAKE_AT);
@@ -22,18 +22,18 @@ sp_inline bool sp_deliver(struct sp_lane *c, sp_unused void *context, void *batc
 SP_MAP(sp_output, SP_PERF_EVENT_ARRAY, 4, 4, 0);
 
 /* Only a program's own function has a context. */
-sp_inline bool sp_deliver(sp_unused struct sp_lane *c, void *context, void *batch, u64 size)
+sp_inline bool sp_deliver(sp_unused struct sp_scratch *c, void *context, void *batch, u64 size)
 {
 	return context && !bpf_perf_event_output(context, &sp_output, BPF_F_CURRENT_CPU, batch, size);
 }
 #endif
 
-sp_inline bool sp_tells_origins(struct sp_lane *c)
+sp_inline bool sp_tells_origins(struct sp_scratch *c)
 {
 	return sp_unlikely(*sp_word(c, SP_WORD_TELLS_ORIGINS));
 }
 
-sp_inline void sp_note_origin(struct sp_lane *c, volatile struct sp_origin *origin)
+sp_inline void sp_note_origin(struct sp_scratch *c, volatile struct sp_origin *origin)
 {
 	origin->time = bpf_ktime_get_ns();
 	origin->dropped = c->counts.dropped;
@@ -42,7 +42,7 @@ sp_inline void sp_note_origin(struct sp_lane *c, volatile struct sp_origin *orig
 }
 
 /* There is room for an origin in front of the staged records, and the batch then starts earlier. */
-sp_inline void sp_flush(struct sp_lane *c, void *context)
+sp_inline void sp_flush(struct sp_scratch *c, void *context)
 {
 	u64 origin_size = sp_tells_origins(c) ? sizeof(struct sp_origin_record) : 0;
 	struct sp_bpf_batch *batch = sp_at(c, SP_STAGING_AT - sizeof(struct sp_origin_record));
@@ -67,7 +67,7 @@ sp_inline void sp_flush(struct sp_lane *c, void *context)
 }
 
 /* For a handler that may print more than can be staged. False if the record must be dropped. */
-sp_inline bool sp_make_room(struct sp_lane *c, u64 size)
+sp_inline bool sp_make_room(struct sp_scratch *c, u64 size)
 {
 	if (c->staged + size <= SP_STAGING_MASK)
 		return true;
@@ -83,25 +83,25 @@ SP_SUBPROGRAM(sp_make_room, a)
 
 /* These take and return the offset in the staged records. */
 
-sp_inline char *sp_staged_at(struct sp_lane *c, u64 cursor)
+sp_inline char *sp_staged_at(struct sp_scratch *c, u64 cursor)
 {
 	char *records = sp_at(c, SP_STAGING_AT + sizeof(struct sp_bpf_batch));
 
 	return records + sp_masked(cursor, SP_STAGING_MASK);
 }
 
-sp_inline u64 sp_begin_record(struct sp_lane *c)
+sp_inline u64 sp_begin_record(struct sp_scratch *c)
 {
 	return c->staged + sizeof(struct sp_record);
 }
 
-sp_inline u64 sp_stage_number(struct sp_lane *c, u64 cursor, s64 number)
+sp_inline u64 sp_stage_number(struct sp_scratch *c, u64 cursor, s64 number)
 {
 	sp_put_unaligned(sp_staged_at(c, cursor), number);
 	return cursor + sizeof(number);
 }
 
-sp_inline u64 sp_stage_string(struct sp_lane *c, u64 cursor, struct sp_string string)
+sp_inline u64 sp_stage_string(struct sp_scratch *c, u64 cursor, struct sp_string string)
 {
 	const u64 *words = sp_at(c, string.at + sizeof(struct sp_bpf_text));
 	u64 length = sp_length(c, string);
@@ -116,7 +116,7 @@ sp_inline u64 sp_stage_string(struct sp_lane *c, u64 cursor, struct sp_string st
 	return cursor + sizeof(u32) + length + 1;
 }
 
-sp_inline void sp_end_record(struct sp_lane *c, u64 cursor, u32 kind)
+sp_inline void sp_end_record(struct sp_scratch *c, u64 cursor, u32 kind)
 {
 	volatile struct sp_record *record = (void *)sp_staged_at(c, c->staged);
 

@@ -4,7 +4,7 @@
 
 #include "bpf/handler.h"
 
-sp_inline void sp_review_load(struct sp_lane *c, bool is_preemptible)
+sp_inline void sp_review_load(struct sp_scratch *c, bool is_preemptible)
 {
 	u64 threshold = *sp_word(c, SP_WORD_OVERLOAD_THRESHOLD);
 	u64 now = bpf_ktime_get_ns(), taken = now - c->started_ns;

@@ -4,16 +4,16 @@
  *
  * The maps. One that the script has no use for is left out.
  *
- *   sp_words    s64 by enum sp_bpf_word. With global data it is instead the whole of .bss, to be
- *               mapped; without, an array with an entry for each word
- *   sp_lanes    an array that the runner sizes to the possible CPUs. Each entry is a CPU's scratch
- *               space, and starts with a struct sp_bpf_lane
- *   sp_output   a ring buffer that the runner sizes, or a perf event array. See sp_bpf_batch
- *   sp_unsent   an array of one struct sp_bpf_fault: the last for which sp_output had no room
- *   sp_biases   an array of s64 by site. The runner sets the load bias of each site in a module
- *   sp_timings  for -t, a per-CPU array of struct sp_timing by site
- *   sp_shelves  an array that the runner sizes to the possible CPUs. See SP_SHELF_ENTRY
- *   others      those of sp_bpf_globals, and some that only the object uses
+ *   sp_words        s64 by enum sp_bpf_word. With global data it is instead the whole of .bss, to be
+ *                   mapped; without, an array with an entry for each word
+ *   sp_scratch_map  an array that the runner sizes to the possible CPUs. Each entry is a CPU's
+ *                   scratch area, and starts with a struct sp_bpf_scratch
+ *   sp_output       a ring buffer that the runner sizes, or a perf event array. See sp_bpf_batch
+ *   sp_unsent       an array of one struct sp_bpf_fault: the last for which sp_output had no room
+ *   sp_biases       an array of s64 by site. The runner sets the load bias of each site in a module
+ *   sp_timings      for -t, a per-CPU array of struct sp_timing by site
+ *   sp_key_caches   an array that the runner sizes to the possible CPUs. See SP_KEY_CACHE_ENTRY
+ *   others          those of sp_bpf_globals, and some that only the object uses
  */
 #ifndef SP_BPF_PROTOCOL_H
 #define SP_BPF_PROTOCOL_H
@@ -23,8 +23,9 @@
 enum sp_bpf_word {
 	/*
 	 * 0 keeps handlers from running. Otherwise it is 1 more than the bits of enum sp_bpf_view.
-	 * A handler reads it inside an RCU read-side section and after it has set its lane's `busy`.
-	 * It does so again once it has the lock, so that no older view comes after a newer one.
+	 * A handler reads it inside an RCU read-side section and after it has set its scratch
+	 * area's `busy`. It does so again once it has the lock, so that no older view comes after a
+	 * newer one.
 	 */
 	SP_WORD_GATE,
 	/* Set by a handler: 1 at an overload, or the time of exit() or of one error too many. */
@@ -69,7 +70,7 @@ enum sp_program_kind {
 
 /* Which half of each global the handlers use. */
 enum sp_bpf_view {
-	SP_VIEW_HALF = 1,	/* for all of SP_SHARED_HALVES */
+	SP_VIEW_HALF = 1,	/* for all of SP_SHARED_BUFFERED */
 	SP_VIEW_ODD_TICK = 2,	/* tells what is printed before a native handler from what is after it */
 	/* Pairs of bits follow: a `view_bit`, and one that is set while the runner copies. */
 };
@@ -77,11 +78,11 @@ enum sp_bpf_view {
 #define SP_VIEW_COPYING(view_bit) ((view_bit) << 1)
 
 /* Only handlers write this. */
-struct sp_bpf_lane {
+struct sp_bpf_scratch {
 	u64 busy;
 	struct {
 		u64 served;	/* of SP_OTHER_PROGRAM, only whether any was */
-		u64 refused;	/* the lane was busy, or the gate closed */
+		u64 refused;	/* the scratch area was busy, or the gate closed */
 	} runs[SP_PROGRAM_KINDS];
 	u64 most_faults;	/* of reads, in programs of the kind SP_KPROBE_PROGRAM */
 	u64 lost_samples;
@@ -143,10 +144,10 @@ struct sp_bpf_element {
 #define SP_IS_SET 1
 
 /*
- * An entry of a roster: the array map that lists an array's keys in order of age. An array has one if
- * it wraps, or if handlers must visit all of it and the kernel cannot. The first entries hold the
- * numbers below, in `born_ns`. Then comes a ring for the handlers, of twice the array's capacity.
- * Last, for each half, the runner lists what it has stored there, the newest first.
+ * An entry of a key index: the array map that lists an array's keys in order of age. An array has
+ * one if it wraps, or if handlers must visit all of it and the kernel cannot. The first entries
+ * hold the numbers below, in `born_ns`. Then comes a ring for the handlers, of twice the array's
+ * capacity. Last, for each half, the runner lists what it has stored there, the newest first.
  */
 struct sp_bpf_listing {
 	u64 born_ns;
@@ -162,16 +163,16 @@ enum {
 
 #define SP_RING_SIZE(capacity) (2 * (capacity))
 #define SP_RUNNER_LISTINGS(capacity, half) (SP_FIRST_LISTING + SP_RING_SIZE(capacity) + (half) * (capacity))
-#define SP_ROSTER_SIZE(capacity, halves) SP_RUNNER_LISTINGS(capacity, halves)
+#define SP_KEY_INDEX_SIZE(capacity, halves) SP_RUNNER_LISTINGS(capacity, halves)
 
 /*
- * A shelf is a row of places, whose size is a power of two. Each holds an element and then its key.
- * Instead of `born_ns` it counts the visits of any key, and the one that reaches the limit settles
- * there until the runner empties that half. So a busy key is likelier to than an early one.
+ * A key cache is a row of places, whose size is a power of two. Each holds an element and then its
+ * key. Instead of `born_ns` it counts the visits of any key, and the one that reaches the limit
+ * settles there until the runner empties that half. So a busy key is likelier to than an early one.
  */
-#define SP_SHELF_BITS 13
-#define SP_SHELF_SIZE (1 << SP_SHELF_BITS)
-#define SP_SHELF_ENTRY(cpu, half, number, count) ((2 * (cpu) + (half)) * (count) + (number))
+#define SP_KEY_CACHE_BITS 13
+#define SP_KEY_CACHE_SIZE (1 << SP_KEY_CACHE_BITS)
+#define SP_KEY_CACHE_ENTRY(cpu, half, number, count) ((2 * (cpu) + (half)) * (count) + (number))
 #define SP_VISITS_TO_SETTLE 13
 
 #ifndef __bpf__
@@ -184,7 +185,7 @@ enum sp_bpf_sharing {
 	 * idle half to its own copy, and empties that half. An array's halves are the per-CPU hashes
 	 * maps[0] and maps[1]; a scalar's are the two entries of the per-CPU array maps[0].
 	 */
-	SP_SHARED_HALVES,
+	SP_SHARED_BUFFERED,
 	/*
 	 * maps[0] holds it: a hash for an array, and an array map for a scalar. If it has a `view_bit`,
 	 * it has two halves in the same way, and the idle one is empty between native handlers.
@@ -201,7 +202,7 @@ struct sp_bpf_global {
 	u32 word;		/* for an array, the runner puts its capacity there, and sizes its maps */
 	u32 location;		/* to blame if the runner's copy overflows */
 	const char *maps[2];
-	const char *roster;	/* or NULL */
+	const char *key_index;	/* or NULL */
 	u32 key_size;
 	u32 key_widths[9];	/* before Linux 5.11, a string of the runner's may be too long */
 	u32 element_size;	/* a string that the runner stores always fits */
@@ -210,7 +211,7 @@ struct sp_bpf_global {
 	u32 growth_words;
 	bool is_filled_in_loop;
 	const char *obstacle;	/* or why it cannot */
-	u32 shelf;		/* its number, if `place_size` is not 0 */
+	u32 cache;		/* its number, if `place_size` is not 0 */
 	u32 place_size;
 };
 
@@ -254,7 +255,7 @@ extern const struct sp_bpf_global sp_bpf_globals[];
 extern const u32 sp_bpf_global_count;
 extern const struct sp_bpf_exchange sp_bpf_exchanges[];
 extern const u32 sp_bpf_exchange_count;
-extern const u32 sp_bpf_shelf_count;
+extern const u32 sp_bpf_key_cache_count;
 extern const struct sp_bpf_contents sp_bpf_contents[];
 extern const u32 sp_bpf_contents_count;
 extern const struct sp_bpf_reason sp_bpf_reasons[];

@@ -1,9 +1,10 @@
 /*
  * A CPU's scratch space, and the habits that keep the verifier's work linear in a script's size.
  *
- * Variables live in the lane, where the verifier does not follow their values, so all paths through
- * a handler look alike to it. Things in the lane are known by their offsets, which are masked, and
- * never compared, to prove them in range. Anything that loops is a subprogram, verified only once.
+ * Variables live in the scratch area, where the verifier does not follow their values, so all paths
+ * through a handler look alike to it. Things in the scratch area are known by their offsets, which
+ * are masked, and never compared, to prove them in range. Anything that loops is a subprogram,
+ * verified only once.
  */
 #ifndef SP_BPF_SCRATCH_H
 #define SP_BPF_SCRATCH_H
@@ -13,15 +14,15 @@
 
 enum sp_failure { SP_OK, SP_CATCHABLE, SP_FATAL, SP_SKIPPED, SP_ABORTED, SP_RESTARTING };
 
-/* The start of a lane. The translator lays out the rest, from SP_FRAME_AT on. */
-struct sp_lane {
-	struct sp_bpf_lane counts;
+/* The start of a scratch area. The translator lays out the rest, from SP_FRAME_AT on. */
+struct sp_scratch {
+	struct sp_bpf_scratch counts;
 	u64 cpu;
 	u64 views;
 	u64 half;
 	u64 failure;
 	s64 actions_left;
-	u64 resume;		/* the loop whose next lap is due */
+	u64 resume;		/* the loop whose next iteration is due */
 	u64 is_locked;
 	u64 may_restart;	/* these two are for page_faults.h */
 	u64 absent_address;
@@ -48,16 +49,16 @@ struct sp_lane {
 	u64 work[16];		/* the state of the subprogram that is running */
 };
 
-_Static_assert(sizeof(struct sp_lane) <= SP_FRAME_AT, "frames would overlap the lane's start");
+_Static_assert(sizeof(struct sp_scratch) <= SP_FRAME_AT, "frames would overlap the scratch's start");
 
-SP_MAP(sp_lanes, SP_ARRAY, 4, SP_LANE_SIZE, 1);
+SP_MAP(sp_scratch_map, SP_ARRAY, 4, SP_SCRATCH_SIZE, 1);
 
 sp_inline void *sp_entry_of(void *array, u32 index)
 {
 	return bpf_map_lookup_elem(array, &index);
 }
 
-sp_inline void *sp_at(struct sp_lane *c, u64 offset)
+sp_inline void *sp_at(struct sp_scratch *c, u64 offset)
 {
 	/* Or the compiler would keep every address that it has worked out on the small stack. */
 	__asm__ __volatile__("" : "+r"(c));
@@ -69,7 +70,7 @@ sp_inline void *sp_at(struct sp_lane *c, u64 offset)
 
 #define SP_NEAR_LONG(offset) (*(volatile s64 *)((char *)c + (offset)))
 #define SP_LONG(offset) (*(volatile s64 *)sp_at(c, offset))
-#define SP_WORK_AT __builtin_offsetof(struct sp_lane, work)
+#define SP_WORK_AT __builtin_offsetof(struct sp_scratch, work)
 #define SP_WORK(type) ({								\
 	_Static_assert(sizeof(type) <= sizeof(c->work), "no room for " #type);		\
 	(volatile type *)c->work;							\
@@ -78,14 +79,14 @@ sp_inline void *sp_at(struct sp_lane *c, u64 offset)
 #if SP_HAS_GLOBAL_DATA
 volatile s64 sp_words[SP_WORD_COUNT];
 
-sp_inline volatile s64 *sp_word(sp_unused struct sp_lane *c, u32 number)
+sp_inline volatile s64 *sp_word(sp_unused struct sp_scratch *c, u32 number)
 {
 	return &sp_words[number];
 }
 #else
 SP_MAP(sp_words, SP_ARRAY, 4, 8, SP_WORD_COUNT);
 
-sp_inline volatile s64 *sp_word(struct sp_lane *c, u32 number)
+sp_inline volatile s64 *sp_word(struct sp_scratch *c, u32 number)
 {
 	return sp_entry_of(&sp_words, number) ?: (void *)&c->word;
 }
@@ -121,49 +122,50 @@ sp_inline void sp_put_unaligned(void *to, u64 value)
 
 #if SP_HAS_CALLS
 /*
- * Makes `function` available to SP_CALL(). Its arguments after the lane are numbers, taken from
- * a, b, d and e: before Linux 5.12, a function that is verified alone takes no pointer.
+ * Makes `function` available to SP_CALL(). Its arguments after the scratch area are numbers, taken
+ * from a, b, d and e: before Linux 5.12, a function that is verified alone takes no pointer.
  */
 #define SP_SUBPROGRAM(function, ...)							\
 	sp_noinline s64 function##_alone(u64 cpu, u64 a, u64 b, u64 d, u64 e)		\
 	{										\
-		struct sp_lane *c;							\
+		struct sp_scratch *c;							\
 											\
 		/* The verifier wants even the unused ones set. */			\
 		__asm__ __volatile__("" :: "r"(a), "r"(b), "r"(d), "r"(e));		\
-		c = sp_entry_of(&sp_lanes, cpu);					\
+		c = sp_entry_of(&sp_scratch_map, cpu);					\
 		return c ? function(c, ##__VA_ARGS__) : 0;				\
 	}
 #define SP_CALL(function, ...) SP_CALL_PADDED(function##_alone, c->cpu, ##__VA_ARGS__, 0, 0, 0, 0)
 #define SP_CALL_PADDED(function, cpu, a, b, d, e, ...) function(cpu, a, b, d, e)
 
-#define SP_REPEAT(function, laps)							\
-	sp_rolled for (u64 lap = 0; lap < (laps); lap++)				\
+#define SP_REPEAT(function, iterations)							\
+	sp_rolled for (u64 iteration = 0; iteration < (iterations); iteration++)	\
 		if (SP_CALL(function))							\
 			return true;							\
 	return false
 
 /*
  * Defines step##_repeatedly(), which runs `step` until it returns true, or returns false after
- * `laps` squared steps. The verifier follows only twice `laps` calls.
+ * `iterations` squared steps. The verifier follows only twice `iterations` calls.
  */
-#define SP_STEPS(step, laps)								\
-	SP_SUBPROGRAM(step)								\
-	sp_inline bool step##_for_a_while(struct sp_lane *c) { SP_REPEAT(step, laps); }	\
-	SP_SUBPROGRAM(step##_for_a_while)						\
-	sp_inline bool step##_repeatedly(struct sp_lane *c) { SP_REPEAT(step##_for_a_while, laps); }
+#define SP_STEPS(step, iterations)									\
+	SP_SUBPROGRAM(step)										\
+	sp_inline bool step##_for_a_while(struct sp_scratch *c) { SP_REPEAT(step, iterations); }	\
+	SP_SUBPROGRAM(step##_for_a_while)								\
+	sp_inline bool step##_repeatedly(struct sp_scratch *c) { SP_REPEAT(step##_for_a_while,
+									   iterations); }
 #else
 #define SP_SUBPROGRAM(function, ...)
 #define SP_CALL(function, ...) function(c, ##__VA_ARGS__)
 #endif
 
-sp_inline struct sp_bpf_fault *sp_fault(struct sp_lane *c)
+sp_inline struct sp_bpf_fault *sp_fault(struct sp_scratch *c)
 {
 	return (void *)c + SP_FAULT_AT;
 }
 
 /* Raises a script error. The caller returns any value, and the generated code notices. */
-sp_inline void sp_fail(struct sp_lane *c, enum sp_reason reason, s64 number)
+sp_inline void sp_fail(struct sp_scratch *c, enum sp_reason reason, s64 number)
 {
 	sp_fault(c)->reason = reason;
 	sp_fault(c)->number = number;

@@ -13,7 +13,7 @@ struct sp_bpf_site {
 
 SP_MAP(sp_sites, SP_ARRAY, 4, sizeof(struct sp_bpf_site), SP_SITE_COUNT);
 
-sp_inline u64 sp_site_address(struct sp_lane *c)
+sp_inline u64 sp_site_address(struct sp_scratch *c)
 {
 	struct sp_bpf_site *site = sp_entry_of(&sp_sites, c->site);
 

@@ -14,7 +14,7 @@ struct sp_timing {
 
 SP_MAP(sp_timings, SP_PERCPU_ARRAY, 4, sizeof(struct sp_timing), SP_SITE_COUNT);
 
-sp_inline void sp_add_timing(struct sp_lane *c)
+sp_inline void sp_add_timing(struct sp_scratch *c)
 {
 	u64 nanoseconds = bpf_ktime_get_ns() - c->started_ns;
 	struct sp_timing *timing = sp_entry_of(&sp_timings, c->site);

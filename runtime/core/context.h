@@ -36,7 +36,7 @@ struct sp_context {
 	bool busy;
 	bool is_phase;			/* begin, end or error: nothing else is running */
 	bool may_sleep;			/* so it waits for room instead of dropping records */
-	u32 lane;			/* this CPU's share of aggregates and locks */
+	u32 cpu_slot;			/* this CPU's share of aggregates and locks */
 	u32 nesting;
 	unsigned long stack_floor;	/* recursion stops here */
 

@@ -29,9 +29,9 @@ static bool refuse_array(const struct sp_map *map)
 			 SP_STRING(sp_c_string(map->name)));
 }
 
-sp_cold bool sp_create_globals(u32 lanes)
+sp_cold bool sp_create_globals(u32 cpu_slots)
 {
-	sp_session.lanes = lanes;
+	sp_session.cpu_slots = cpu_slots;
 	for (u32 i = 0; i < sp_script.order_count; i++)
 		sp_script.orders[i].rank = ++sp_script.orders[i].map->rank_count;
 	for (u32 i = 0; i < sp_script.global_count; i++) {
@@ -39,18 +39,19 @@ sp_cold bool sp_create_globals(u32 lanes)
 
 		if (!global->map)
 			continue;
-		if (!sp_map_create(global->map, lanes))
+		if (!sp_map_create(global->map, cpu_slots))
 			return refuse_array(global->map);
 		if (global->lock && global->map->value_type == SP_AGGREGATES) {
-			global->lock->lanes = sp_platform_allocate(lanes * sizeof(struct sp_lane_flag));
-			if (!global->lock->lanes)
+			global->lock->cpu_slots =
+				sp_platform_allocate(cpu_slots * sizeof(struct sp_slot_flag));
+			if (!global->lock->cpu_slots)
 				return refuse_array(global->map);
 		}
 	}
 	if (!sp_script.is_timed)
 		return true;
 	sp_session.timings =
-		sp_platform_allocate((u64)lanes * sp_script.site_count * sizeof(struct sp_timing));
+		sp_platform_allocate((u64)cpu_slots * sp_script.site_count * sizeof(struct sp_timing));
 	return sp_session.timings || sp_refuse(0, "there is not enough memory for -t");
 }
 
@@ -62,7 +63,7 @@ sp_cold void sp_destroy_globals(void)
 		if (global->map)
 			sp_map_destroy(global->map);
 		if (global->lock)
-			sp_platform_free(global->lock->lanes);
+			sp_platform_free(global->lock->cpu_slots);
 	}
 	sp_platform_free(sp_session.timings);
 }
@@ -80,7 +81,7 @@ u64 sp_element_count(void)
 	return count;
 }
 
-sp_cold bool sp_create_context(struct sp_context *c, u32 lane)
+sp_cold bool sp_create_context(struct sp_context *c, u32 cpu_slot)
 {
 	u32 string = (sizeof(struct sp_buffer) + sp_message_size() + 7) & ~7U;
 	u32 regex = (sp_script.regex_space + 7) & ~7U;
@@ -91,7 +92,7 @@ sp_cold bool sp_create_context(struct sp_context *c, u32 lane)
 	if (!memory)
 		return sp_refuse(0, "there is not enough memory for the script's variables; "
 				    "lower MAXSTRINGLEN or MAXNESTING");
-	c->lane = lane;
+	c->cpu_slot = cpu_slot;
 	c->message = (void *)memory;
 	c->tokens = (void *)(memory + string);
 	c->regex_space = memory + 2 * string;
@@ -134,7 +135,7 @@ void sp_request_stop(void)
 void sp_add_timing(struct sp_context *c, u64 nanoseconds)
 {
 	struct sp_timing *timing =
-		&sp_session.timings[c->lane * sp_script.site_count + (c->site - sp_script.sites)];
+		&sp_session.timings[c->cpu_slot * sp_script.site_count + (c->site - sp_script.sites)];
 
 	if (!timing->hits++ || nanoseconds < timing->least_ns)
 		timing->least_ns = nanoseconds;
@@ -147,8 +148,9 @@ static void report_timing(struct sp_context *c, u32 site)
 {
 	struct sp_timing all = { .least_ns = -1ULL };
 
-	for (u32 lane = 0; lane < sp_session.lanes; lane++) {
-		const struct sp_timing *one = &sp_session.timings[lane * sp_script.site_count + site];
+	for (u32 cpu_slot = 0; cpu_slot < sp_session.cpu_slots; cpu_slot++) {
+		const struct sp_timing *one =
+			&sp_session.timings[cpu_slot * sp_script.site_count + site];
 
 		if (one->hits && one->least_ns < all.least_ns)
 			all.least_ns = one->least_ns;

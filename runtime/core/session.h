@@ -31,13 +31,13 @@ struct sp_session {
 	bool has_erred;		/* it has failed for another reason than a limit */
 	bool has_run;		/* the begin probes did not end the run */
 	bool is_disarmed;
-	u32 lanes;
+	u32 cpu_slots;
 	s64 target;
 	s64 runner;
 	s64 tells_origins;
 	int errors;
 	int skipped;
-	struct sp_timing *timings;	/* by lane, then by site */
+	struct sp_timing *timings;	/* by CPU, then by site */
 	void (*take_input)(const char *bytes, u32 count);	/* set while input probes are armed */
 
 	/* Why the last request was refused, and the errno behind that, if any. */
@@ -51,8 +51,8 @@ extern const char *sp_timezone_name;
 
 /* These return false after sp_refuse(). */
 bool sp_configure(const char *name, const char *value);
-bool sp_create_globals(u32 lanes);
-bool sp_create_context(struct sp_context *c, u32 lane);
+bool sp_create_globals(u32 cpu_slots);
+bool sp_create_context(struct sp_context *c, u32 cpu_slot);
 bool sp_arm(void);
 
 /* These are safe after a failure of their counterparts. */

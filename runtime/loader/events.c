@@ -235,7 +235,7 @@ static bool arm(void)
 	for (u32 i = 0; i < sp_script.family_count; i++)
 		if (sp_script.families[i]->prepare)
 			sp_script.families[i]->prepare();
-	size_lanes();
+	size_scratch();
 	if ((output = find_map("sp_output"))) {
 		bool is_ring = bpf_map__type(output) == MAP_TYPE_RING_BUFFER;
 

@@ -78,40 +78,41 @@ struct sp_tally count_losses(void)
 {
 	struct sp_tally tally = { .is_silent = sp_session.has_run };
 
-	for_each_lane(lane) {
+	for_each_scratch(scratch) {
 		for (int kind = 0; kind < SP_PROGRAM_KINDS; kind++)
-			tally.is_silent &= !lane->runs[kind].served;
-		tally.errors += lane->unsent_errors;
-		tally.skipped += lane->skipped;
-		tally.reentries += lane->reentries + lane->lost_samples;
-		tally.missed += lane->missed;
-		tally.dropped += lane->dropped;
+			tally.is_silent &= !scratch->runs[kind].served;
+		tally.errors += scratch->unsent_errors;
+		tally.skipped += scratch->skipped;
+		tally.reentries += scratch->reentries + scratch->lost_samples;
+		tally.missed += scratch->missed;
+		tally.dropped += scratch->dropped;
 	}
 	return tally;
 }
 
 u64 *count_drops_by_cpu(void)
 {
-	u64 *dropped = read_lane(0) ? grow(NULL, possible_cpus() * sizeof(*dropped)) : NULL;
+	u64 *dropped = read_scratch(0) ? grow(NULL, possible_cpus() * sizeof(*dropped)) : NULL;
 
-	for_each_lane(lane)
-		dropped[lane_cpu] = lane->dropped;
+	for_each_scratch(scratch)
+		dropped[scratch_cpu] = scratch->dropped;
 	return dropped;
 }
 
 void report_overload(struct sp_context *c)
 {
-	for_each_lane(lane)
-		if (lane->overload_busy_ns)
-			sp_give_up_overloaded(c, lane->overload_busy_ns, lane->overload_period_ns, lane_cpu);
+	for_each_scratch(scratch)
+		if (scratch->overload_busy_ns)
+			sp_give_up_overloaded(c, scratch->overload_busy_ns,
+					      scratch->overload_period_ns, scratch_cpu);
 }
 
 void report_stand_ins(void)
 {
 	s64 count = 0;
 
-	for_each_lane(lane)
-		count += lane->stand_ins;
+	for_each_scratch(scratch)
+		count += scratch->stand_ins;
 	if (count > 0)
 		report_warning("%lld read%s" SP_STAND_INS " %s not resident; " SP_ABSENT_PAGE_ADVICE
 			       ", or use --runtime=kernel", count, count == 1 ? "" : "s",

@@ -10,7 +10,7 @@
 #include "loader/waiting.h"
 #include "runner/report.h"
 
-/* A look at a lane that is not mapped copies all of it. */
+/* A look at a scratch area that is not mapped copies all of it. */
 #define MOST_BYTES_LOOKED_AT (8 << 20)
 #define FEWEST_LOOKS 64
 #define LONGEST_LOOK_NS 500000
@@ -55,37 +55,38 @@ static bool interrupt_each_cpu(void)
 	return true;
 }
 
-static bool sees_each_lane_free(void)
+static bool sees_all_scratch_free(void)
 {
 	for (u32 cpu = 0; cpu < possible_cpus(); cpu++) {
 		u64 deadline = sp_platform_now_ns() + LONGEST_LOOK_NS;
 
-		for (int looks = 1; read_lane(cpu)->busy; looks++)
+		for (int looks = 1; read_scratch(cpu)->busy; looks++)
 			if (looks >= FEWEST_LOOKS && sp_platform_now_ns() > deadline)
 				return false;
 	}
 	return true;
 }
 
-/* A grace period does not cover sleepable programs. They hold no lane while they sleep. */
+/* A grace period does not cover sleepable programs. They hold no scratch area while they sleep. */
 void wait_for_programs(void)
 {
 	wait_for_grace_period();
 	if (!has_sleepable_programs)
 		return;
-	while (!sees_each_lane_free())
+	while (!sees_all_scratch_free())
 		usleep(LOOK_INTERVAL_US);
 }
 
 /*
- * After the first interrupt, a handler that has not seen our writes shows in its lane. After the
- * second, all that it wrote before it left the lane has reached us.
+ * After the first interrupt, a handler that has not seen our writes shows in its scratch area.
+ * After the second, all that it wrote before it left the scratch area has reached us.
  */
 void wait_for_handlers(void)
 {
-	u64 copied = lanes_are_mapped() ? 0 : (u64)lookup_size(find_map("sp_lanes")) * possible_cpus();
+	u64 copied = scratch_is_mapped() ? 0 :
+		(u64)lookup_size(find_map("sp_scratch_map")) * possible_cpus();
 
 	if (copied > MOST_BYTES_LOOKED_AT ||
-	    !interrupt_each_cpu() || !sees_each_lane_free() || !interrupt_each_cpu())
+	    !interrupt_each_cpu() || !sees_all_scratch_free() || !interrupt_each_cpu())
 		wait_for_programs();
 }

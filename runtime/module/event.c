@@ -88,7 +88,7 @@ static sp_cold void review_load(struct sp_cpu *cpu, u64 now)
 	u64 all_ns = in_ns(now - cpu->period_start);
 
 	if (threshold && busy_ns > threshold)
-		sp_give_up_overloaded(&cpu->context, busy_ns, all_ns, cpu->context.lane);
+		sp_give_up_overloaded(&cpu->context, busy_ns, all_ns, cpu->context.cpu_slot);
 	cpu->period_start = now;
 	cpu->period_busy = 0;
 }

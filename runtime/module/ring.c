@@ -154,7 +154,7 @@ static struct sp_origin_record origin_record(u64 time, u64 dropped, u32 cpu, u32
 
 static noinline void put_origin(struct ring *ring, const struct sp_context *c, u64 time)
 {
-	u32 cpu = c->is_phase ? raw_smp_processor_id() : c->lane;
+	u32 cpu = c->is_phase ? raw_smp_processor_id() : c->cpu_slot;
 	struct sp_origin_record record =
 		origin_record(time, c->is_phase ? 0 : ring->dropped, cpu, sp_probe_of(c));
 
@@ -169,7 +169,7 @@ static noinline sp_cold bool wait_for_room(const struct ring *ring, u32 size, u3
 
 void sp_platform_deliver(struct sp_context *c, bool urgent)
 {
-	struct ring *ring = &rings[c->is_phase ? ring_count - 1 : c->lane];
+	struct ring *ring = &rings[c->is_phase ? ring_count - 1 : c->cpu_slot];
 	u32 room = ring_size - (urgent ? 0 : urgent_reserve);
 	u32 origin_size = sp_session.tells_origins * sizeof(struct sp_origin_record);
 	u32 size = sizeof(struct batch) + origin_size + c->staged;

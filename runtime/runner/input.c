@@ -48,7 +48,7 @@ static void *read_input(sp_unused void *nothing)
 
 	while ((chunk.count = read(STDIN_FILENO, chunk.bytes, sizeof(chunk.bytes)))) {
 		if (chunk.count > 0)
-			send_errand(deliver, &chunk);
+			call_on_main_thread(deliver, &chunk);
 		else if (errno == EAGAIN)
 			poll(&input, 1, -1);
 		else if (errno != EINTR)

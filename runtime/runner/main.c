@@ -133,7 +133,7 @@ int main(int argc, char **argv)
 			break;
 		if (take_switch_request())
 			switch_output_soon();
-		run_errand();
+		run_pending_call();
 		tend_background();
 	}
 

@@ -21,11 +21,11 @@ void start_thread(void *(*run)(void *data), void *data)
 	pthread_detach(thread);
 }
 
-void send_errand(void (*errand)(void *data), void *data)
+void call_on_main_thread(void (*function)(void *data), void *data)
 {
 	pthread_mutex_lock(&turn);
 	pthread_mutex_lock(&lock);
-	pending = errand;
+	pending = function;
 	pending_data = data;
 	wake_main_thread();
 	while (pending)
@@ -34,7 +34,7 @@ void send_errand(void (*errand)(void *data), void *data)
 	pthread_mutex_unlock(&turn);
 }
 
-void run_errand(void)
+void run_pending_call(void)
 {
 	pthread_mutex_lock(&lock);
 	if (pending) {

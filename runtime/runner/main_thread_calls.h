@@ -5,9 +5,9 @@
 /* It is never joined, and ends with the runner. */
 void start_thread(void *(*run)(void *data), void *data);
 
-/* Returns once `errand` has run; or never, if the run ends first. */
-void send_errand(void (*errand)(void *data), void *data);
+/* Returns once `function` has run; or never, if the run ends first. */
+void call_on_main_thread(void (*function)(void *data), void *data);
 /* For the main thread, whenever it is woken. */
-void run_errand(void);
+void run_pending_call(void);
 
 #endif

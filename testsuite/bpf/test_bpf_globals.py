@@ -77,7 +77,7 @@ def test_counters_beside_a_locked_global_are_locked_with_it(guests, programs):
 
 @pytest.mark.parametrize("target", [ARMV7, in_full_run(AMD64)])
 def test_a_walk_meets_what_either_side_stored(target, guests):
-    """Many more keys come and go than ARMv7's roster has room for."""
+    """Many more keys come and go than ARMv7's key index has room for."""
     script = f"""
         global seen[4], recent%[3], n
         probe begin {{ seen[-2] = "b"; seen[-1] = "a"; seen[-3] = "c"; recent[-1] = 1 }}

@@ -20,7 +20,7 @@ from harness.running import (
 from stapy.debuginfo.model.types import concrete
 from stapy.emit.bpf.kernel import members
 from stapy.probes.binaries import kernel_without_dwarf
-from stapy.probes.family import Surroundings
+from stapy.probes.family import ResolveContext
 from stapy.targets.select import select_target
 
 AMD64_6_12, AMD64_7 = DEBIAN_13_AMD64
@@ -79,7 +79,7 @@ def test_the_layout_of_the_saved_registers_is_the_kernels(target):
         },
         "arm": {"uregs": at.get("r0")},
     }[architecture.name]
-    types = kernel_without_dwarf(Surroundings(kernel, Recorder(), None, False)).declarations[0]
+    types = kernel_without_dwarf(ResolveContext(kernel, Recorder(), None, False)).declarations[0]
     record = concrete(types.named("struct", "pt_regs"))
     assert {member: members._find(record, member)[0] for member in stated} == stated
     assert record.layout().size >= architecture.kernel.registers_size

@@ -75,7 +75,7 @@ def test_keys_follow_stapys_code_and_not_its_place(tmp_path):
     assert versions(tmp_path) == [whole, key]
     scanner = min((copy / "runtime/scanner").glob("*.c"))
     (copy / "debuginfo/some/tapsets").mkdir(parents=True)
-    builders = ("build/recipe.py", "elf/file.py")
+    builders = ("build/kbuild_commands.py", "elf/file.py")
     in_folders = ("debuginfo/processors/arm.py", "debuginfo/some/tapsets/new.py")
     for file in (*in_folders, "probes/trace/syscalls.txt", scanner, *builders):
         with (copy / file).open("a") as source:

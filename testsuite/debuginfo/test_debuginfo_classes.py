@@ -6,12 +6,12 @@ from harness.debuginfo import (
     ARCHITECTURES,
     SOURCES,
     build,
+    context,
     evaluate,
     refused,
     resolve,
     running,
     select,
-    surroundings,
 )
 from stapy.debuginfo.model.expressions import Operand
 
@@ -32,7 +32,7 @@ def stopped(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("build") / "classes"
     build(path, machine, SOURCES / "classes.cc", *flags.split(), compiler=compiler)
     with running(path, machine) as process:
-        match = next(process.hits(resolve(path, "sell", around=surroundings(machine))))
+        match = next(process.hits(resolve(path, "sell", around=context(machine))))
         yield match.scope, process
 
 

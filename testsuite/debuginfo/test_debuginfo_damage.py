@@ -11,12 +11,12 @@ from harness.debuginfo import (
     SOURCES,
     build,
     build_text,
+    context,
     evaluate,
     refused,
     resolve,
     running,
     select,
-    surroundings,
     tool,
 )
 from stapy.arch.arm import ARM
@@ -181,7 +181,7 @@ def test_a_damaged_module(tmp_path, architecture, rounds):
     module = build_text(tmp_path / "m.ko", text, "-g", "-c", architecture=architecture)
 
     def use():
-        (opened,) = open_modules(str(module), surroundings(architecture)).values()
+        (opened,) = open_modules(str(module), context(architecture)).values()
         return opened.functions(FunctionPattern("f"))
 
     assert use()[0].line == 1

@@ -10,7 +10,7 @@ from harness.debuginfo import evaluate, refused
 from stapy.arch.architectures import architecture_named
 from stapy.debuginfo.dwarf.entries import Operation
 from stapy.debuginfo.dwarf.expressions import locate
-from stapy.debuginfo.dwarf.stack_machine import Frame
+from stapy.debuginfo.dwarf.stack_machine import EvaluationContext
 from stapy.debuginfo.model.expressions import Arithmetic, Constant, Register, parts_of
 from stapy.debuginfo.model.locations import Computed, InMemory, Missing
 from stapy.debuginfo.model.types import Array, Integer, Layout, Member, Record, Unreadable
@@ -28,7 +28,7 @@ def place_of(text, machine="x86_64"):
     """`text` has operations between commas. The number after a jump is that of an operation."""
     steps = [step.split() for step in f"{text}, stack_value".split(",")]
     operations = [Operation(name, list(map(int, arguments))) for name, *arguments in steps]
-    return locate(operations, Frame(architecture_named(machine), type_at=TYPES.get))
+    return locate(operations, EvaluationContext(architecture_named(machine), type_at=TYPES.get))
 
 
 def run(text, register, machine="x86_64"):

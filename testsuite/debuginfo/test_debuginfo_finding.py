@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from harness.debuginfo import build, refused, resolve, select, surroundings, tool
+from harness.debuginfo import build, context, refused, resolve, select, tool
 from harness.running import ARM64, MAIN_TARGETS, STAPY, Recorder, in_full_run, run_process
 from stapy.debuginfo.model.functions import FunctionPattern
 from stapy.elf.file import ElfFile
 from stapy.probes.binaries import open_modules
-from stapy.probes.family import Surroundings
+from stapy.probes.family import ResolveContext
 from stapy.targets.select import select_target
 
 LEDGER = Path(__file__).parents[1] / "cases/sources/ledger.c"
@@ -88,7 +88,7 @@ def test_a_debug_file_of_another_build_is_refused(tmp_path):
     tool("x86_64", "strip", program)
     split(other, build_id_path(tmp_path, program))
     with refused("no-debuginfo", "another build"):
-        description(program, surroundings(sysroot=tmp_path))
+        description(program, context(sysroot=tmp_path))
 
 
 @pytest.mark.usefixtures("own_cache")
@@ -127,7 +127,7 @@ def test_a_server_that_sends_another_build(tmp_path, monkeypatch):
     tool("x86_64", "strip", program)
     split(other, tmp_path / f"buildid/{ElfFile(program).build_id.hex()}/debuginfo")
     monkeypatch.setenv("DEBUGINFOD_URLS", f"file://{tmp_path}")
-    around = surroundings()
+    around = context()
     with refused("no-debuginfo"):
         description(program, around)
     warning = around.reporter.warnings[0]
@@ -149,7 +149,7 @@ def test_the_target_has_only_a_stripped_copy(tmp_path):
 def test_a_module_reads_as_binutils_reads_it(target, tmp_path):
     reporter = Recorder()
     chosen = select_target(reporter, name=target)
-    module = open_modules("loop", Surroundings(chosen, reporter))["loop"]
+    module = open_modules("loop", ResolveContext(chosen, reporter))["loop"]
     (copy,) = module.functions(FunctionPattern("lo_ioctl"))
     section = module.file.section_at(copy.address)
     offset = hex(copy.address - section.address)
@@ -166,7 +166,7 @@ def test_modules_of_a_tree_and_of_a_sysroot(tmp_path):
     packed.parent.mkdir(parents=True)
     packed.write_bytes(lzma.compress(fetched.module_file("loop").read_bytes(), preset=0))
     target = select_target(Recorder(), release=str(fetched.tree), sysroot=tmp_path)
-    around = Surroundings(target, Recorder())
+    around = ResolveContext(target, Recorder())
     assert target.kernel.module_names == ["lo_op"]
     assert open_modules("lo-*", around)["lo_op"].functions(FunctionPattern("lo_ioctl"))
     with refused("unknown-module", "lo_op"):

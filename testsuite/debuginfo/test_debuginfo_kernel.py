@@ -12,7 +12,7 @@ from stapy.debuginfo.dwarf import scanner
 from stapy.debuginfo.model.expressions import Address, Constant, Load, Operand, Register
 from stapy.debuginfo.model.functions import FunctionPattern
 from stapy.probes.binaries import module_scope, open_kernel
-from stapy.probes.family import Surroundings
+from stapy.probes.family import ResolveContext
 from stapy.probes.kernel import function as kernel_function
 from stapy.targets.select import select_target
 
@@ -31,7 +31,7 @@ def _own_cache(monkeypatch, tmp_path_factory):
 @cache
 def _around(target):
     reporter = Recorder()
-    return Surroundings(select_target(reporter, name=target), reporter)
+    return ResolveContext(select_target(reporter, name=target), reporter)
 
 
 @cache
@@ -54,8 +54,8 @@ def test_vfs_write(target):
     assert entry.site.address == exit_.site.address == _symbols(target)["vfs_write"]
     for scope in (entry.scope, exit_.entry_scope):
         assert scope.names("parms") == ["file", "buf", "count", "pos"]
-        recipes = [scope.variable(name).value() for name in scope.names("parms")]
-        assert recipes == [Register(name) for name in ARGUMENT_REGISTERS[target]]
+        values = [scope.variable(name).value() for name in scope.names("parms")]
+        assert values == [Register(name) for name in ARGUMENT_REGISTERS[target]]
     name = select(entry.scope, "file->f_path->dentry->d_name->name")
     assert (name.type_name, name.is_in_user_space) == ("unsigned char const*", False)
     assert exit_.scope.variable("return").type_name == "ssize_t"
@@ -142,7 +142,7 @@ def test_a_repeated_lookup_decodes_nothing():
         import sys
         from stapy.probes import family, kernel_function
         from stapy.targets.select import select_target
-        around = family.Surroundings(select_target(None, name="debian12-amd64"), None)
+        around = family.ResolveContext(select_target(None, name="debian12-amd64"), None)
         (match,) = kernel_function.resolve({"function": "vfs_read"}, around)
         print(match.site.address, "elftools" in sys.modules)
     """

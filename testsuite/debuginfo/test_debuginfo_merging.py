@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from harness.debuginfo import ARCHITECTURES, build, build_text, resolve, running, surroundings, tool
+from harness.debuginfo import ARCHITECTURES, build, build_text, context, resolve, running, tool
 from harness.linkers import LINKERS
 from stapy.probes.binaries import open_user_object
 from stapy.probes.user import function as process_function
@@ -43,14 +43,12 @@ def merged(request, tmp_path_factory):
 
 
 def names(program, pattern, machine="x86_64"):
-    return sorted(
-        {each.function for each in resolve(program, pattern, around=surroundings(machine))}
-    )
+    return sorted({each.function for each in resolve(program, pattern, around=context(machine))})
 
 
 def test_hits_that_cannot_be_told_apart_have_both_names(merged):
     program, machine = merged
-    around = surroundings(machine)
+    around = context(machine)
     matches = resolve(program, "[cdot]*@p.c", around=around)
     with running(program, machine) as process:
         hits = Counter(each.function for each in process.hits(matches))
@@ -61,7 +59,7 @@ def test_hits_that_cannot_be_told_apart_have_both_names(merged):
 @pytest.mark.parametrize("pattern", ["one", "two", "tw*", "two@p.c", "one|two@p.c:7"])
 def test_either_name_finds_the_merged_code(merged, pattern):
     program, machine = merged
-    (match,) = resolve(program, pattern, around=surroundings(machine))
+    (match,) = resolve(program, pattern, around=context(machine))
     assert match.function == "one|two"
     assert match.point.endswith(f'.function("one|two@{program}.c:7")')
 
@@ -76,14 +74,14 @@ def test_statements_and_callees_have_both_names(merged):
     program, machine = merged
     for parameters in ({"statement": "one@p.c:7"}, {"function": "main", "callee": "two"}):
         matches = process_function.resolve(
-            {"process": str(program), **parameters}, surroundings(machine)
+            {"process": str(program), **parameters}, context(machine)
         )
         assert {each.function for each in matches} == {"one|two"}
 
 
 def test_a_thunk_is_told_from_a_wrapper(merged):
     path, machine = merged
-    program = open_user_object(str(path), surroundings(machine))[1]
+    program = open_user_object(str(path), context(machine))[1]
     address = {each.name: each.address for each in program.symbols.functions()}
     assert program.thunks_to(address["pointed"]) == [address["pointed_twin"]]
     assert program.thunks_to(address["one"]) == []
@@ -91,7 +89,7 @@ def test_a_thunk_is_told_from_a_wrapper(merged):
 
 def test_the_calls_command_shows_both_names(merged):
     path, machine = merged
-    program = open_user_object(str(path), surroundings(machine))[1]
+    program = open_user_object(str(path), context(machine))[1]
     chosen = choose_functions(program, Wishes(["two", "direct", "alias"])).functions
     assert {each.name for each in chosen.values()} == {"one|two", "direct|direct_twin", "alias"}
 
@@ -123,7 +121,7 @@ def test_an_alias_is_no_merged_function(merged, tmp_path):
     )
     assembled = build(tmp_path / "a.so", "x86_64", "-g", "-shared", "-nostdlib", tmp_path / "a.s")
     for program, machine, name in ((*merged, "alias"), (assembled, "x86_64", "second")):
-        around = surroundings(machine)
+        around = context(machine)
         assert [each.function for each in resolve(program, name, around=around)] == [name]
         assert not around.reporter.warnings
 

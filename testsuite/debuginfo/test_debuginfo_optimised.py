@@ -8,12 +8,12 @@ from harness.debuginfo import (
     ARCHITECTURES,
     SOURCES,
     build,
+    context,
     evaluate,
     refused,
     resolve,
     running,
     select,
-    surroundings,
 )
 from stapy.debuginfo.model.locations import NotHereError
 from stapy.probes.user import function as process_function
@@ -40,7 +40,7 @@ EXPECTED = {
 
 def statement(program, function, line, machine="x86_64"):
     point = {"process": str(program), "statement": f"{function}@formulas.c:{line}"}
-    return process_function.resolve(point, surroundings(machine))
+    return process_function.resolve(point, context(machine))
 
 
 def marked_line(function):

@@ -9,11 +9,11 @@ from harness.debuginfo import (
     SOURCES,
     build,
     build_text,
+    context,
     evaluate,
     refused,
     resolve,
     running,
-    surroundings,
     tool,
 )
 from stapy.debuginfo.dwarf import functions as dwarf_functions
@@ -60,7 +60,7 @@ def _symbols(program):
 @pytest.mark.parametrize("machine", ARCHITECTURES)
 @pytest.mark.parametrize("flags", ["-O0", "-O2", "-O2 -fpatchable-function-entry=2"])
 def test_each_call_fires_once(tmp_path, machine, flags):
-    program, around = _build(tmp_path, machine, "-g", *flags.split()), surroundings(machine)
+    program, around = _build(tmp_path, machine, "-g", *flags.split()), context(machine)
     seen = {name: [] for name in CALLS}
     matches = [match for name in CALLS for match in resolve(program, name, around=around)]
     with running(program, machine) as process:
@@ -77,7 +77,7 @@ def test_each_call_fires_once(tmp_path, machine, flags):
 def test_kernel_code_that_opens_with_a_loop_is_refused(tmp_path):
     text = """const char name[] __attribute__((section(".modinfo"))) = "name=m";
         void spin(volatile int *left) { do --*left; while (*left > 0); }"""
-    module, around = build_text(tmp_path / "m.ko", text, "-g", "-O2", "-c"), surroundings()
+    module, around = build_text(tmp_path / "m.ko", text, "-g", "-O2", "-c"), context()
     with pytest.raises(StapyError) as refusal:
         module_function.resolve({"module": str(module), "function": "spin"}, around)
     assert refusal.value.diagnostic.code == "entry-in-loop"
@@ -94,7 +94,7 @@ def test_clones_are_sites_and_fragments_are_not(program):
 
 def test_an_inlined_callee_is_probed_at_each_of_its_entries(program):
     parameters = {"process": str(program), "function": "calls_unrolled", "callee": "unrolled"}
-    matches = process_function.resolve(parameters, surroundings())
+    matches = process_function.resolve(parameters, context())
     assert [match.site.address for match in matches] == _addresses(program, "unrolled")
     assert len(matches) == 4
 
@@ -109,7 +109,7 @@ def test_call_inline_and_return(program):
     assert _addresses(program, "sometimes_inlined", "call") == [symbol]
     (inlined,) = _addresses(program, "sometimes_inlined", "inline")
     assert _addresses(program, "sometimes_inlined") == sorted([symbol, inlined])
-    around = surroundings()
+    around = context()
     assert _addresses(program, "sometimes_inlined", "return", around=around) == [symbol]
     assert [warning.code for warning in around.reporter.warnings] == ["inlined-return"]
     with refused("inlined-function", "always_inlined"):
@@ -119,7 +119,7 @@ def test_call_inline_and_return(program):
 
 
 def test_a_wildcard_on_returns_still_names_what_is_inlined(program):
-    around = surroundings()
+    around = context()
     symbol = _symbols(program)["sometimes_inlined"]
     assert _addresses(program, "*_inlined", "return", around=around) == [symbol]
     (warning,) = around.reporter.warnings
@@ -175,7 +175,7 @@ def test_the_scanner_finds_what_python_finds(tmp_path, monkeypatch, machine, fla
     program = _build(tmp_path, machine, *flags.split())
 
     def lookups():
-        around, patterns = surroundings(machine), ["unrolled", "[a-s]*", "*@debuginfo/c?lls.c"]
+        around, patterns = context(machine), ["unrolled", "[a-s]*", "*@debuginfo/c?lls.c"]
         found = (resolve(program, pattern, around=around) for pattern in patterns)
         return [(match.point, match.scope._copy) for matches in found for match in matches]
 
@@ -212,7 +212,7 @@ def test_kind_and_file_offset(tmp_path, flag, kind):
 
 def test_finding_the_program(program, tmp_path, monkeypatch):
     def path(name, **options):
-        found = resolve(name, "main", around=surroundings(**options))[0].site.object
+        found = resolve(name, "main", around=context(**options))[0].site.object
         assert found.host_path.read_bytes() == program.read_bytes()
         return found.path
 
@@ -256,7 +256,7 @@ def test_separate_debug_files(tmp_path, place, build_id):
     build_text(program, text, "-g", "-O2", f"-Wl,--build-id={build_id}")
     tool("x86_64", "objcopy", "--only-keep-debug", "--compress-debug-sections", program, debug_file)
     tool("x86_64", "objcopy", "--strip-all", f"--add-gnu-debuglink={debug_file}", program)
-    (match,) = resolve("/bin/p", "main", around=surroundings(sysroot=tmp_path))
+    (match,) = resolve("/bin/p", "main", around=context(sysroot=tmp_path))
     assert match.scope.variable("count").value().value == Register("rdi")
 
 
@@ -273,7 +273,7 @@ def test_thumb_code(tmp_path, flags):
     text = '__attribute__((target("thumb"))) void f_thumb(void) {} void f_arm(void) {} ' + MAIN
     program, around = (
         build_text(tmp_path / "p", text, *flags, architecture="arm"),
-        surroundings("arm"),
+        context("arm"),
     )
     with refused("thumb-code", "f_thumb", "-marm"):
         resolve(program, "f_thumb", around=around)
@@ -286,7 +286,7 @@ def test_thumb_code(tmp_path, flags):
 def test_programs_for_another_processor(tmp_path):
     program = build_text(tmp_path / "p", MAIN, architecture="arm")
     with refused("compat-program", "32-bit"):
-        resolve(program, "main", around=surroundings("arm64"))
+        resolve(program, "main", around=context("arm64"))
     with refused("wrong-architecture", str(program), "arm", "x86_64"):
         resolve(program, "main")
 
@@ -301,7 +301,7 @@ def test_arm64_instructions_that_uprobes_cannot_take(tmp_path):
         "".join(f".type f{n}, %function\nf{n}: {i}\n" for n, i in enumerate(good + bad))
     )
     library = build(tmp_path / "p.so", "arm64", "-march=armv8.5-a", "-shared", source)
-    around = surroundings("arm64")
+    around = context("arm64")
     accepted = {match.function for match in resolve(library, "f[0-9]*", around=around)}
     assert accepted == {f"f{number}" for number in range(len(good))}
     with refused("unprobeable-instruction", "literal load"):

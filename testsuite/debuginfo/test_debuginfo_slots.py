@@ -10,12 +10,12 @@ from harness.debuginfo import (
     SOURCES,
     build,
     build_text,
+    context,
     evaluate,
     refused,
     resolve,
     running,
     select,
-    surroundings,
 )
 from stapy.debuginfo.model.locations import NotHereError
 from stapy.probes.user import function as process_function
@@ -30,7 +30,7 @@ CLAIMS = {
 
 def statement(program, pattern, machine="x86_64"):
     point = {"process": str(program), "statement": pattern}
-    return process_function.resolve(point, surroundings(machine))
+    return process_function.resolve(point, context(machine))
 
 
 def hint_for(match, name):
@@ -84,7 +84,7 @@ def test_an_object_passed_by_value_is_read_at_the_entry(tmp_path, machine, compi
     program = build(
         tmp_path / "p", machine, tmp_path / "p.cc", "-gdwarf", "-w", level, compiler=compiler
     )
-    matches = resolve(program, "[fl]*st", around=surroundings(machine))
+    matches = resolve(program, "[fl]*st", around=context(machine))
     with running(program, machine) as process:
         hits = process.hits(matches)
         assert [evaluate(select(m.scope, "it->length").value(), process) for m in hits] == [5, 6]

@@ -8,10 +8,10 @@ from harness.debuginfo import (
     ARCHITECTURES,
     SOURCES,
     build,
+    context,
     evaluate,
     refused,
     running,
-    surroundings,
     tool,
 )
 from stapy.probes.binaries import open_user_object
@@ -29,12 +29,12 @@ def _line(comment):
 
 def _resolve(program, around=None, **parameters):
     parameters = {"process": str(program)} | {k.rstrip("_"): v for k, v in parameters.items()}
-    return process_function.resolve(parameters, around or surroundings())
+    return process_function.resolve(parameters, around or context())
 
 
 def _observe(program, machine, points):
     """For each point, the values of its variable at the hits."""
-    around, seen, owners = surroundings(machine), {name: [] for name in points}, {}
+    around, seen, owners = context(machine), {name: [] for name in points}, {}
     for name, (variable, parameters) in points.items():
         for match in _resolve(program, around, **parameters):
             owners[id(match)] = match, name, variable
@@ -99,7 +99,7 @@ def test_hits_in_code_from_clang(tmp_path, flags):
 
 
 def test_rows_are_those_that_binutils_decodes(program):
-    _, opened = open_user_object(str(program), surroundings())
+    _, opened = open_user_object(str(program), context())
     rows = opened.unit_code(0).lines.rows
     listing = tool("x86_64", "objdump", "--dwarf=decodedline", program)
     theirs = [words[1:] for words in map(str.split, listing.splitlines()) if "lines.c" in words[:1]]
@@ -152,7 +152,7 @@ def test_addresses(program):
     assert _resolve(program, function=address)[0].site.address == entry
     with refused("bad-address", "-g"):
         _resolve(program, statement=address + 1)
-    trusting = surroundings()._replace(guru_mode=True)
+    trusting = context()._replace(guru_mode=True)
     assert _resolve(program, trusting, statement=address + 1)[0].site.address == address + 1
     for number in (0, -1, 1 << 40):
         with refused("bad-address", "no code"):

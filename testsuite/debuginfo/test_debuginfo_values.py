@@ -9,13 +9,13 @@ from harness.debuginfo import (
     SOURCES,
     build,
     build_text,
+    context,
     evaluate,
     gdb_locates,
     refused,
     resolve,
     running,
     select,
-    surroundings,
     tool,
 )
 from stapy.debuginfo.model.expressions import Address, Bits, Constant, Load, Operand, Register
@@ -93,7 +93,7 @@ def _build(directory, machine, flags, compiler="gcc"):
 class Specimen:
     def __init__(self, path, machine):
         self.path, self.machine = path, machine
-        self.around = surroundings(machine)
+        self.around = context(machine)
 
     def probe(self, name, *suffixes):
         return resolve(self.path, name, *suffixes, around=self.around)
@@ -178,8 +178,8 @@ def test_casts_addresses_and_computed_indexes(specimen):
         scope = match.scope
         shelf = evaluate(scope.variable("anything").value(), process)
 
-        def value(recipe):
-            return evaluate(recipe, process, operands=(shelf, 2))
+        def value(value_expr):
+            return evaluate(value_expr, process, operands=(shelf, 2))
 
         for name in ("struct shelf", "shelf", "shelf_t", "const struct shelf *"):
             assert value(scope.cast(Operand(0), name, None).member("discount").value()) == -5
@@ -226,8 +226,10 @@ def test_type_names(optimised, expression, spelling):
 
 
 def _is_writable(datum):
-    recipe = datum.value()
-    return isinstance(recipe.value if isinstance(recipe, Bits) else recipe, Register | Load)
+    value_expr = datum.value()
+    return isinstance(
+        value_expr.value if isinstance(value_expr, Bits) else value_expr, Register | Load
+    )
 
 
 def test_only_what_is_stored_looks_writable(optimised):
@@ -296,7 +298,7 @@ def test_names_that_two_other_units_define_differently(tmp_path):
 def test_a_librarys_variable_is_read_where_the_loader_bound_it(tmp_path, machine):
     text = "int shared = 1; int get(void) { return shared; }"
     library = build_text(tmp_path / "lib.so", text, "-g", "-shared", "-fPIC", architecture=machine)
-    (match,) = resolve(library, "get", around=surroundings(machine))
+    (match,) = resolve(library, "get", around=context(machine))
     relocations = tool(machine, "readelf", "-rW", library).splitlines()
     (slot,) = (int(line.split()[0], 16) for line in relocations if " shared" in line)
     word_size = 4 if machine == "arm" else 8

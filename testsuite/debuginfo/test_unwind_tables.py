@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness.running import AMD64, ARM64, ARMV7, Recorder
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.processors.unwind_rules import (
     CFA,
     NO_RULE,
@@ -29,7 +29,7 @@ class Library:
         self.architecture = target.user_architecture
         self.prefix = target.user_cross_compile
         self.path = path or Path(self.tool("gcc", "-print-file-name=libc.so.6").strip())
-        self.rows = unwind_rows(Program(ElfFile(self.path), self.architecture, Recorder()))
+        self.rows = unwind_rows(Binary(ElfFile(self.path), self.architecture, Recorder()))
         self._starts = [start for start, _ in self.rows]
 
     def tool(self, name, *arguments):

@@ -24,7 +24,7 @@ from stapy.debuginfo.declarations.type_names import parse_type_name
 from stapy.debuginfo.model.types import Integer, concrete, size_of, spelling
 from stapy.diagnostics import StapyError
 from stapy.probes.binaries import open_kernel
-from stapy.probes.family import Surroundings
+from stapy.probes.family import ResolveContext
 from stapy.targets.select import select_target
 
 SOURCES = Path(__file__).parents[1] / "cases/sources"
@@ -180,7 +180,7 @@ def test_a_vmlinux_that_cannot_be_used_is_named(tmp_path):
 
 def test_btf_agrees_with_dwarf():
     target = select_target(Recorder(), name=ARM64)
-    btf, dwarf = Btf(target.kernel.btf, 8), open_kernel(Surroundings(target, Recorder())).types
+    btf, dwarf = Btf(target.kernel.btf, 8), open_kernel(ResolveContext(target, Recorder())).types
 
     def members(record):
         found = record.layout().members

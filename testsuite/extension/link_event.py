@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from stapy.probes.family import Match, Parameters, Surroundings
+from stapy.probes.family import Match, Parameters, ResolveContext
 from stapy.probes.kinds import Kind
 from stapy.probes.traits import Table, Traits
 
@@ -23,7 +23,7 @@ class LinkSite(NamedTuple):
         return (self.event,)
 
 
-def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
+def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
     event = parameters["link_event"]
     assert isinstance(event, int)
     return [Match(LinkSite(event), f"link_event({event})")]

@@ -1,7 +1,7 @@
-"""Builds programs, resolves probes on them, and evaluates recipes against the running code.
+"""Builds programs, resolves probes on them, and evaluates expressions against the running code.
 
 The programs run under QEMU's user-mode emulator, which is stopped at each site through its gdb
-stub. So a recipe is checked against real registers and memory, on every architecture.
+stub. So a value expression is checked against real registers and memory, on every architecture.
 """
 
 import operator
@@ -30,7 +30,7 @@ from stapy.debuginfo.model.expressions import (
     Register,
 )
 from stapy.diagnostics import StapyError
-from stapy.probes.family import Surroundings
+from stapy.probes.family import ResolveContext
 from stapy.probes.user import function as process_function
 from stapy.targets.target import Target
 
@@ -96,16 +96,16 @@ def gdb_locates(program, address, name):
     return "optimized out" not in description
 
 
-def surroundings(architecture="x86_64", sysroot=None, command=None):
+def context(architecture="x86_64", sysroot=None, command=None):
     machine = architecture_named(architecture)
-    return Surroundings(
+    return ResolveContext(
         Target("test", machine, machine, None, "", "", sysroot), Recorder(), command
     )
 
 
 def resolve(program, pattern, *suffixes, around=None):
     parameters = {"process": program and str(program), "function": pattern}
-    return process_function.resolve(parameters | dict.fromkeys(suffixes), around or surroundings())
+    return process_function.resolve(parameters | dict.fromkeys(suffixes), around or context())
 
 
 def select(start, expression):
@@ -129,11 +129,11 @@ def refused(code, *phrases):
         assert phrase in f"{diagnostic.message} {diagnostic.hint}"
 
 
-def evaluate(recipe, process=None, operands=()):
+def evaluate(value_expr, process=None, operands=()):
     def value_of(part):
         return evaluate(part, process, operands)
 
-    match recipe:
+    match value_expr:
         case Constant(number):
             result = number
         case Register(name):

@@ -91,7 +91,7 @@ def test_a_wildcard_leaves_out_init_code(target, gadget):
 
 
 def test_by_name_where_there_is_no_vmlinux(guests, target, monkeypatch):
-    def no_kernel(surroundings):
+    def no_kernel(context):
         raise MissingVmlinuxError("missing-debuginfo", "there is no vmlinux", hint="install it")
 
     monkeypatch.setattr(kprobe_function, "open_kernel", no_kernel)

@@ -13,11 +13,11 @@ from stapy.build import tools
 from stapy.build.cache import Cache
 from stapy.build.headers import KernelHeaders
 from stapy.build.kbuild import Kbuild
-from stapy.build.recipe import Recipe
+from stapy.build.kbuild_commands import KbuildCommands
 from stapy.diagnostics import StapyError
 from stapy.ir import ops
 from stapy.ir.types import Type
-from stapy.probes.family import Surroundings
+from stapy.probes.family import ResolveContext
 from stapy.probes.trace import syscall
 from stapy.probes.trace.argument_formats import constant_sets, constants_of
 from stapy.probes.trace.syscall_table import calls
@@ -197,7 +197,7 @@ def test_a_wildcard_shares_its_handlers():
 
 def test_every_style_builds():
     target = select_target(Recorder(), name=AMD64)
-    matches = syscall.resolve({"syscall": None, "*": "*"}, Surroundings(target, Recorder()))
+    matches = syscall.resolve({"syscall": None, "*": "*"}, ResolveContext(target, Recorder()))
     values = {value for match in matches for value in match.scope.offers().values()}
     styles = sorted(set(re.findall(r'decode\("(.*?)"', " ".join(values))))
     assert len(styles) > 100
@@ -216,7 +216,7 @@ def test_the_documented_variables_are_there():
     for probe, variables in rows:
         offered = set()
         for name in (AMD64, ARMV7):
-            around = Surroundings(select_target(Recorder(), name=name), Recorder())
+            around = ResolveContext(select_target(Recorder(), name=name), Recorder())
             try:
                 matches = syscall.resolve({"syscall": None, "*": probe}, around)
             except StapyError as error:
@@ -232,7 +232,10 @@ def test_the_documented_variables_are_there():
 @pytest.mark.parametrize(("name", "abi", "header"), NUMBER_HEADERS)
 def test_numbers_are_those_of_the_headers(name, abi, header, tmp_path):
     kbuild = Kbuild(select_target(Recorder(), name=name), ())
-    paths = [f"-I{path}" for path in Recipe.of(kbuild, Cache(Recorder()), Recorder()).include_path]
+    paths = [
+        f"-I{path}"
+        for path in KbuildCommands.of(kbuild, Cache(Recorder()), Recorder()).include_path
+    ]
 
     def preprocess(text, *flags):
         (tmp_path / "numbers.c").write_text(f"#include <{header}>\n{text}")

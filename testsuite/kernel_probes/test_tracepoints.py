@@ -15,7 +15,7 @@ from harness.running import (
     run_process,
 )
 from stapy.diagnostics import StapyError
-from stapy.probes.family import Surroundings
+from stapy.probes.family import ResolveContext
 from stapy.probes.trace import tracepoint_catalogue
 from stapy.probes.trace.tracepoint_image import systems_in_image
 from stapy.session.session import Session
@@ -164,10 +164,10 @@ def test_every_event_of_tracefs_is_listed_under_its_system(target, without, gues
 
 
 def test_a_vmlinux_tells_the_systems_too(monkeypatch):
-    surroundings = Surroundings(select_target(Recorder(), name=ARM64), Recorder())
-    from_boot_image = systems_in_image(surroundings)
-    monkeypatch.setattr(type(surroundings.target.kernel), "boot_image", None)
-    assert systems_in_image(surroundings) == from_boot_image != {}
+    context = ResolveContext(select_target(Recorder(), name=ARM64), Recorder())
+    from_boot_image = systems_in_image(context)
+    monkeypatch.setattr(type(context.target.kernel), "boot_image", None)
+    assert systems_in_image(context) == from_boot_image != {}
 
 
 def test_with_headers_alone_every_event_can_be_named(guests, monkeypatch):

@@ -94,7 +94,7 @@ def test_there_are_at_most_fifty():
 def test_a_failed_download_is_not_tried_again(monkeypatch):
     tries = []
 
-    def resolve(parameters, _surroundings):
+    def resolve(parameters, _context):
         tries.append(parameters)
         raise DownloadError("download-failed", "cannot download it", hint="try again")
 

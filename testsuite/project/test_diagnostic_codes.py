@@ -10,7 +10,7 @@ import pytest
 
 from harness import layouts
 from harness.cases import snippets_in
-from harness.debuginfo import build_text, refused, resolve, surroundings
+from harness.debuginfo import build_text, context, refused, resolve
 from harness.packs import FIRST_KEY, FIRST_PACK, members_of, pack, repack, with_manifest
 from harness.running import AMD64, ARMV7, STAPY, Recorder, elaborate, run_process
 from stapy.build.clang import newest_clang
@@ -115,7 +115,7 @@ def test_callees_behind_a_tail_call_are_left_out(tmp_path):
     __attribute__((noipa)) void middle(void) { leaf(); n++; }
     __attribute__((noipa)) void top(void) { n++; middle(); }
     int main(void) { top(); }"""
-    program, around = build_text(tmp_path / "tail", text, "-g", "-O2"), surroundings()
+    program, around = build_text(tmp_path / "tail", text, "-g", "-O2"), context()
     assert [each.function for each in callees(program, 2, around)] == ["middle"]
     assert [each.code for each in around.reporter.warnings] == ["callees-left-out"]
 
@@ -127,7 +127,7 @@ def test_callees_by_too_many_paths(tmp_path):
     text += "".join(f"void {b}(void) {{ {f'{a}(); ' * 8}}}\n" for a, b in pairwise(names))
     program = build_text(tmp_path / "paths", text + "int main(void) { top(); }", "-g")
     with refused("too-many-callees", "smaller depth"):
-        callees(program, 5, surroundings())
+        callees(program, 5, context())
 
 
 def calls_of(program):

@@ -13,7 +13,7 @@ from stapy.engines import registry
 from stapy.ir.printer import format_program
 from stapy.probes.sites import UserSite
 
-CENSUS = registry.Listing("census", "extension.census:Census", (UserSite,))
+CENSUS = registry.EngineRow("census", "extension.census:Census", (UserSite,))
 ENTRY_AND_RETURN = """
     probe process(@1).function("main") { println("entry of ", ppfunc()) }
     probe process(@1).function("main").return { println("return") }"""

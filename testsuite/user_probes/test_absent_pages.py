@@ -94,8 +94,8 @@ def test_what_comes_before_the_read_happens_once(target, runtime, show):
 @pytest.mark.full
 @pytest.mark.parametrize(("target", "runtime"), BOTH_ON_AMD64)
 def test_a_loop_that_only_its_own_changes_end(target, runtime, show):
-    handler = "while (laps < 2) { laps++; println(user_string(TEXT)) }"
-    result = show(target, runtime, "function", handler, ["uncached"], rest="global laps")
+    handler = "while (iterations < 2) { iterations++; println(user_string(TEXT)) }"
+    result = show(target, runtime, "function", handler, ["uncached"], rest="global iterations")
     assert lines_of(result) == ["uncached", "uncached"]
 
 

@@ -55,11 +55,11 @@ class KernelFacts(NamedTuple):
     """Of as much of `struct pt_regs` as a script can read."""
     breakpoint: bytes
     """What a uprobe puts in place of an instruction."""
-    narrow_task_flag: ThreadFlag | None = None
+    compat_task_flag: ThreadFlag | None = None
     """The bit of a thread's flags that marks a 32-bit process."""
-    narrow_call_flag: ThreadFlag | None = None
-    """The bit that marks a 32-bit call, in those flags or else in `narrow_call_member`."""
-    narrow_call_member: str = ""
+    compat_call_flag: ThreadFlag | None = None
+    """The bit that marks a 32-bit call, in those flags or else in `compat_call_member`."""
+    compat_call_member: str = ""
     page_sizes: Mapping[str, int] = {}
     """By the option that chooses each. Without a choice, pages have 4 KB."""
     marks_pages_idle: bool = False
@@ -140,7 +140,7 @@ class Architecture(NamedTuple):
     board_options: tuple[str, ...] = ()
     """What a kernel needs for that board alone, without CONFIG_."""
 
-    narrow: Architecture | None = None
+    compat: Architecture | None = None
     """A 32-bit one whose programs its kernel can run, though not probe."""
     has_thumb: bool = False
     """Whether programs mix in a second instruction set, which uprobes cannot take."""
@@ -158,4 +158,4 @@ class Architecture(NamedTuple):
     """What the compiler defines if it may use floating point, where that is optional."""
 
     def runs(self, programs: Architecture) -> bool:
-        return programs is self or programs is self.narrow
+        return programs is self or programs is self.compat

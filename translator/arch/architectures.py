@@ -28,7 +28,7 @@ def architecture_named(name: str) -> Architecture:
 def host_architecture() -> Architecture:
     """That of this machine's programs, which under an arm64 kernel may be 32-bit."""
     architecture = architecture_named(os.uname().machine)
-    return architecture.narrow if architecture.narrow and sys.maxsize < 2**32 else architecture
+    return architecture.compat if architecture.compat and sys.maxsize < 2**32 else architecture
 
 
 def default_prefix(architecture: Architecture) -> str:

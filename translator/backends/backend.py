@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from stapy.emit.script import EmitOptions
     from stapy.engines.choice import Choice
     from stapy.ir.program import Placement, Program
-    from stapy.probes.family import Surroundings
+    from stapy.probes.family import ResolveContext
     from stapy.probes.kinds import Kind
 
 
@@ -71,17 +71,17 @@ class Backend(ABC, Generic[Output]):
         self.options, self.run, self.switches, self.reporter = options, run, switches, reporter
         self._last_choice: Choice | None = None
 
-    def adapt(self, surroundings: Surroundings) -> Surroundings:
+    def adapt(self, context: ResolveContext) -> ResolveContext:
         """Tells the probe families what this runtime can do."""
 
         @cache
         def engines() -> Choice:
             from stapy.ir.program import Program
 
-            target = surroundings.target
+            target = context.target
             return self._choose_engines(Program(target.architecture, [], [], [], [], []), target)
 
-        return surroundings._replace(has_engine=lambda site: engines().serves(site))
+        return context._replace(has_engine=lambda site: engines().serves(site))
 
     @abstractmethod
     def obstacles(self, program: Program, target: Target) -> list[Diagnostic]:

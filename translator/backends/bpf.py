@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from stapy.emit.script import EmitOptions
     from stapy.engines.choice import Choice
     from stapy.ir.program import Placement, Program
-    from stapy.probes.family import Surroundings
+    from stapy.probes.family import ResolveContext
     from stapy.probes.kinds import Kind
 
 
@@ -44,11 +44,9 @@ class BpfBackend(Backend[BpfSource]):
         *RUNNER_OPTIONS,
     )
 
-    def adapt(self, surroundings: Surroundings) -> Surroundings:
-        can_wait = self._features(surroundings.target).waits_in_uprobes
-        return (
-            super().adapt(surroundings)._replace(has_trampolines=False, handlers_can_wait=can_wait)
-        )
+    def adapt(self, context: ResolveContext) -> ResolveContext:
+        can_wait = self._features(context.target).waits_in_uprobes
+        return super().adapt(context)._replace(has_trampolines=False, handlers_can_wait=can_wait)
 
     def obstacles(self, program: Program, target: Target) -> list[Diagnostic]:
         return [*self.problems(target), *self._refusals(program, target)]
@@ -137,10 +135,10 @@ class BpfBackend(Backend[BpfSource]):
         )
 
     def _emit(self, program: Program, options: EmitOptions, bpf_options: BpfOptions) -> BpfSource:
-        from stapy.emit.bpf.loader.script import emit_halves
+        from stapy.emit.bpf.loader.script import emit_bpf_script
 
         landmarks = partial(self._landmarks, bpf_options.target)
-        files, code = emit_halves(program, options, bpf_options, landmarks)
+        files, code = emit_bpf_script(program, options, bpf_options, landmarks)
         return BpfSource(files, code, program, options, bpf_options)
 
     def _build(self, emitted: BpfSource, keep_in: Path | None) -> Path:
@@ -162,9 +160,9 @@ class BpfBackend(Backend[BpfSource]):
         from stapy.debuginfo.cache import remembered
         from stapy.emit.bpf.loader.script import Landmarks
         from stapy.probes.binaries import open_kernel
-        from stapy.probes.family import Surroundings
+        from stapy.probes.family import ResolveContext
 
-        kernel, names = open_kernel(Surroundings(target, self.reporter)), ("_stext", "init_task")
+        kernel, names = open_kernel(ResolveContext(target, self.reporter)), ("_stext", "init_task")
         with kernel.decoding():
             found = remembered(
                 kernel.debug_file, "landmarks", lambda: kernel.symbols.addresses(*names)

@@ -34,7 +34,7 @@ sp_object_end:
 """.encode()
 _MAJOR_VERSION = ("bpf/libbpf_version.h", "LIBBPF_MAJOR_VERSION")
 # The loader has a back end and locks of its own.
-_REPLACED = ("runner/*/backend.c", "runner/module/unloader.c", "core/maps/lock.c")
+_REPLACED = ("runner/*/backend.c", "runner/module/keeper.c", "core/maps/lock.c")
 
 
 def build_bpf_script(

@@ -12,7 +12,7 @@ from stapy.build import tools
 from stapy.build.cache import Cache, digest, explained_file_errors, stamp
 from stapy.build.errors import excerpt
 from stapy.build.kbuild import Kbuild
-from stapy.build.recipe import Recipe
+from stapy.build.kbuild_commands import KbuildCommands
 from stapy.diagnostics import Reporter, StapyError
 from stapy.errors import BadHeaderError
 from stapy.support.inputs import note_inputs
@@ -74,8 +74,8 @@ class KernelHeaders:
         def fill(directory: Path) -> None:
             self._reporter.progress(f"compiling {', '.join(headers[:3])} for its types")
             # The kernel's own headers change only with its build.
-            recipe, has_users = self._recipe, any(map(os.path.isabs, names))
-            compile = recipe.compile_users_c if has_users else recipe.compile
+            commands, has_users = self._commands, any(map(os.path.isabs, names))
+            compile = commands.compile_users_c if has_users else commands.compile
             (directory / "types.c").write_bytes(os.fsencode(text))
             try:
                 compile(directory / "types.c", directory / OBJECT, flags, "stapy")
@@ -91,7 +91,7 @@ class KernelHeaders:
 
         def fill(directory: Path) -> None:
             found = []
-            for root in self._recipe.include_path:
+            for root in self._commands.include_path:
                 for path in sorted(root.rglob("*.h")):
                     header = str(path.relative_to(root))
                     if header.startswith(("config/", "generated/", "uapi/", "asm-generic/")):
@@ -108,8 +108,8 @@ class KernelHeaders:
             return self._cache.entry(f"types-{digest(self._kbuild.key, key)}", fill)
 
     @cached_property
-    def _recipe(self) -> Recipe:
-        return Recipe.of(self._kbuild, self._cache, self._reporter)
+    def _commands(self) -> KbuildCommands:
+        return KbuildCommands.of(self._kbuild, self._cache, self._reporter)
 
 
 def _local(header: str) -> str:

@@ -17,8 +17,8 @@ from stapy.build.cache import Cache, digest
 from stapy.build.errors import internal_error
 from stapy.build.exports import Exports
 from stapy.build.kbuild import Kbuild, warnings_for
+from stapy.build.kbuild_commands import KbuildCommands
 from stapy.build.objects import Symbols, shared_symbols
-from stapy.build.recipe import Recipe
 from stapy.build.sources import EMBEDDED, Runtime
 from stapy.diagnostics import Note, Reporter, StapyError
 from stapy.elf.file import ElfFile
@@ -35,14 +35,14 @@ _READER = re.compile(rb"\nSP_DEFINE_READER\((\w+)")
 _FROM_THE_LINKER = frozenset({"__this_module", "_GLOBAL_OFFSET_TABLE_"})
 
 
-class Unit(NamedTuple):
+class ObjectFile(NamedTuple):
     source: str
     path: Path
     symbols: Symbols
     section_names: list[str]
 
     @classmethod
-    def read(cls, source: str, path: Path) -> Unit:
+    def read(cls, source: str, path: Path) -> ObjectFile:
         compiled = ElfFile(path)
         return cls(
             source, path, shared_symbols(compiled), [each.name for each in compiled.sections]
@@ -50,7 +50,7 @@ class Unit(NamedTuple):
 
 
 class Linkage(NamedTuple):
-    parts: list[Unit]
+    parts: list[ObjectFile]
     """Those of the runtime."""
     imports: set[str]
     """The symbols that the kernel provides."""
@@ -58,21 +58,26 @@ class Linkage(NamedTuple):
 
 class RuntimeArchive:
     def __init__(
-        self, runtime: Runtime, kbuild: Kbuild, recipe: Recipe, cache: Cache, reporter: Reporter
+        self,
+        runtime: Runtime,
+        kbuild: Kbuild,
+        commands: KbuildCommands,
+        cache: Cache,
+        reporter: Reporter,
     ) -> None:
         self._runtime = runtime
         self._exports = kbuild.exports
-        self._recipe = recipe
+        self._commands = commands
         self._cache = cache
         self._reporter = reporter
-        self._key = digest(Recipe.key(kbuild), runtime.headers_key, tools.warning_flags())
-        self._compiled: dict[str, Unit] = {}
+        self._key = digest(KbuildCommands.key(kbuild), runtime.headers_key, tools.warning_flags())
+        self._compiled: dict[str, ObjectFile] = {}
         self._failures: dict[str, tools.ToolFailure] = {}
         guessed_from = (runtime.key, _DEFINITION.pattern, _READER.pattern)
         self._guesses = store.DEFINITIONS.value(guessed_from, lambda: _guess_definitions(runtime))
 
-    def resolve(self, script: Sequence[Unit]) -> Linkage:
-        parts: list[Unit] = []
+    def resolve(self, script: Sequence[ObjectFile]) -> Linkage:
+        parts: list[ObjectFile] = []
         self._compile([MAIN, *self._likely_to_define(_undefined(script))])
         self._raise_failure([MAIN])
         added = [self._compiled[MAIN]]
@@ -85,7 +90,7 @@ class RuntimeArchive:
         imports = {name for name in _undefined(units) | optional if self._exports.find(name)}
         return Linkage(sorted(parts, key=lambda part: part.source), imports)
 
-    def _raise_lacks(self, units: list[Unit], parts: list[str]) -> None:
+    def _raise_lacks(self, units: list[ObjectFile], parts: list[str]) -> None:
         """Names every option and export that is missing, so that one new kernel will do."""
         missing = _not_exported(_undefined(units), self._exports)
         suspects = self._likely_to_define(missing)
@@ -105,10 +110,10 @@ class RuntimeArchive:
             others = list(dict.fromkeys(each.diagnostic.message for each in lacks))[1:]
             raise StapyError(*first._replace(notes=tuple(map(Note, others))))
 
-    def _definers(self, wanted: set[str]) -> list[Unit]:
+    def _definers(self, wanted: set[str]) -> list[ObjectFile]:
         """Parts that define some of `wanted`. If there are none, only the kernel can."""
 
-        def known() -> list[Unit]:
+        def known() -> list[ObjectFile]:
             units = (self._compiled[source] for source in sorted(self._compiled))
             return [unit for unit in units if unit.symbols.defined & wanted]
 
@@ -142,7 +147,7 @@ class RuntimeArchive:
         new = []
         for source in sorted({*sources} - self._compiled.keys() - self._failures.keys()):
             if entry := self._cache.find(self._entry_name(source)):
-                self._compiled[source] = Unit.read(source, entry / "part.o")
+                self._compiled[source] = ObjectFile.read(source, entry / "part.o")
             else:
                 new.append(source)
         if new:
@@ -159,14 +164,14 @@ class RuntimeArchive:
         def fill(directory: Path) -> None:
             root = self._runtime.root
             flags = ["-I", str(root), *warnings_for(f"runtime/{source}")]
-            self._recipe.compile(root / source, directory / "part.o", flags, "stapy")
+            self._commands.compile(root / source, directory / "part.o", flags, "stapy")
 
         try:
             entry = self._cache.entry(self._entry_name(source), fill)
         except tools.ToolFailure as failure:
             self._failures[source] = failure  # It matters only if the part is needed.
             return []
-        unit = self._compiled[source] = Unit.read(source, entry / "part.o")
+        unit = self._compiled[source] = ObjectFile.read(source, entry / "part.o")
         needed = set(self._likely_to_define(set(unit.symbols.needed)))
         return sorted(needed.difference(list(self._compiled), list(self._failures)), reverse=True)
 
@@ -180,7 +185,7 @@ def _guess_definitions(runtime: Runtime) -> dict[str, set[str]]:
 
 
 def _undefined(
-    units: Sequence[Unit],
+    units: Sequence[ObjectFile],
     kind: Callable[[Symbols], frozenset[str]] = lambda symbols: symbols.needed,
 ) -> set[str]:
     used = {name for unit in units for name in kind(unit.symbols)}

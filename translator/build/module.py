@@ -11,9 +11,9 @@ from stapy.build.errors import check_stack_frames, compile_error, internal_error
 from stapy.build.exports import VERSION_SIZE
 from stapy.build.includes import INCLUDES
 from stapy.build.kbuild import Kbuild, kbuild_file, scratch_directory, warnings_for
-from stapy.build.linkage import MAIN, RuntimeArchive, Unit
+from stapy.build.kbuild_commands import KbuildCommands
+from stapy.build.linkage import MAIN, ObjectFile, RuntimeArchive
 from stapy.build.options import BuildOptions
-from stapy.build.recipe import Recipe
 from stapy.build.signing import signer_for
 from stapy.build.sources import EMBEDDED, Runtime, c_files, object_name, script_files, write_files
 from stapy.diagnostics import Diagnostic, Reporter
@@ -79,7 +79,7 @@ class _ModuleBuild:
         self._files = script_files(sources, options.defines)
         self.cache = Cache(reporter)
         self._key = digest(
-            Recipe.key(self._kbuild),
+            KbuildCommands.key(self._kbuild),
             self._runtime.key,
             self._files,
             options.module_name,
@@ -99,28 +99,28 @@ class _ModuleBuild:
         files |= {
             "Kbuild": kbuild_file(self._name, c_files(files)),
             "Makefile": self._kbuild.makefile(),
-            features.HEADER: self._recipe().features_header(),
+            features.HEADER: self._commands().features_header(),
         }
         write_files(directory, files)
 
-    def _recipe(self) -> Recipe:
-        return Recipe.of(self._kbuild, self.cache, self._reporter)
+    def _commands(self) -> KbuildCommands:
+        return KbuildCommands.of(self._kbuild, self.cache, self._reporter)
 
     def _fill(self, directory: Path) -> None:
-        recipe = self._recipe()
+        commands = self._commands()
         write_files(directory, self._files)
-        script = [self._compile(recipe, directory / name) for name in c_files(self._files)]
-        archive = RuntimeArchive(self._runtime, self._kbuild, recipe, self.cache, self._reporter)
+        script = [self._compile(commands, directory / name) for name in c_files(self._files)]
+        archive = RuntimeArchive(self._runtime, self._kbuild, commands, self.cache, self._reporter)
         parts, imports = archive.resolve(script)
         part_names = [part.source for part in parts]
 
         module = directory / f"{self._name}.ko"
-        if doubt := recipe.doubt or self._need_for_modpost(script, imports):
+        if doubt := commands.doubt or self._need_for_modpost(script, imports):
             self._reporter.detail(f"building with kbuild, because {doubt}")
             self._run_kbuild(part_names, module)
         else:
             try:
-                recipe.link([unit.path for unit in (*script, *parts)], imports, module)
+                commands.link([unit.path for unit in (*script, *parts)], imports, module)
             except tools.ToolFailure as failure:
                 raise internal_error(failure, module.name) from None
 
@@ -129,18 +129,18 @@ class _ModuleBuild:
                 path.unlink()
         (directory / _PARTS_LIST).write_text("\n".join(part_names))
 
-    def _compile(self, recipe: Recipe, source: Path) -> Unit:
+    def _compile(self, commands: KbuildCommands, source: Path) -> ObjectFile:
         output = source.with_name(object_name(source.name))
         flags = ["-I", str(self._runtime.root), *warnings_for(source.name)]
-        compile = recipe.compile_users_c if source.name == EMBEDDED else recipe.compile
+        compile = commands.compile_users_c if source.name == EMBEDDED else commands.compile
         try:
             warnings = compile(source, output, flags, self._name)
         except tools.ToolFailure as failure:
             raise compile_error(failure, source.name, self._files[source.name]) from None
         check_stack_frames(warnings, source.name)
-        return Unit.read(source.name, output)
+        return ObjectFile.read(source.name, output)
 
-    def _need_for_modpost(self, script: list[Unit], imports: set[str]) -> str:
+    def _need_for_modpost(self, script: list[ObjectFile], imports: set[str]) -> str:
         """What makes this module need more from modpost than the stub did, if anything."""
         for symbol in sorted(imports):
             export = self._kbuild.exports.find(symbol)

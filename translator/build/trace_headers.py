@@ -18,7 +18,7 @@ from stapy.build import tools
 from stapy.build.cache import Cache, digest, explained_file_errors
 from stapy.build.errors import excerpt
 from stapy.build.kbuild import Kbuild
-from stapy.build.recipe import Recipe
+from stapy.build.kbuild_commands import KbuildCommands
 from stapy.diagnostics import Reporter
 from stapy.errors import BadHeaderError
 from stapy.targets.target import Target
@@ -73,7 +73,7 @@ class TraceHeaders:
 
     @cached_property
     def _include_path(self) -> list[Path]:
-        return Recipe.of(self._kbuild, self._cache, self._reporter).include_path
+        return KbuildCommands.of(self._kbuild, self._cache, self._reporter).include_path
 
     @cached_property
     def _texts(self) -> dict[str, str]:

@@ -54,7 +54,7 @@ def _script(options: Invocation, own: _Options, console: Console) -> str:
         least_ns=_nanoseconds(own.least_time),
     )
     with only_session(options, console) as session:
-        return calls_script(request, session.surroundings(options.compile, options.run))
+        return calls_script(request, session.context(options.compile, options.run))
 
 
 def _system_calls(names: tuple[str, ...]) -> list[str]:

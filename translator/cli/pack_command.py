@@ -113,7 +113,7 @@ def _build(options: _Options, console: Console) -> int:
         is_of_use = shard or any(each.status == results.OK for each in outcomes)
         if status and not (options.partial and is_of_use):
             message = f"{output} was not written, as {results.failures(outcomes)}"
-            hint = "mend the scripts, or narrow their targets or runtimes"
+            hint = "fix the scripts, or narrow their targets or runtimes"
             hint += "; --partial writes the rest" if is_of_use else ""
             raise StapyError("pack-incomplete", message, hint=hint)
         _write(output, build.manifest(shard), key, spool.read, console)

@@ -18,8 +18,8 @@ from stapy.arch.architecture import Architecture
 from stapy.debuginfo.cache import remembered
 from stapy.debuginfo.debug_files import find_debug_file, symbol_file
 from stapy.debuginfo.dwarf import functions as dwarf_functions
-from stapy.debuginfo.model.expressions import Address, Value
-from stapy.debuginfo.model.functions import Copy, FunctionPattern
+from stapy.debuginfo.model.expressions import Address, ValueExpr
+from stapy.debuginfo.model.functions import FunctionInstance, FunctionPattern
 from stapy.debuginfo.processors import instructions_of
 from stapy.debuginfo.processors.instructions import InstructionSet
 from stapy.diagnostics import Reporter, StapyError
@@ -43,7 +43,7 @@ _LONGEST_PADDING = 64
 _UNITS_KEPT, _FRAMES_KEPT = 4, 16
 
 
-class Program:
+class Binary:
     def __init__(
         self,
         file: ElfFile,
@@ -82,13 +82,15 @@ class Program:
         with self.debug_file.decoding():
             yield
 
-    def functions(self, pattern: FunctionPattern) -> list[Copy]:
+    def functions(self, pattern: FunctionPattern) -> list[FunctionInstance]:
         """Every copy of the functions that match, in order of address."""
         with self.decoding():
             rows = remembered(self.debug_file, repr(pattern), lambda: self._find(pattern))
-            return [row if isinstance(row, Copy) else Copy(*row) for row in rows]
+            return [
+                row if isinstance(row, FunctionInstance) else FunctionInstance(*row) for row in rows
+            ]
 
-    def symbol_functions(self, pattern: FunctionPattern) -> list[Copy]:
+    def symbol_functions(self, pattern: FunctionPattern) -> list[FunctionInstance]:
         """As `functions`, but from the symbol table alone."""
         with self.decoding():
             copies = (_copy_of(symbol) for symbol in reversed(self._symbols_matching(pattern)))
@@ -103,14 +105,14 @@ class Program:
         with self.decoding():
             return self.merging.thunks_to(address)
 
-    def statements(self, copy: Copy) -> list[Copy]:
+    def statements(self, copy: FunctionInstance) -> list[FunctionInstance]:
         """Where each line of one copy of a function can be probed, in order of line."""
         if copy.frame_entry is None:
             return []
         with self.decoding():
             return self.frame_statements(copy.frame_entry).of(copy.entry)
 
-    def run_time_address(self, address: int) -> Value:
+    def run_time_address(self, address: int) -> ValueExpr:
         """Where something that has a link-time address is when a probe fires."""
         if not self.file.is_relocatable:
             return Address(address)
@@ -252,7 +254,7 @@ class Program:
 
         return Units(self.debug_file)
 
-    def _find(self, pattern: FunctionPattern) -> list[Copy]:
+    def _find(self, pattern: FunctionPattern) -> list[FunctionInstance]:
         """DWARF knows inlined copies; only symbols know aliases and code built without -g."""
         copies, described, known = [], {}, set()
         symbols = [] if pattern.file else self._symbols_matching(pattern)
@@ -281,8 +283,8 @@ class Program:
         ]
 
 
-def _copy_of(symbol: FunctionSymbol, described: Copy | None = None) -> Copy:
-    copy = described or Copy("", symbol.address, symbol.address)
+def _copy_of(symbol: FunctionSymbol, described: FunctionInstance | None = None) -> FunctionInstance:
+    copy = described or FunctionInstance("", symbol.address, symbol.address)
     return copy._replace(
         name=symbol.source_name,
         symbol=symbol.name,

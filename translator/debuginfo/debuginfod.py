@@ -57,9 +57,11 @@ def _ask(server: str, build_id: bytes, name: str, reporter: Reporter) -> str:
     if not server.startswith(("http://", "https://", "file://")):
         return "it is not an http, https or file address"
     try:
-        with store.DEBUGINFOD.writing(name) as draft:
-            _download(f"{server.rstrip('/')}/buildid/{build_id.hex()}/debuginfo", draft, reporter)
-            _check(draft, build_id)
+        with store.DEBUGINFOD.writing(name) as temporary:
+            _download(
+                f"{server.rstrip('/')}/buildid/{build_id.hex()}/debuginfo", temporary, reporter
+            )
+            _check(temporary, build_id)
     except HTTPError as error:
         return "" if error.code == 404 else f"it answered {error.code} {error.reason}"
     except URLError as error:

@@ -24,11 +24,11 @@ from stapy.debuginfo.dwarf import functions as dwarf_functions
 from stapy.debuginfo.dwarf.merged_statics import lost_twins
 from stapy.debuginfo.dwarf.raw_units import unit_length
 from stapy.debuginfo.mangling import is_mangled, plain_name, without_variant
-from stapy.debuginfo.model.functions import Copy, FunctionPattern, is_glob
+from stapy.debuginfo.model.functions import FunctionInstance, FunctionPattern, is_glob
 from stapy.elf.symbols import FunctionSymbol
 
 if TYPE_CHECKING:
-    from stapy.debuginfo.binary import Program
+    from stapy.debuginfo.binary import Binary
     from stapy.debuginfo.dwarf.entries import Entry
     from stapy.debuginfo.dwarf.unit_code import UnitCode
 
@@ -45,7 +45,7 @@ _DECLARED_INLINE = (2, 3)
 class Twin(NamedTuple):
     name: str
     symbol: FunctionSymbol | None
-    original: Copy
+    original: FunctionInstance
     is_confused: bool = True
     """Whether some of its calls enter the original with nothing to show whose they are."""
     file: str = ""
@@ -53,11 +53,13 @@ class Twin(NamedTuple):
 
 
 class Merging:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Binary) -> None:
         self._program = program
         self._twins_by_unit: dict[int, list[Twin]] = {}
 
-    def completed(self, pattern: FunctionPattern, copies: list[Copy]) -> list[Copy]:
+    def completed(
+        self, pattern: FunctionPattern, copies: list[FunctionInstance]
+    ) -> list[FunctionInstance]:
         """The copies that match, with those that the calls of matching twins enter, all named."""
         symbols = self._symbols_for(pattern)
         described = {copy.address for copy in copies if copy.entry and not copy.is_inlined}
@@ -71,7 +73,7 @@ class Merging:
                         found[_identity(copy)] = copy
         return _named(sorted(found.values(), key=lambda copy: copy.address), twins)
 
-    def named(self, copies: list[Copy]) -> list[Copy]:
+    def named(self, copies: list[FunctionInstance]) -> list[FunctionInstance]:
         """The same copies, each with all the names under which it is entered."""
         return _named(copies, self._twins_of(copies, (), []))
 
@@ -88,7 +90,7 @@ class Merging:
         symbols = (each.symbol for each in twins if each.original.address == address)
         return [jump[0] for symbol in symbols if symbol and (jump := self._jump_of(symbol))]
 
-    def _units_for(self, pattern: FunctionPattern, copies: list[Copy]) -> list[int]:
+    def _units_for(self, pattern: FunctionPattern, copies: list[FunctionInstance]) -> list[int]:
         """Those that may have a matching twin to which neither a copy nor a symbol leads."""
         program = self._program
         if not program.has_dwarf or program.is_kernel:
@@ -109,7 +111,7 @@ class Merging:
         ]
 
     def _twins_of(
-        self, copies: list[Copy], undescribed: Iterable[int], more_units: list[int]
+        self, copies: list[FunctionInstance], undescribed: Iterable[int], more_units: list[int]
     ) -> list[Twin]:
         program, others = self._program, set(undescribed)
         called = {copy.address: copy for copy in copies if not copy.is_inlined}
@@ -140,15 +142,17 @@ class Merging:
         size = sum(unit_length(info, at)[1] - at for at in units)
         return units if len(units) <= _FEW_UNITS or size <= _MOST_DWARF_READ else set()
 
-    def _undescribed(self, address: int) -> Copy:
+    def _undescribed(self, address: int) -> FunctionInstance:
         symbol = self._program.symbols.functions_at(address)[0]
-        return Copy(symbol.source_name, address, address, symbol=symbol.name, size=symbol.size)
+        return FunctionInstance(
+            symbol.source_name, address, address, symbol=symbol.name, size=symbol.size
+        )
 
     def _names_at(self, address: int) -> dict[str, FunctionSymbol]:
         symbols = self._program.symbols.functions_at(address)
         return {without_variant(each.source_name): each for each in symbols if not each.is_fragment}
 
-    def _twins_sharing(self, original: Copy) -> list[Twin]:
+    def _twins_sharing(self, original: FunctionInstance) -> list[Twin]:
         """Those whose symbols have the original's address. The original is among them."""
         twins = []
         for symbol in self._names_at(original.address).values():
@@ -159,7 +163,9 @@ class Merging:
                 twins.append(Twin(symbol.source_name, symbol, original, True, *place))
         return twins if len(twins) > 1 else []
 
-    def _definition_of(self, symbol: FunctionSymbol, original: Copy) -> tuple[str, int] | None:
+    def _definition_of(
+        self, symbol: FunctionSymbol, original: FunctionInstance
+    ) -> tuple[str, int] | None:
         """The file and line of a function of that name which has no code but the original's."""
         if original.entry is None:
             return None
@@ -260,7 +266,7 @@ class Merging:
         best = max(sorted(likeness), key=likeness.__getitem__, default=0)
         return best if likeness.get(best, 0) >= _LEAST_LIKENESS else 0
 
-    def _entered_by(self, twin: Twin) -> list[Copy]:
+    def _entered_by(self, twin: Twin) -> list[FunctionInstance]:
         symbol, original = twin.symbol, twin.original
         if symbol is None:
             return [original]
@@ -275,7 +281,7 @@ class Merging:
             )
         return copies
 
-    def _inlined_copies(self, original: Copy) -> list[Copy]:
+    def _inlined_copies(self, original: FunctionInstance) -> list[FunctionInstance]:
         """Those that may have been calls of a twin."""
         if original.entry is None or original.size <= _INLINED_EARLY:
             return []
@@ -284,7 +290,7 @@ class Merging:
             each for each in self._copies_in(code, code.entry(original.entry)) if each.is_inlined
         ]
 
-    def _copies_in(self, code: UnitCode, function: Entry) -> list[Copy]:
+    def _copies_in(self, code: UnitCode, function: Entry) -> list[FunctionInstance]:
         copies = code.matching(FunctionPattern(glob.escape(function.name or "")))
         own = (each for each in copies if _head(each) == code.declaration(function))
         whole = (each for each in own if not code.is_rejoined_fragment(each))
@@ -317,7 +323,7 @@ class Merging:
         return symbols
 
 
-def _named(copies: list[Copy], twins: list[Twin]) -> list[Copy]:
+def _named(copies: list[FunctionInstance], twins: list[Twin]) -> list[FunctionInstance]:
     names: dict[object, set[str]] = defaultdict(set)
     for name, symbol, original, is_confused, *_ in twins:
         if is_confused:
@@ -329,14 +335,14 @@ def _named(copies: list[Copy], twins: list[Twin]) -> list[Copy]:
             if original.is_inlined or original.size > _INLINED_EARLY:
                 names[_head(original)] |= both
 
-    def name_of(copy: Copy) -> Copy:
+    def name_of(copy: FunctionInstance) -> FunctionInstance:
         all_names = names.get(_head(copy) if copy.is_inlined else copy.address, ())
         return copy._replace(merged_name="|".join(sorted(all_names))) if all_names else copy
 
     return [name_of(copy) for copy in copies] if names else copies
 
 
-def _name_beside(original: Copy, symbol: str) -> str:
+def _name_beside(original: FunctionInstance, symbol: str) -> str:
     """A twin's name in the style of the original's: plain if DWARF describes that."""
     if original.entry is None:
         return symbol
@@ -358,9 +364,9 @@ def _linkage_name(definition: Entry) -> str:
     )
 
 
-def _head(copy: Copy) -> tuple[str, int]:
+def _head(copy: FunctionInstance) -> tuple[str, int]:
     return copy.file, copy.line
 
 
-def _identity(copy: Copy) -> tuple[int, int | None, int | None]:
+def _identity(copy: FunctionInstance) -> tuple[int, int | None, int | None]:
     return (copy.address, copy.entry, copy.view) if copy.is_inlined else (copy.address, -1, None)

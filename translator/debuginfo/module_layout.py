@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from stapy.debuginfo.model.expressions import Address, Arithmetic, Constant, Load, Value
+from stapy.debuginfo.model.expressions import Address, Arithmetic, Constant, Load, ValueExpr
 from stapy.errors import UnreadableValueError
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class ModuleLayout:
         assert section
         return self._placed.index(section), address - section.address
 
-    def run_time_address(self, address: int) -> Value:
+    def run_time_address(self, address: int) -> ValueExpr:
         """A module's load bias is the address of a table of `struct section_place`."""
         (number, offset), word = self.locate(address), self._file.word_size
         return Arithmetic("+", Load(Load(Address(2 * word * number), word), word), Constant(offset))

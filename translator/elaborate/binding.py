@@ -22,7 +22,7 @@ from stapy.elaborate.context import (
 )
 from stapy.elaborate.flow import Handler, TypeFlow
 from stapy.elaborate.library import Library, home_of
-from stapy.probes.family import Match, Surroundings
+from stapy.probes.family import Match, ResolveContext
 from stapy.syntax import ast
 
 Key = tuple[int, bool]
@@ -37,9 +37,9 @@ class Binding(NamedTuple):
 
 
 class Binder:
-    def __init__(self, library: Library, surroundings: Surroundings) -> None:
+    def __init__(self, library: Library, context: ResolveContext) -> None:
         self._library = library
-        self._flow = TypeFlow(surroundings)
+        self._flow = TypeFlow(context)
         self._mentioned: dict[Key, tuple[Questions, list[tuple[ast.Node, bool]]]] = {}
         self._without_questions: set[Key] = set()
 

@@ -20,7 +20,7 @@ from stapy.diagnostics import (
 )
 from stapy.elaborate.symbols import Access
 from stapy.errors import NoDwarfError, UnreadableValueError
-from stapy.probes.family import Datum, HasTexts, Scope, Surroundings
+from stapy.probes.family import Datum, HasTexts, ResolveContext, Scope
 from stapy.probes.other.text_scope import TextScope
 from stapy.syntax import ast
 
@@ -43,7 +43,7 @@ _LISTINGS: dict[str, tuple[Literal["parms", "locals", "return"], ...]] = {
 
 
 class Listing(NamedTuple):
-    """What `$$parms` and its kin show."""
+    """What `$$parms` and the like show."""
 
     variables: tuple[tuple[str, Rendering], ...]
 
@@ -111,7 +111,7 @@ def loose_root(chain: ast.Expression) -> ast.Expression | None:
 
 
 def operands_of(chain: ast.Expression) -> list[ast.Expression]:
-    """The script's own expressions in a chain, as its recipe numbers them."""
+    """The script's own expressions in a chain, as its value expression numbers them."""
     root, *links = links_of(chain)
     pointer = root.operand if isinstance(root, ast.Cast) else loose_root(chain)
     indexes = [link.index for link in links if isinstance(link, ast.Element)]
@@ -127,7 +127,7 @@ def is_of_the_call(chain: ast.Expression) -> bool:
 def ask(
     question: ast.Expression,
     scope: Scope | None,
-    surroundings: Surroundings,
+    context: ResolveContext,
     root: Datum | None = None,
 ) -> Answer:
     """`root` stands for a loose root."""
@@ -135,7 +135,7 @@ def ask(
         with _placed_at(question.span):
             match question:
                 case ast.Intrinsic(arguments=[ast.String(value=name)]):
-                    scope = scope or _module_scope(None, surroundings)
+                    scope = scope or _module_scope(None, context)
                     number = scope.enumerator(name.decode(errors="surrogateescape"))
                     return Access(expressions.Constant(number), False)
                 case ast.ContextVariable(name=label) if _has_text(scope, label):
@@ -143,15 +143,15 @@ def ask(
                 case ast.ContextVariable(name="value") if isinstance(scope, TextScope):
                     return Exchanged(scope.is_writable)
                 case ast.ContextVariable(name=listed) if scope and listed in _LISTINGS:
-                    return _listing(scope, listed, 0, surroundings.reporter)
+                    return _listing(scope, listed, 0, context.reporter)
                 case ast.PrettyPrint(operand=ast.ContextVariable(name=listed)) if (
                     scope and listed in _LISTINGS
                 ):
-                    return _listing(scope, listed, question.depth, surroundings.reporter)
+                    return _listing(scope, listed, question.depth, context.reporter)
                 case ast.PrettyPrint():
-                    datum = follow(question.operand, scope, surroundings, root)
+                    datum = follow(question.operand, scope, context, root)
                     return datum.rendering(question.depth)
-            datum = follow(question, scope, surroundings, root)
+            datum = follow(question, scope, context, root)
             return Access(datum.value(), datum.is_in_user_space)
     except DamagedFileError:
         raise  # Or @defined would hide the damage.
@@ -164,12 +164,12 @@ def _has_text(scope: object, name: str) -> TypeGuard[HasTexts]:
 
 
 def follow(
-    chain: ast.Expression, scope: Scope | None, surroundings: Surroundings, root: Datum | None
+    chain: ast.Expression, scope: Scope | None, context: ResolveContext, root: Datum | None
 ) -> Datum:
     first, *links = links_of(chain)
     with _placed_at(first.span):
-        datum = root or _root(first, scope, surroundings)
-    if surroundings.target.debug_sources.is_portable and not datum.is_in_user_space:
+        datum = root or _root(first, scope, context)
+    if context.target.debug_sources.is_portable and not datum.is_in_user_space:
         datum = _portable(datum)
     operands = int(not isinstance(first, ast.ContextVariable | ast.ProgramVariable))
     for link in links:
@@ -210,7 +210,7 @@ def _placed_at(span: Span) -> Iterator[None]:
         raise
 
 
-def _root(root: ast.Expression, scope: Scope | None, surroundings: Surroundings) -> Datum:
+def _root(root: ast.Expression, scope: Scope | None, context: ResolveContext) -> Datum:
     if isinstance(root, ast.ContextVariable):
         if scope is None:
             raise StapyError(
@@ -228,18 +228,18 @@ def _root(root: ast.Expression, scope: Scope | None, surroundings: Surroundings)
     if isinstance(root, ast.Cast) and root.module == "kernel" and root.span.source.is_library:
         from stapy.probes.binaries import btf_scope
 
-        if quicker := btf_scope(surroundings):
+        if quicker := btf_scope(context):
             return quicker.cast(expressions.Operand(0), root.type_name, None)
-    scope = scope or _module_scope(root.module, surroundings)
+    scope = scope or _module_scope(root.module, context)
     if isinstance(root, ast.Cast):
         return scope.cast(expressions.Operand(0), root.type_name, root.module)
     return scope.program_variable(root.name, root.module)
 
 
-def _module_scope(module: str | None, surroundings: Surroundings) -> Scope:
+def _module_scope(module: str | None, context: ResolveContext) -> Scope:
     from stapy.probes.binaries import module_scope
 
-    return module_scope(module, surroundings)
+    return module_scope(module, context)
 
 
 def _listing(scope: Scope, name: str, depth: int, reporter: Reporter) -> Listing:

@@ -21,7 +21,7 @@ from stapy.elaborate.tables import Tables
 from stapy.elaborate.unify import TypeCell
 from stapy.elaborate.warnings import unused_declarations, warnings_about
 from stapy.ir.program import EmbeddedText, Placement, Probe, Program
-from stapy.probes.family import Surroundings
+from stapy.probes.family import ResolveContext
 from stapy.syntax import ast
 
 
@@ -39,7 +39,7 @@ class _ResolvedProbe(NamedTuple):
 
 
 def elaborate(
-    library: Library, surroundings: Surroundings, settings: Settings, errors: ErrorList
+    library: Library, context: ResolveContext, settings: Settings, errors: ErrorList
 ) -> Program:
     """The program that the scripts which were added to `library` make.
 
@@ -47,7 +47,7 @@ def elaborate(
     only for more checks. If too little is left for those, the errors are raised.
     """
     try:
-        return _Elaborator(library, surroundings, settings, errors).run()
+        return _Elaborator(library, context, settings, errors).run()
     except StapyError as error:
         errors.add(error)
         raise errors.as_one() from None
@@ -55,16 +55,16 @@ def elaborate(
 
 class _Elaborator:
     def __init__(
-        self, library: Library, surroundings: Surroundings, settings: Settings, errors: ErrorList
+        self, library: Library, context: ResolveContext, settings: Settings, errors: ErrorList
     ) -> None:
         self._library = library
         self._errors = errors
-        self._reporter = surroundings.reporter
-        self._expander = PointExpander(library, surroundings, has_kernel=settings.has_kernel)
-        self._tables = Tables(library, Binder(library, surroundings), errors)
-        architecture = surroundings.target.architecture
+        self._reporter = context.reporter
+        self._expander = PointExpander(library, context, has_kernel=settings.has_kernel)
+        self._tables = Tables(library, Binder(library, context), errors)
+        architecture = context.target.architecture
         self._policy = Policy(
-            self._reporter, surroundings.guru_mode, settings.skip_bad_variables, architecture
+            self._reporter, context.guru_mode, settings.skip_bad_variables, architecture
         )
         self._unit = Unit(architecture, settings.max_string)
         self._inference = Inference(errors)

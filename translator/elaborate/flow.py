@@ -24,7 +24,7 @@ from stapy.elaborate.context import (
     loose_root,
 )
 from stapy.elaborate.library import Library, home_of
-from stapy.probes.family import Datum, Match, Scope, Surroundings
+from stapy.probes.family import Datum, Match, ResolveContext, Scope
 from stapy.syntax import ast
 
 # Each round follows `p = p->member` one step further. Two types there are already a conflict.
@@ -131,8 +131,8 @@ _Pointers = list[Datum | Refusal]
 
 
 class TypeFlow:
-    def __init__(self, surroundings: Surroundings) -> None:
-        self._surroundings = surroundings
+    def __init__(self, context: ResolveContext) -> None:
+        self._context = context
         self.handlers: list[Handler] = []
         """Those that may give a global its type."""
         self._held: dict[Hashable, dict[Hashable, Datum | Refusal]] = defaultdict(dict)
@@ -150,8 +150,8 @@ class TypeFlow:
         pointers = [each for each in found if not isinstance(each, Refusal)]
         if not pointers:
             refusals = (each for each in found if isinstance(each, Refusal))
-            return next(refusals, None) or ask(question, scope, self._surroundings)
-        answers = {ask(question, scope, self._surroundings, each) for each in pointers}
+            return next(refusals, None) or ask(question, scope, self._context)
+        answers = {ask(question, scope, self._context, each) for each in pointers}
         if len(answers) == 1:
             return answers.pop()
         names = sorted({f"'{each.type_name}'" for each in pointers})[:_MOST_TYPES_NAMED]
@@ -196,7 +196,7 @@ class TypeFlow:
                 yield start
                 continue
             try:
-                if pointer := follow(chain, scope, self._surroundings, start).as_operand():
+                if pointer := follow(chain, scope, self._context, start).as_operand():
                     yield pointer
             except StapyError as error:
                 yield Refusal(error)

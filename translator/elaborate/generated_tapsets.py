@@ -31,7 +31,7 @@ _SOFTWARE_EVENTS = {
     "cpu_migrations": "Moves of a task to another CPU",
     "page_faults_min": "Page faults that needed no I/O",
     "page_faults_maj": "Page faults that needed I/O",
-    "alignment_faults": "Unaligned accesses that the kernel mended",
+    "alignment_faults": "Unaligned accesses that the kernel fixed up",
     "emulation_faults": "Instructions that the kernel emulated",
 }
 _OPERATIONS = {"read": "Reads", "write": "Writes", "prefetch": "Prefetches"}

@@ -11,7 +11,7 @@ from stapy.elaborate.library import Library
 from stapy.elaborate.offers import with_all_offers
 from stapy.elaborate.points import Expansion, PointExpander
 from stapy.errors import BadHeaderError
-from stapy.probes.family import Match, Scope, Surroundings
+from stapy.probes.family import Match, ResolveContext, Scope
 from stapy.probes.kinds import SYSCALL
 from stapy.probes.other.text_scope import TextScope
 from stapy.syntax import ast
@@ -19,15 +19,15 @@ from stapy.syntax.printer import format_probe_point
 
 
 def list_points(
-    points: list[ast.ProbePoint], library: Library, surroundings: Surroundings, with_variables: bool
+    points: list[ast.ProbePoint], library: Library, context: ResolveContext, with_variables: bool
 ) -> list[str]:
-    def find(around: Surroundings) -> list[str]:
+    def find(around: ResolveContext) -> list[str]:
         return _list_points(points, library, around, with_variables)
 
     if not _is_kernel_code(points, library):
-        return find(surroundings)
+        return find(context)
     question = f"listing {[*map(format_probe_point, points)]} {with_variables}"
-    return _remembered_for_kernel(question, find, surroundings)
+    return _remembered_for_kernel(question, find, context)
 
 
 def _is_kernel_code(points: list[ast.ProbePoint], library: Library) -> bool:
@@ -40,23 +40,23 @@ def _is_kernel_code(points: list[ast.ProbePoint], library: Library) -> bool:
 
 
 def _remembered_for_kernel(
-    question: str, find: Callable[[Surroundings], list[str]], surroundings: Surroundings
+    question: str, find: Callable[[ResolveContext], list[str]], context: ResolveContext
 ) -> list[str]:
     from stapy.debuginfo.cache import remembered
     from stapy.probes.binaries import has_kernel_dwarf, open_kernel
 
-    if not has_kernel_dwarf(surroundings) or surroundings.target.debug_sources.prototypes:
-        return find(surroundings)
+    if not has_kernel_dwarf(context) or context.target.debug_sources.prototypes:
+        return find(context)
 
     def find_with_warnings() -> tuple[str, list[tuple[str, str, str]]]:
-        reporter = _HeldWarnings(surroundings.reporter)
-        return "\n".join(find(surroundings._replace(reporter=reporter))), reporter.held
+        reporter = _HeldWarnings(context.reporter)
+        return "\n".join(find(context._replace(reporter=reporter))), reporter.held
 
-    file = open_kernel(surroundings).debug_file
-    question += f" {surroundings.guru_mode}"
+    file = open_kernel(context).debug_file
+    question += f" {context.guru_mode}"
     text, warnings = remembered(file, question, find_with_warnings)
     for code, message, hint in warnings:
-        surroundings.reporter.warn(Diagnostic(code, message, hint=hint))
+        context.reporter.warn(Diagnostic(code, message, hint=hint))
     return text.split("\n") if text else []
 
 
@@ -78,18 +78,18 @@ class _HeldWarnings:
 
 
 def _list_points(
-    points: list[ast.ProbePoint], library: Library, surroundings: Surroundings, with_variables: bool
+    points: list[ast.ProbePoint], library: Library, context: ResolveContext, with_variables: bool
 ) -> list[str]:
     """Where one name has several sites, a variable is listed only if all of them have it."""
     offers: dict[str, list[str]] = {}
-    expansions = PointExpander(library, surroundings, has_kernel=True).expand(points)
+    expansions = PointExpander(library, context, has_kernel=True).expand(points)
     if with_variables:
         expansions = [each for whole in expansions for each in with_all_offers(whole, library)]
     for expansion in expansions:
-        assigned = _alias_variables(expansion, library, surroundings) if with_variables else []
+        assigned = _alias_variables(expansion, library, context) if with_variables else []
         for match in expansion.matches:
-            context = _context_variables(match) if with_variables else ()
-            name, here = expansion.name or match.point, [*assigned, *context]
+            variables = _context_variables(match) if with_variables else ()
+            name, here = expansion.name or match.point, [*assigned, *variables]
             # A system call is listed as the kernel's own ABI has it, which comes first.
             if name not in offers or match.site.traits.kind is not SYSCALL:
                 offers[name] = [each for each in offers.get(name, here) if each in here]
@@ -127,9 +127,7 @@ def _if_available() -> Iterator[None]:
         pass
 
 
-def _alias_variables(
-    expansion: Expansion, library: Library, surroundings: Surroundings
-) -> list[str]:
+def _alias_variables(expansion: Expansion, library: Library, context: ResolveContext) -> list[str]:
     blocks = [*expansion.prologues, *expansion.epilogues]
     if not blocks or not expansion.matches:
         return []
@@ -139,12 +137,12 @@ def _alias_variables(
     from stapy.elaborate.symbols import Routine
     from stapy.elaborate.tables import Tables
 
-    tables = Tables(library, Binder(library, surroundings), ErrorList(most=1))
+    tables = Tables(library, Binder(library, context), ErrorList(most=1))
     policy = Policy(
-        surroundings.reporter,
+        context.reporter,
         guru_mode=True,
         skip_bad_variables=False,
-        architecture=surroundings.target.architecture,
+        architecture=context.target.architecture,
     )
     (binding,) = tables.binder.bind([*blocks], expansion.matches[:1])
     resolver = Resolver(tables, policy, binding)

@@ -167,7 +167,7 @@ class _Lowering(ExpressionLowering):
                 yield end
 
     def _loop_body(self, body: ast.Statement, span: Span) -> None:
-        self.builder.add(ops.Charge(span, None, [], 1, is_for_a_lap=True))
+        self.builder.add(ops.Charge(span, None, [], 1, is_for_an_iteration=True))
         with self.target_of("continue", span):
             self.statement(body)
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from stapy.arch.architecture import Architecture
 from stapy.diagnostics import Span, StapyError
 from stapy.elaborate import symbols
+from stapy.elaborate.lower_values import ValueLowering
 from stapy.elaborate.printing import Field, fields_of
-from stapy.elaborate.recipes import Recipe
 from stapy.elaborate.symbols import FunctionSymbol, GlobalSymbol, GlobalUse, Symbol
 from stapy.elaborate.unify import TypeCell
 from stapy.ir import ops
@@ -221,8 +221,10 @@ class ExpressionLowering:
                 local = self.variable(node.symbol)
                 return Place(lambda: local, lambda new: builder.copy(span, local, new))
             case symbols.ContextValue():
-                recipe = Recipe(builder, self.unit.architecture, span, node.access, operands)
-                return Place(recipe.read, recipe.write)
+                value_expr = ValueLowering(
+                    builder, self.unit.architecture, span, node.access, operands
+                )
+                return Place(value_expr.read, value_expr.write)
             case GlobalUse():
                 variable, keys = self.unit.globals[node.symbol], operands
 

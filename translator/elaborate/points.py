@@ -13,7 +13,7 @@ from typing import NamedTuple
 from stapy.diagnostics import AbsentError, ErrorList, Note, StapyError, did_you_mean
 from stapy.elaborate.library import Library, home_of
 from stapy.errors import AbsentCallError, InlinedFunctionError, NeedsKernelError
-from stapy.probes.family import Match, Surroundings
+from stapy.probes.family import Match, ResolveContext
 from stapy.probes.registry import FORMS, Form
 from stapy.probes.wildcards import from_each
 from stapy.syntax import ast
@@ -34,9 +34,9 @@ class Expansion(NamedTuple):
 
 
 class PointExpander:
-    def __init__(self, library: Library, surroundings: Surroundings, *, has_kernel: bool) -> None:
+    def __init__(self, library: Library, context: ResolveContext, *, has_kernel: bool) -> None:
         self._library = library
-        self._surroundings = surroundings
+        self._context = context
         self._has_kernel = has_kernel
         self._open_aliases: set[int] = set()
 
@@ -65,7 +65,7 @@ class PointExpander:
                         fail(placed)
                 elif is_inlined and point.optional and not home_of(point).is_library:
                     # There is no such point, but the calls that it stands for are made.
-                    self._surroundings.reporter.warn(placed.diagnostic)
+                    self._context.reporter.warn(placed.diagnostic)
                 continue
             except StapyError as error:
                 fail(error.at(point.span))
@@ -81,7 +81,7 @@ class PointExpander:
             fail(absent[0])
             return []
         for each in absent:
-            self._surroundings.reporter.warn(each.diagnostic)
+            self._context.reporter.warn(each.diagnostic)
         return expansions
 
     def _expand_point(self, point: ast.ProbePoint) -> list[Expansion]:
@@ -91,7 +91,7 @@ class PointExpander:
             raise self._unknown(point)
         expand = partial(self._expand_candidate, point)
         if is_wild:
-            return from_each(candidates, expand, self._surroundings.reporter, "probe points")
+            return from_each(candidates, expand, self._context.reporter, "probe points")
         return [each for candidate in candidates for each in expand(candidate)]
 
     def _candidates(self, wanted: Components, is_wild: bool) -> Iterator[Form | _AliasUse]:
@@ -136,7 +136,7 @@ class PointExpander:
         if "*" in parameters:
             first, *others = (each.name for each in point.components)
             parameters["*"] = "*" if "**" in first else others[0]
-        matches = how.family.resolve(parameters, self._surroundings)
+        matches = how.family.resolve(parameters, self._context)
         if how.guard is None:
             return self._by_guard(matches)
         guard: ast.Expression = ast.ContextVariable(point.span, how.guard)

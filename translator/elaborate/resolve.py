@@ -1,4 +1,4 @@
-"""Rewrites a routine's syntax tree: names become symbols, and context values become recipes."""
+"""Rewrites a routine's syntax tree: names become symbols, and context values become expressions."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Policy(NamedTuple):
 
 
 class _UndeclaredError(StapyError):
-    """One declaration mends every use of the name."""
+    """One declaration fixes every use of the name."""
 
 
 class Resolver(ContextResolver):

@@ -148,8 +148,8 @@ class ContextResolver(ABC):
 def _formatted(span: Span, rendering: Rendering, operands: list[ast.Expression]) -> symbols.Print:
     quote = "user_string_quoted" if rendering.is_in_user_space else "kernel_string_quoted"
     arguments: list[ast.Expression] = []
-    for recipe, is_string in rendering.fields:
-        value = symbols.ContextValue(span, Access(recipe, rendering.is_in_user_space), operands)
+    for value_expr, is_string in rendering.fields:
+        value = symbols.ContextValue(span, Access(value_expr, rendering.is_in_user_space), operands)
         arguments.append(ast.Call(span, quote, [value]) if is_string else value)
     return _sprintf(span, rendering.format, arguments)
 

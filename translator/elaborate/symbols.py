@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from stapy.debuginfo.model.expressions import Value
+from stapy.debuginfo.model.expressions import ValueExpr
 from stapy.diagnostics import Diagnostic, Span
 from stapy.elaborate.unify import TypeCell
 from stapy.ir.histogram import Histogram
@@ -57,7 +57,7 @@ class FunctionSymbol:
 class Access(NamedTuple):
     """How to read a value of the probed program."""
 
-    recipe: Value
+    value_expr: ValueExpr
     is_in_user_space: bool
 
 

@@ -259,9 +259,9 @@ class ElfFile:
 
     def _segments_of(self, kind: int) -> Iterator[Segment]:
         offset, count = self._header.segments_at, self._header.segment_count
-        is_narrow = self.word_size == 4
-        row = struct.Struct("<III4xIII4x" if is_narrow else "<IIQQ8xQQ8x")
-        fields = itemgetter(1, 2, 3, 5, 4) if is_narrow else itemgetter(2, 3, 4, 1, 5)
+        is_32_bit = self.word_size == 4
+        row = struct.Struct("<III4xIII4x" if is_32_bit else "<IIQQ8xQQ8x")
+        fields = itemgetter(1, 2, 3, 5, 4) if is_32_bit else itemgetter(2, 3, 4, 1, 5)
         rows = row.iter_unpack(self._slice(offset, count * row.size))
         return (Segment(*fields(each)) for each in rows if each[0] == kind)
 

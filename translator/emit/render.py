@@ -25,10 +25,10 @@ def load_templates() -> None:
 def _environment() -> Environment:
     from jinja2 import Environment, StrictUndefined
 
-    from stapy.emit.template_loader import StashingLoader
+    from stapy.emit.template_loader import CachingLoader
 
     environment = Environment(
-        loader=StashingLoader(TEMPLATES),
+        loader=CachingLoader(TEMPLATES),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -11,7 +11,7 @@ from stapy.support import store
 from stapy.support.code_version import code_version
 
 
-class StashingLoader(jinja2.FileSystemLoader):
+class CachingLoader(jinja2.FileSystemLoader):
     def load(
         self,
         environment: jinja2.Environment,

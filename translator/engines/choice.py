@@ -8,7 +8,7 @@ from typing import Any
 
 from stapy.diagnostics import Diagnostic, Note
 from stapy.emit.engine import Planner
-from stapy.engines.registry import Listing
+from stapy.engines.registry import EngineRow
 from stapy.ir.program import Placement, Program
 from stapy.probes.traits import Site
 from stapy.targets.target import Target
@@ -21,7 +21,7 @@ class Choice:
         self,
         program: Program,
         target: Target,
-        listed_for: Callable[[Site], list[Listing]],
+        listed_for: Callable[[Site], list[EngineRow]],
         construct: Callable[[Any], Planner],
     ) -> None:
         """`listed_for` is from the registry, and `construct` makes an engine from its class."""

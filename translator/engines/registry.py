@@ -23,7 +23,7 @@ from stapy.probes.sites import (
 from stapy.probes.traits import Site
 
 
-class Listing(NamedTuple):
+class EngineRow(NamedTuple):
     """An engine, and the classes of the sites that it is asked to serve."""
 
     name: str
@@ -34,50 +34,50 @@ class Listing(NamedTuple):
 
 
 _IN_KERNEL_CODE = (KernelSite, AbsoluteSite, SymbolSite, ModuleSite)
-_PHASES = Listing("phase", "stapy.engines.phases:Phases", (PhaseSite,))
-_COUNTERS = Listing("counter", "stapy.engines.counters:Counters", (CounterSite,))
+_PHASES = EngineRow("phase", "stapy.engines.phases:Phases", (PhaseSite,))
+_COUNTERS = EngineRow("counter", "stapy.engines.counters:Counters", (CounterSite,))
 _NATIVE_TABLE = "stapy.engines.tables:TableEngine"
 
 USER = [_PHASES]
 MODULE = [
     _PHASES,
-    Listing("kprobe", "stapy.engines.module.kprobe:Kprobes", _IN_KERNEL_CODE),
-    Listing("uprobe", "stapy.engines.module.uprobe:Uprobes", (UserSite,)),
-    Listing("task_finder", "stapy.engines.module.task_finder:TaskFinder", (TaskSite,)),
-    Listing("syscall", "stapy.engines.module.syscall:SystemCalls", (SyscallSite,)),
-    Listing("tracepoint", "stapy.engines.module.tracepoint:Tracepoints", (TracepointSite,)),
-    Listing("procfs", "stapy.engines.procfs:ProcfsFiles", (FileSite,)),
+    EngineRow("kprobe", "stapy.engines.module.kprobe:Kprobes", _IN_KERNEL_CODE),
+    EngineRow("uprobe", "stapy.engines.module.uprobe:Uprobes", (UserSite,)),
+    EngineRow("task_finder", "stapy.engines.module.task_finder:TaskFinder", (TaskSite,)),
+    EngineRow("syscall", "stapy.engines.module.syscall:SystemCalls", (SyscallSite,)),
+    EngineRow("tracepoint", "stapy.engines.module.tracepoint:Tracepoints", (TracepointSite,)),
+    EngineRow("procfs", "stapy.engines.procfs:ProcfsFiles", (FileSite,)),
     _COUNTERS,
 ]
 BPF = [
     _PHASES,
-    Listing("kprobe", "stapy.engines.bpf.kprobe:Kprobes", _IN_KERNEL_CODE),
-    Listing("uprobe", "stapy.engines.bpf.uprobe:Uprobes", (UserSite,)),
-    Listing("task_finder", "stapy.engines.bpf.task_finder:TaskFinder", (TaskSite,)),
-    Listing(
+    EngineRow("kprobe", "stapy.engines.bpf.kprobe:Kprobes", _IN_KERNEL_CODE),
+    EngineRow("uprobe", "stapy.engines.bpf.uprobe:Uprobes", (UserSite,)),
+    EngineRow("task_finder", "stapy.engines.bpf.task_finder:TaskFinder", (TaskSite,)),
+    EngineRow(
         "raw_tracepoint",
         "stapy.engines.bpf.raw_tracepoint:RawTracepoints",
         (SyscallSite, TracepointSite),
     ),
-    Listing("netfilter", "stapy.engines.bpf.netfilter:NetfilterHooks", (PacketSite,)),
-    Listing("sample", "stapy.engines.bpf.tables:Samples", (SampleSite,)),
-    Listing("watch", "stapy.engines.bpf.tables:Watchpoints", (WatchSite,)),
-    Listing("fifo", "stapy.engines.bpf.fifo:Fifos", (FileSite,)),
+    EngineRow("netfilter", "stapy.engines.bpf.netfilter:NetfilterHooks", (PacketSite,)),
+    EngineRow("sample", "stapy.engines.bpf.tables:Samples", (SampleSite,)),
+    EngineRow("watch", "stapy.engines.bpf.tables:Watchpoints", (WatchSite,)),
+    EngineRow("fifo", "stapy.engines.bpf.fifo:Fifos", (FileSite,)),
     _COUNTERS,
 ]
 
 
-def user_engines(site: Site) -> list[Listing]:
+def user_engines(site: Site) -> list[EngineRow]:
     """The engines that the user runtime tries for a site, in order."""
     return _listed(USER, site) or ([] if site.traits.needs_kernel else _table(site, _NATIVE_TABLE))
 
 
-def module_engines(site: Site) -> list[Listing]:
+def module_engines(site: Site) -> list[EngineRow]:
     """The engines that a module tries for a site, in order."""
     return _listed(MODULE, site) or _table(site, _NATIVE_TABLE)
 
 
-def bpf_engines(site: Site) -> list[Listing]:
+def bpf_engines(site: Site) -> list[EngineRow]:
     """The engines that the BPF runtime tries for a site, in order."""
     if listed := _listed(BPF, site):
         return listed
@@ -86,10 +86,10 @@ def bpf_engines(site: Site) -> list[Listing]:
     return [] if site.traits.is_event else _table(site, _NATIVE_TABLE)
 
 
-def _listed(listings: Sequence[Listing], site: Site) -> list[Listing]:
+def _listed(listings: Sequence[EngineRow], site: Site) -> list[EngineRow]:
     return [each for each in listings if isinstance(site, each.sites)]
 
 
-def _table(site: Site, path: str) -> list[Listing]:
+def _table(site: Site, path: str) -> list[EngineRow]:
     """A site that fills its own table needs no listing. Its engine has the name of its family."""
-    return [Listing(table.family, path)] if (table := site.traits.table) else []
+    return [EngineRow(table.family, path)] if (table := site.traits.table) else []

@@ -63,7 +63,7 @@ def _regroup(body: list[Op], keep: bool) -> bool:
     for op, following in zip_longest(body, body[1:]):
         if isinstance(op, ops.Charge):
             ends_a_run = True
-            if op.is_for_a_lap or not isinstance(following, ops.Charge | None):
+            if op.is_for_an_iteration or not isinstance(following, ops.Charge | None):
                 owed.append(op)
             continue
         inner = [_regroup(nested, keep) for nested in op.bodies()]

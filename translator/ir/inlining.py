@@ -20,7 +20,7 @@ from stapy.ir.ops import Constant, Label, Op, Operand, Variable, walk, written_b
 from stapy.ir.program import Handler
 
 _MOST_STEPS = 12_000
-_MOST_UNROLLED_LAPS = 128
+_MOST_UNROLLED_ITERATIONS = 128
 _MOST_NESTING = 32
 _RECURSION_ALLOWANCE = 10
 
@@ -204,12 +204,12 @@ class Inliner:
         self._facts = always if isinstance(op, ops.Foreach) else None
 
     def _unroll(self, op: ops.Loop, scope: _Scope) -> list[Op]:
-        laps: list[Op] = []
-        for _ in range(_MOST_UNROLLED_LAPS + 1):
-            laps += self._body(op.body, scope)
+        iterations: list[Op] = []
+        for _ in range(_MOST_UNROLLED_ITERATIONS + 1):
+            iterations += self._body(op.body, scope)
         if self._facts is not None:
-            self._restrictions.refuse_loop(_MOST_UNROLLED_LAPS, op.span)
-        return laps
+            self._restrictions.refuse_loop(_MOST_UNROLLED_ITERATIONS, op.span)
+        return iterations
 
     def _try(self, op: ops.Try, scope: _Scope) -> None:
         before = self._forget([])

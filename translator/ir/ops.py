@@ -270,7 +270,7 @@ class Charge(Op):
     """Counts statements against MAXACTION."""
 
     actions: int
-    is_for_a_lap: bool = False
+    is_for_an_iteration: bool = False
     """It stands for one turn of a loop, and not for the statement that follows it."""
 
 

@@ -26,12 +26,12 @@ from stapy.pack.description import Description, Script
 from stapy.pack.lock import Lock
 from stapy.pack.manifest import (
     FORMAT,
-    Artifact,
     Cell,
     Manifest,
+    PackedArtifact,
+    PackedRunner,
     PackedScript,
     PackedTarget,
-    Runner,
     Shard,
     SourceFile,
 )
@@ -63,8 +63,8 @@ class PackBuild:
         self._sources = tuple(each for script in description.scripts for each in self._read(script))
         self._targets: dict[str, PackedTarget] = {}
         self._unusable: dict[str, tuple[str, str]] = {}
-        self._runners: list[Runner] = []
-        self._artifacts: list[Artifact] = []
+        self._runners: list[PackedRunner] = []
+        self._artifacts: list[PackedArtifact] = []
 
     def prepare_targets(self, shard: Shard | None) -> None:
         def work(name: str, transcript: Transcript) -> tuple[PackedTarget, bytes]:
@@ -78,7 +78,7 @@ class PackBuild:
             self._lock.hold(facts)
             self._targets[name], architecture = facts, facts.user_architecture
             path = f"runners/{architecture}/stapyrun"
-            self._runners.append(Runner(architecture, name, path, *self._spool.add(runner)))
+            self._runners.append(PackedRunner(architecture, name, path, *self._spool.add(runner)))
 
     def build_cells(self, signing: Signing) -> list[Outcome]:
         def work(cell: Cell, transcript: Transcript) -> BuiltCell:
@@ -126,10 +126,10 @@ class PackBuild:
             tuple(self._runners),
         ).in_order()
 
-    def _artifact(self, cell: Cell, built: BuiltCell) -> Artifact:
+    def _artifact(self, cell: Cell, built: BuiltCell) -> PackedArtifact:
         target, kind = self._targets[cell.target], CELL_KINDS[cell.runtime]
         is_portable, suffix = kind.is_portable, kind.backend.suffixes[-1]
-        return Artifact(
+        return PackedArtifact(
             *cell,
             target.architecture,
             None if is_portable else target.release,

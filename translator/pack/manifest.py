@@ -62,7 +62,7 @@ class SourceFile(NamedTuple):
     sha256: str
 
 
-class Artifact(NamedTuple):
+class PackedArtifact(NamedTuple):
     script: str
     target: str
     runtime: str
@@ -82,7 +82,7 @@ class Artifact(NamedTuple):
         return Cell(self.script, self.target, self.runtime)
 
 
-class Runner(NamedTuple):
+class PackedRunner(NamedTuple):
     architecture: str
     target: str
     """Whose toolchain was used."""
@@ -106,22 +106,22 @@ class Manifest(NamedTuple):
     scripts: tuple[PackedScript, ...]
     targets: tuple[PackedTarget, ...]
     sources: tuple[SourceFile, ...]
-    artifacts: tuple[Artifact, ...]
-    runners: tuple[Runner, ...]
+    artifacts: tuple[PackedArtifact, ...]
+    runners: tuple[PackedRunner, ...]
 
     @property
     def title(self) -> str:
         return f"stapy pack {self.name} {self.version}"
 
-    def files(self) -> Iterator[SourceFile | Artifact | Runner]:
+    def files(self) -> Iterator[SourceFile | PackedArtifact | PackedRunner]:
         """In the order in which the archive holds them."""
         yield from self.sources
         yield from self.artifacts
         yield from self.runners
 
-    def hidden(self) -> dict[Artifact, Artifact]:
+    def hidden(self) -> dict[PackedArtifact, PackedArtifact]:
         """Those that stapyrun never takes, each with the other that suits the same machines."""
-        first: dict[tuple[str, ...], Artifact] = {}
+        first: dict[tuple[str, ...], PackedArtifact] = {}
         found = {}
         for each in self.artifacts:
             machines = each.build_id or each.architecture

@@ -21,9 +21,9 @@ from stapy.pack.manifest import (
     NAME,
     RUNTIMES,
     VERSION,
-    Artifact,
     Manifest,
-    Runner,
+    PackedArtifact,
+    PackedRunner,
     SourceFile,
     sha256,
 )
@@ -76,7 +76,7 @@ class Pack:
         if archive.checksum(file) != file.read():
             raise self._damaged("its checksum is wrong or missing")
 
-    def read(self, file: SourceFile | Artifact | Runner) -> bytes:
+    def read(self, file: SourceFile | PackedArtifact | PackedRunner) -> bytes:
         content = self._unpack(file.path)
         if (len(content), sha256(content)) != (file.size, file.sha256):
             raise self._damaged(f"its manifest has another hash for {file.path}")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from stapy.diagnostics import Diagnostic
-from stapy.pack.manifest import RUNTIMES, Artifact, Cell
+from stapy.pack.manifest import RUNTIMES, Cell, PackedArtifact
 
 OK, FAILED, SKIPPED = "ok", "failed", "skipped"
 
@@ -57,7 +57,7 @@ def failures(outcomes: Sequence[Outcome]) -> str:
     return f"{sum(each.status == FAILED for each in outcomes)} of {len(outcomes)} cells failed"
 
 
-def never_taken(artifact: Artifact, taken: Artifact) -> Diagnostic:
+def never_taken(artifact: PackedArtifact, taken: PackedArtifact) -> Diagnostic:
     return Diagnostic(
         "hidden-artifact",
         f"{artifact.cell} will never run: on the same machines, stapyrun takes {taken.target}'s",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import BinaryIO
 
-from stapy.pack.manifest import Artifact, Runner, SourceFile, sha256
+from stapy.pack.manifest import PackedArtifact, PackedRunner, SourceFile, sha256
 
 
 class Spool:
@@ -22,5 +22,5 @@ class Spool:
             self._file.flush()
         return len(content), hashed
 
-    def read(self, file: SourceFile | Artifact | Runner) -> bytes:
+    def read(self, file: SourceFile | PackedArtifact | PackedRunner) -> bytes:
         return os.pread(self._file.fileno(), file.size, self._offsets[file.sha256])

@@ -9,7 +9,7 @@ from pathlib import Path
 from stapy.diagnostics import Diagnostic, Reporter, StapyError, did_you_mean, render
 from stapy.errors import UnbootableError
 from stapy.pack.description import target_name
-from stapy.pack.manifest import Artifact, Cell, PackedTarget, Test
+from stapy.pack.manifest import Cell, PackedArtifact, PackedTarget, Test
 from stapy.pack.reading import Pack
 from stapy.pack.results import FAILED, OK, SKIPPED, Outcome, never_taken
 from stapy.pack.running import files_for, runner_from
@@ -53,7 +53,7 @@ class PackTest:
             outcomes |= {each.cell: each for each in result}
         return [outcomes[each.cell] for each in manifest.artifacts if each.cell in outcomes]
 
-    def _artifacts_of(self, target: str) -> list[Artifact]:
+    def _artifacts_of(self, target: str) -> list[PackedArtifact]:
         return [each for each in self._pack.manifest.artifacts if each.target == target]
 
     def _test_target(self, packed: PackedTarget, reference: str) -> Iterator[Outcome]:
@@ -92,7 +92,7 @@ class PackTest:
             raise StapyError("wrong-kernel", message, hint="build the pack again")
         return target
 
-    def _test(self, guest: Guest, runner: Path, artifact: Artifact) -> Outcome:
+    def _test(self, guest: Guest, runner: Path, artifact: PackedArtifact) -> Outcome:
         test, start = self._tests[artifact.script], time.monotonic()
         try:
             self._try(guest, runner, artifact, test or Test("true"))
@@ -102,7 +102,7 @@ class PackTest:
         self._reporter.detail(f"{artifact.cell}: {status}")
         return _outcome(artifact, status, finding)._replace(seconds=time.monotonic() - start)
 
-    def _try(self, guest: Guest, runner: Path, artifact: Artifact, test: Test) -> None:
+    def _try(self, guest: Guest, runner: Path, artifact: PackedArtifact, test: Test) -> None:
         guest.put(files_for(guest.target, artifact.programs, test.command))
         command: list[str | Path] = [runner, self._pack.path.absolute(), artifact.script]
         command += ["--runtime", artifact.runtime, "-o", _OUTPUT]
@@ -129,7 +129,7 @@ def _build_id(target: Target) -> str | None:
     return build_id.hex() if build_id else None
 
 
-def _outcome(artifact: Artifact, status: str, finding: Diagnostic | None) -> Outcome:
+def _outcome(artifact: PackedArtifact, status: str, finding: Diagnostic | None) -> Outcome:
     if not finding:
         return Outcome(artifact.cell, status)
     said = render(finding, "error" if status == FAILED else "note")

@@ -13,9 +13,9 @@ from typing import BinaryIO
 
 from stapy.diagnostics import StapyError
 from stapy.pack import archive
-from stapy.pack.manifest import Artifact, Manifest, Runner, SourceFile
+from stapy.pack.manifest import Manifest, PackedArtifact, PackedRunner, SourceFile
 
-Reader = Callable[[SourceFile | Artifact | Runner], bytes]
+Reader = Callable[[SourceFile | PackedArtifact | PackedRunner], bytes]
 
 _UNIX = 3
 
@@ -74,21 +74,21 @@ def _is_hollow(content: bytes) -> bool:
 def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """A new file that takes the place of `path` once it is whole, and has no name until then."""
     path = Path(os.path.realpath(path))
-    draft = path.with_name(f".{path.name[:200]}.{os.urandom(4).hex()}")
+    temporary = path.with_name(f".{path.name[:200]}.{os.urandom(4).hex()}")
     try:
         check_writable(path)
-        with _draft_file(draft, mode) as file:
+        with _temporary_file(temporary, mode) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-            if not draft.exists():
-                _give_name(file, draft)
-        draft.replace(path)
+            if not temporary.exists():
+                _give_name(file, temporary)
+        temporary.replace(path)
     except OSError as error:
         raise _unwritable(path, error.strerror) from None
     finally:
-        if os.path.lexists(draft):
-            draft.unlink()
+        if os.path.lexists(temporary):
+            temporary.unlink()
 
 
 def check_writable(path: Path) -> None:
@@ -101,11 +101,11 @@ def check_writable(path: Path) -> None:
         raise _unwritable(path, error.strerror) from None
 
 
-def _draft_file(draft: Path, mode: int) -> BinaryIO:
+def _temporary_file(temporary: Path, mode: int) -> BinaryIO:
     try:
-        descriptor = os.open(draft.parent, os.O_RDWR | os.O_TMPFILE, mode)
+        descriptor = os.open(temporary.parent, os.O_RDWR | os.O_TMPFILE, mode)
     except OSError:  # Not every file system has nameless files.
-        descriptor = os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
+        descriptor = os.open(temporary, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
     return os.fdopen(descriptor, "w+b")
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar, cast
 
 from stapy.arch.architecture import Architecture
 from stapy.arch.architectures import ARCHITECTURES
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.declarations.sources import DeclaredProgram
 from stapy.debuginfo.scopes.data import Data
 from stapy.debuginfo.scopes.scope import ProgramOpener, ProgramScope
@@ -27,67 +27,67 @@ from stapy.errors import (
     NoProcessError,
     NotElfError,
 )
-from stapy.probes.family import Surroundings
+from stapy.probes.family import ResolveContext
 from stapy.probes.sites import UserObject
 from stapy.targets.board.lazy_sysroot import mirror_at
 
 if TYPE_CHECKING:
     from stapy.probes.type_sources import KernelWithoutDwarf
 
-_Opened = TypeVar("_Opened", bound=Program)
+_Opened = TypeVar("_Opened", bound=Binary)
 
 _MAX_LINKS_FOLLOWED = 40
 _LONGEST_FIRST_LINE = 256
 _PROGRAMS_KEPT_OPEN = 32
 
-_opened: dict[object, Program] = {}
+_opened: dict[object, Binary] = {}
 
 
-def open_kernel(surroundings: Surroundings) -> Program:
-    return _open(_vmlinux(surroundings), surroundings, is_kernel=True)
+def open_kernel(context: ResolveContext) -> Binary:
+    return _open(_vmlinux(context), context, is_kernel=True)
 
 
-def has_kernel_dwarf(surroundings: Surroundings) -> bool:
+def has_kernel_dwarf(context: ResolveContext) -> bool:
     """Whether `open_kernel` has a file to open. It is fetched if it can be."""
-    return not why_no_kernel_dwarf(surroundings)
+    return not why_no_kernel_dwarf(context)
 
 
-def why_no_kernel_dwarf(surroundings: Surroundings) -> str:
+def why_no_kernel_dwarf(context: ResolveContext) -> str:
     """It names any file that was passed over. Empty if there is DWARF."""
     try:
-        _vmlinux(surroundings)
+        _vmlinux(context)
     except MissingVmlinuxError as error:
         return error.diagnostic.message
     return ""
 
 
-def kernel_without_dwarf(surroundings: Surroundings) -> KernelWithoutDwarf:
+def kernel_without_dwarf(context: ResolveContext) -> KernelWithoutDwarf:
     from stapy.probes.type_sources import KernelWithoutDwarf
 
-    def open_dwarf() -> Program | None:
-        return open_kernel(surroundings) if has_kernel_dwarf(surroundings) else None
+    def open_dwarf() -> Binary | None:
+        return open_kernel(context) if has_kernel_dwarf(context) else None
 
-    key = (surroundings.target.kernel, surroundings.target.debug_sources, surroundings.reporter)
-    return _kept(key, lambda: KernelWithoutDwarf(surroundings, open_dwarf))
+    key = (context.target.kernel, context.target.debug_sources, context.reporter)
+    return _kept(key, lambda: KernelWithoutDwarf(context, open_dwarf))
 
 
 def open_modules(
-    pattern: str, surroundings: Surroundings, *, with_dwarf: bool = True
-) -> dict[str, Program]:
+    pattern: str, context: ResolveContext, *, with_dwarf: bool = True
+) -> dict[str, Binary]:
     """The modules that `module("pattern")` means, by name. A path names one that is not installed.
 
     `with_dwarf=False` spares a built-in target the download of its debug information.
     """
     if "/" in pattern or pattern.endswith(".ko"):
-        name, sysroot = os.path.join(".", pattern), surroundings.target.sysroot
+        name, sysroot = os.path.join(".", pattern), context.target.sysroot
         # A module that was built here need not be on a board's disk.
         path = _find(name, None if mirror_at(sysroot) and os.path.isfile(name) else sysroot)[1]
-        module = _open(path, surroundings, is_kernel=True)
+        module = _open(path, context, is_kernel=True)
         if not module.file.module_name:
             hint = "name a .ko file, or an installed module without its directory"
             raise StapyError("unknown-module", f"{path} is not a kernel module", hint=hint)
         return {module.file.module_name: module}
-    kernel, glob = surroundings.target.kernel, _module_glob(pattern)
+    kernel, glob = context.target.kernel, _module_glob(pattern)
     names = [name for name in kernel.module_names if fnmatchcase(name, glob)]
     if not names:
         raise AbsentModuleError(
@@ -96,10 +96,10 @@ def open_modules(
             hint=f"{did_you_mean(glob, kernel.module_names)} code that is built in is probed "
             "with kernel.function; give a module that is not installed by its path".strip(),
         )
-    with_dwarf &= "dwarf" not in surroundings.target.debug_sources.ignored
+    with_dwarf &= "dwarf" not in context.target.debug_sources.ignored
     debug_paths = kernel.module_debug_paths(names) if with_dwarf else {}
     return {
-        name: _open(kernel.module_file(name), surroundings, True, debug_paths.get(name, ()))
+        name: _open(kernel.module_file(name), context, True, debug_paths.get(name, ()))
         for name in names
     }
 
@@ -110,12 +110,12 @@ def _module_glob(pattern: str) -> str:
 
 
 def open_user_object(
-    name: str | None, surroundings: Surroundings, *, follows_scripts: bool = True
-) -> tuple[UserObject, Program]:
+    name: str | None, context: ResolveContext, *, follows_scripts: bool = True
+) -> tuple[UserObject, Binary]:
     """The file that `process("name")` means; None stands for the program of -c or -x."""
-    name, sysroot = _command(surroundings) if name is None else name, surroundings.target.sysroot
+    name, sysroot = _command(context) if name is None else name, context.target.sysroot
     path, host_path = find_program(name, sysroot, follows_scripts=follows_scripts)
-    program = _open(host_path, surroundings, is_kernel=False)
+    program = _open(host_path, context, is_kernel=False)
     kind: Literal["absolute", "dynamic"] = "absolute" if program.file.type == ET_EXEC else "dynamic"
     program.known_as = user_object = UserObject(path, host_path, program.build_id, kind)
     return user_object, program
@@ -135,65 +135,65 @@ def find_program(
     return _find(interpreter, sysroot) if interpreter else (path, host_path)
 
 
-def module_opener(surroundings: Surroundings) -> ProgramOpener:
-    return partial(_open_module, surroundings)
+def module_opener(context: ResolveContext) -> ProgramOpener:
+    return partial(_open_module, context)
 
 
-def module_scope(module: str | None, surroundings: Surroundings) -> ProgramScope:
+def module_scope(module: str | None, context: ResolveContext) -> ProgramScope:
     """For `@cast` where no function is probed: the scope of `module`, by default the kernel."""
     first = (module or "kernel").partition(":")[0]
-    if first == "kernel" and not has_dwarf_at_hand(surroundings):
-        return _UnfetchedKernelScope(surroundings)
-    return ProgramScope(_open_module(surroundings, first), module_opener(surroundings))
+    if first == "kernel" and not has_dwarf_at_hand(context):
+        return _UnfetchedKernelScope(context)
+    return ProgramScope(_open_module(context, first), module_opener(context))
 
 
-def btf_scope(surroundings: Surroundings) -> ProgramScope | None:
+def btf_scope(context: ResolveContext) -> ProgramScope | None:
     """Where there is both, BTF gives the tapsets their types many times sooner than DWARF."""
-    if has_dwarf_at_hand(surroundings) and kernel_without_dwarf(surroundings).btf:
-        return _UnfetchedKernelScope(surroundings)
+    if has_dwarf_at_hand(context) and kernel_without_dwarf(context).btf:
+        return _UnfetchedKernelScope(context)
     return None
 
 
 class _UnfetchedKernelScope(ProgramScope):
     """Types need no download, but a variable's address does."""
 
-    def __init__(self, surroundings: Surroundings) -> None:
-        super().__init__(kernel_without_dwarf(surroundings), module_opener(surroundings))
-        self._surroundings = surroundings
+    def __init__(self, context: ResolveContext) -> None:
+        super().__init__(kernel_without_dwarf(context), module_opener(context))
+        self._context = context
 
     def program_variable(self, name: str, module: str | None) -> Data:
-        open_kernel(self._surroundings)
-        return module_scope("kernel", self._surroundings).program_variable(name, module)
+        open_kernel(self._context)
+        return module_scope("kernel", self._context).program_variable(name, module)
 
 
-def _open_module(surroundings: Surroundings, module: str) -> Program:
+def _open_module(context: ResolveContext, module: str) -> Binary:
     if module == "kernel":
-        if has_dwarf_at_hand(surroundings):
-            return open_kernel(surroundings)
-        return kernel_without_dwarf(surroundings)
+        if has_dwarf_at_hand(context):
+            return open_kernel(context)
+        return kernel_without_dwarf(context)
     if module.endswith(">"):
         from stapy.probes.type_sources import open_headers
 
-        key = (module, os.getcwd(), surroundings.target.name, surroundings.reporter)
-        return _kept(key, lambda: open_headers(module, surroundings))
-    if module.endswith(".ko") or _is_module_name(module, surroundings):
-        return next(iter(open_modules(module, surroundings).values()))
-    return open_user_object(module, surroundings)[1]
+        key = (module, os.getcwd(), context.target.name, context.reporter)
+        return _kept(key, lambda: open_headers(module, context))
+    if module.endswith(".ko") or _is_module_name(module, context):
+        return next(iter(open_modules(module, context).values()))
+    return open_user_object(module, context)[1]
 
 
-def _is_module_name(name: str, surroundings: Surroundings) -> bool:
+def _is_module_name(name: str, context: ResolveContext) -> bool:
     with suppress(StapyError):
-        return "/" not in name and name.replace("-", "_") in surroundings.target.kernel.module_names
+        return "/" not in name and name.replace("-", "_") in context.target.kernel.module_names
     return False
 
 
-def has_dwarf_at_hand(surroundings: Surroundings) -> bool:
-    is_here = not surroundings.target.kernel.needs_download_for_vmlinux
-    return is_here and has_kernel_dwarf(surroundings)
+def has_dwarf_at_hand(context: ResolveContext) -> bool:
+    is_here = not context.target.kernel.needs_download_for_vmlinux
+    return is_here and has_kernel_dwarf(context)
 
 
-def _vmlinux(surroundings: Surroundings) -> Path:
-    target = surroundings.target
+def _vmlinux(context: ResolveContext) -> Path:
+    target = context.target
     if target.debug_sources.is_portable:
         message = "--portable rules out the kernel's DWARF, which describes only one build"
         raise MissingVmlinuxError("missing-debuginfo", message, hint="leave out --portable")
@@ -206,19 +206,19 @@ def _vmlinux(surroundings: Surroundings) -> Path:
         if build_id := target.kernel.build_id:
             from stapy.debuginfo.debuginfod import fetch_debug_file
 
-            if fetched := fetch_debug_file(build_id, surroundings.reporter):
+            if fetched := fetch_debug_file(build_id, context.reporter):
                 return fetched
         raise
 
 
-def _command(surroundings: Surroundings) -> str:
-    if surroundings.command is None:
+def _command(context: ResolveContext) -> str:
+    if context.command is None:
         raise NoProcessError(
             "no-process",
             "'process' without a path needs a program to stand for",
             hint='write process("PATH"), or give -c COMMAND or -x PID',
         )
-    return surroundings.command
+    return context.command
 
 
 def _interpreter_of(script: Path) -> str | None:
@@ -289,14 +289,14 @@ def _inside(sysroot: Path, path: str) -> Path:
 
 
 def _open(
-    path: Path, surroundings: Surroundings, is_kernel: bool, debug_paths: Sequence[Path] = ()
-) -> Program:
+    path: Path, context: ResolveContext, is_kernel: bool, debug_paths: Sequence[Path] = ()
+) -> Binary:
     """All the probes on one file share what has been read from it."""
-    target, reporter = surroundings.target, surroundings.reporter
+    target, reporter = context.target, context.reporter
     file = ElfFile(path)
     _check_file(file, target.architecture, is_kernel)
 
-    def program() -> Program:
+    def program() -> Binary:
         opened = DeclaredProgram(
             file,
             target.architecture,
@@ -308,7 +308,7 @@ def _open(
         if target.debug_sources.prototypes and not is_kernel:
             from stapy.probes.type_sources import prototypes_for
 
-            opened.declarations = prototypes_for(surroundings)
+            opened.declarations = prototypes_for(context)
         return opened
 
     identity = (path, file.changed_at, is_kernel, tuple(debug_paths))
@@ -334,7 +334,7 @@ def _check_file(file: ElfFile, machine: Architecture, is_kernel: bool) -> None:
     built_for = known.get((file.machine, file.word_size), "another processor")
     if built_for == machine.name:
         return
-    if machine.narrow and built_for == machine.narrow.name and not is_kernel:
+    if machine.compat and built_for == machine.compat.name and not is_kernel:
         raise StapyError(
             "compat-program",
             f"{file.path} is a 32-bit program, and an {machine.name} kernel cannot probe one: "

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
-from stapy.debuginfo.model.expressions import Rendering, Value
+from stapy.debuginfo.model.expressions import Rendering, ValueExpr
 from stapy.diagnostics import Reporter
 from stapy.probes.traits import Site
 from stapy.targets.target import Target
@@ -35,12 +35,12 @@ class Datum(Protocol):
 
     @property
     def is_in_user_space(self) -> bool:
-        """Whose memory the loads in its recipes read."""
+        """Whose memory the loads in its value expressions read."""
 
     def member(self, name: str) -> Datum:
         """`->name`, whether this is a pointer or a struct or union itself."""
 
-    def element(self, index: Value) -> Datum:
+    def element(self, index: ValueExpr) -> Datum:
         """`[index]` of an array or through a pointer."""
 
     def pointer(self) -> Datum:
@@ -52,7 +52,7 @@ class Datum(Protocol):
     def rendering(self, depth: int) -> Rendering:
         """As `$$vars` shows it or, with a depth of 1 or 2, as `$x$` or `$x$$` does."""
 
-    def value(self) -> Value:
+    def value(self) -> ValueExpr:
         """As a script's long, extended as its type requires.
 
         A writable datum yields a `Register` or a `Load`, bare or inside one `Bits`, or such
@@ -69,7 +69,7 @@ class Scope(Protocol):
     def program_variable(self, name: str, module: str | None) -> Datum:
         """`@var("name@file", "module")`."""
 
-    def cast(self, pointer: Value, type_name: str, module: str | None) -> Datum:
+    def cast(self, pointer: ValueExpr, type_name: str, module: str | None) -> Datum:
         """`@cast(pointer, "type_name", "module")`; by default in the probed object."""
 
     def enumerator(self, name: str) -> int:
@@ -111,7 +111,7 @@ class Match(NamedTuple):
     """An expression of the script language, which must be true for a hit to count."""
 
 
-class Surroundings(NamedTuple):
+class ResolveContext(NamedTuple):
     """What a family may consult."""
 
     target: Target
@@ -128,5 +128,5 @@ class Surroundings(NamedTuple):
 
 
 class Family(Protocol):
-    def resolve(self, parameters: Parameters, surroundings: Surroundings) -> list[Match]:
+    def resolve(self, parameters: Parameters, context: ResolveContext) -> list[Match]:
         """The sites of a point: at least one, or a `StapyError` that says why there is none."""

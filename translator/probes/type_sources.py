@@ -8,14 +8,14 @@ from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.declarations.btf import Btf
 from stapy.debuginfo.declarations.sources import Declarations, DeclaredProgram, Prototype
 from stapy.debuginfo.model.types import Type
 from stapy.diagnostics import StapyError
 from stapy.elf.file import ElfFile
 from stapy.errors import BadHeaderError, NoDwarfError, UnresolvedTypeError
-from stapy.probes.family import Surroundings
+from stapy.probes.family import ResolveContext
 
 _COMMON_HEADERS = (
     *("linux/sched.h", "linux/sched/signal.h", "linux/cred.h", "linux/nsproxy.h", "linux/fs.h"),
@@ -29,14 +29,12 @@ _MOST_HEADERS_TRIED = 4
 class KernelWithoutDwarf(DeclaredProgram):
     """A kernel of which there is no ELF file, or none yet."""
 
-    def __init__(
-        self, surroundings: Surroundings, open_dwarf: Callable[[], Program | None]
-    ) -> None:
-        target = surroundings.target
+    def __init__(self, context: ResolveContext, open_dwarf: Callable[[], Binary | None]) -> None:
+        target = context.target
         file = ElfFile.empty(Path(target.kernel.release), target.architecture.word_size)
-        super().__init__(file, target.architecture, surroundings.reporter, is_kernel=True)
-        self._surroundings = surroundings
-        self._sources = _KernelDeclarations(self, surroundings, open_dwarf)
+        super().__init__(file, target.architecture, context.reporter, is_kernel=True)
+        self._context = context
+        self._sources = _KernelDeclarations(self, context, open_dwarf)
         self.declarations = [self._sources]
 
     def declared_near(self, header: str, keyword: str, name: str) -> Type | None:
@@ -54,7 +52,7 @@ class KernelWithoutDwarf(DeclaredProgram):
 
     @cached_property
     def btf(self) -> Btf | None:
-        target = self._surroundings.target
+        target = self._context.target
         path = None if "btf" in target.debug_sources.ignored else target.kernel.btf
         return Btf(path, target.architecture.word_size) if path else None
 
@@ -65,12 +63,12 @@ class _KernelDeclarations:
     def __init__(
         self,
         kernel: KernelWithoutDwarf,
-        surroundings: Surroundings,
-        open_dwarf: Callable[[], Program | None],
+        context: ResolveContext,
+        open_dwarf: Callable[[], Binary | None],
     ) -> None:
         self.path = kernel.file.path
         self._kernel = kernel
-        self._surroundings = surroundings
+        self._context = context
         self._open_dwarf = open_dwarf
         self._compiled: dict[tuple[str, ...], Declarations] = {}
 
@@ -98,7 +96,7 @@ class _KernelDeclarations:
         return None
 
     def enumerator(self, name: str) -> int | None:
-        if self._surroundings.target.debug_sources.is_portable:
+        if self._context.target.debug_sources.is_portable:
             from stapy.debuginfo.scopes.core_relocations import not_portable
 
             raise not_portable(f"the value of {name} may differ")
@@ -110,7 +108,7 @@ class _KernelDeclarations:
 
     def _from_headers(self, keyword: str, name: str) -> Type | None:
         try:
-            _ = self._surroundings.target.kernel.tree
+            _ = self._context.target.kernel.tree
         except StapyError:
             if self._kernel.btf:
                 return None
@@ -129,7 +127,7 @@ class _KernelDeclarations:
     def _definitions(self, keyword: str, name: str) -> Iterator[tuple[str, Type]]:
         from stapy.build.headers import KernelHeaders
 
-        headers = KernelHeaders(self._surroundings.target, self._surroundings.reporter)
+        headers = KernelHeaders(self._context.target, self._context.reporter)
         for header in headers.defining(keyword, name)[:_MOST_HEADERS_TRIED]:
             if found := self._types_of((*_COMMON_HEADERS, header)).named(keyword, name):
                 yield header, found
@@ -138,12 +136,12 @@ class _KernelDeclarations:
         from stapy.debuginfo.declarations.prototypes import CompiledTypes
 
         if headers not in self._compiled:
-            opener = partial(_compile, headers, self._surroundings, is_kernel=True)
+            opener = partial(_compile, headers, self._context, is_kernel=True)
             self._compiled[headers] = CompiledTypes(Path(headers[-1]), opener)
         return self._compiled[headers]
 
 
-class _Headers(Program):
+class _Headers(Binary):
     """Compiled headers, which go by their names and not by that of the object file."""
 
     title = ""
@@ -152,7 +150,7 @@ class _Headers(Program):
         return self.title
 
 
-def open_headers(text: str, surroundings: Surroundings) -> Program:
+def open_headers(text: str, context: ResolveContext) -> Binary:
     """For a cast's `<a.h><b.h>` or `kernel<a.h>`."""
     if not re.fullmatch(r"(kernel)?(<[\w/.][\w/.+-]*>)+", text):
         raise BadHeaderError(
@@ -161,22 +159,22 @@ def open_headers(text: str, surroundings: Surroundings) -> Program:
             hint='write "<sys/stat.h>" for a program\'s, or "kernel<linux/fs.h>" for the kernel\'s',
         )
     headers = re.findall(r"<(.*?)>", text)
-    return _compile(headers, surroundings, is_kernel=text.startswith("kernel"))
+    return _compile(headers, context, is_kernel=text.startswith("kernel"))
 
 
-def prototypes_for(surroundings: Surroundings) -> list[Declarations]:
+def prototypes_for(context: ResolveContext) -> list[Declarations]:
     from stapy.debuginfo.declarations.prototypes import Prototypes
 
     return [
-        Prototypes(path, partial(_compile, [str(path)], surroundings, is_kernel=False))
-        for path in surroundings.target.debug_sources.prototypes
+        Prototypes(path, partial(_compile, [str(path)], context, is_kernel=False))
+        for path in context.target.debug_sources.prototypes
     ]
 
 
-def _compile(headers: Sequence[str], surroundings: Surroundings, *, is_kernel: bool) -> Program:
+def _compile(headers: Sequence[str], context: ResolveContext, *, is_kernel: bool) -> Binary:
     from stapy.build.headers import OBJECT, KernelHeaders, compile_user_headers
 
-    target, reporter = surroundings.target, surroundings.reporter
+    target, reporter = context.target, context.reporter
     if is_kernel:
         path, architecture = KernelHeaders(target, reporter).compile(headers), target.architecture
     else:

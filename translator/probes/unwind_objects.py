@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stapy.diagnostics import Diagnostic, StapyError
-from stapy.probes.family import Surroundings
+from stapy.probes.family import ResolveContext
 from stapy.probes.sites import UserObject
 
 # Every script has its `Images`, but few need the readers of debug information.
@@ -21,21 +21,21 @@ if TYPE_CHECKING:
 class Images:
     def __init__(
         self,
-        surroundings: Surroundings,
+        context: ResolveContext,
         names: Sequence[str],
         with_libraries: bool,
         command: Callable[[], str | None],
         process: int | None,
     ) -> None:
         """`names` are those of -d. `command` gives the program of -c or -x, and `process` is -x."""
-        target = surroundings.target
+        target = context.target
         # Unlike probes, backtraces do work in a 32-bit program under an arm64 kernel.
         user_target = target._replace(architecture=target.user_architecture)
         self._target = target
-        self._surroundings = surroundings._replace(target=user_target)
+        self._context = context._replace(target=user_target)
         self._with_libraries = with_libraries
         self._command, self._process = command, process
-        self.named = [self._open(name) for name in names if not _is_kernel_code(name, surroundings)]
+        self.named = [self._open(name) for name in names if not _is_kernel_code(name, context)]
 
     def add_to(self, probed: Iterable[UserObject], followed: Iterable[str]) -> list[UserObject]:
         """`followed` are the programs whose processes have probes, as `process("ls").begin` has."""
@@ -53,18 +53,18 @@ class Images:
         from stapy.debuginfo.unwind.runtime_tables import image_of
         from stapy.probes.binaries import open_user_object
 
-        return image_of(open_user_object(str(user_object.host_path), self._surroundings)[1], parts)
+        return image_of(open_user_object(str(user_object.host_path), self._context)[1], parts)
 
     def vdso_image(self, parts: Collection[Part]) -> Image | None:
-        from stapy.debuginfo.binary import Program
+        from stapy.debuginfo.binary import Binary
         from stapy.debuginfo.unwind.runtime_tables import image_of
         from stapy.elf.file import ElfFile
         from stapy.targets.kernel.vdso import find_vdso
 
         if not parts or not (path := find_vdso(self._target)):
             return None
-        architecture, reporter = self._target.user_architecture, self._surroundings.reporter
-        return image_of(Program(ElfFile(path), architecture, reporter), parts)
+        architecture, reporter = self._target.user_architecture, self._context.reporter
+        return image_of(Binary(ElfFile(path), architecture, reporter), parts)
 
     def kernel_lines(self) -> tuple[Image, int]:
         """With the address of init_task, from which the runtime tells where the kernel is."""
@@ -72,7 +72,7 @@ class Images:
         from stapy.debuginfo.unwind.runtime_tables import kernel_lines_of
         from stapy.probes.binaries import open_kernel
 
-        kernel = open_kernel(self._surroundings._replace(target=self._target))
+        kernel = open_kernel(self._context._replace(target=self._target))
         with kernel.decoding():
             anchor = remembered(
                 kernel.debug_file, "anchor", lambda: kernel.symbols.addresses("init_task")
@@ -86,7 +86,7 @@ class Images:
     def _open(self, name: str) -> UserObject:
         from stapy.probes.binaries import open_user_object
 
-        return open_user_object(name, self._surroundings)[0]
+        return open_user_object(name, self._context)[0]
 
     def _open_if_possible(self, names: Iterable[str | None]) -> Iterator[UserObject]:
         """A command may be a script, or a program that only the target has."""
@@ -106,7 +106,7 @@ class Images:
         except StapyError as error:
             message = f"--ldd stopped short: {error.diagnostic.message}"
             hint = "give the target's files with --sysroot, or name the libraries with -d"
-            self._surroundings.reporter.warn(Diagnostic("missing-library", message, hint=hint))
+            self._context.reporter.warn(Diagnostic("missing-library", message, hint=hint))
 
     def _mapped_files(self) -> list[str]:
         """A running process may have opened more than it was linked with."""
@@ -117,11 +117,11 @@ class Images:
         return []
 
 
-def _is_kernel_code(name: str, surroundings: Surroundings) -> bool:
+def _is_kernel_code(name: str, context: ResolveContext) -> bool:
     """The kernel unwinds and names that by itself, so -d has only to be right."""
     from stapy.probes.binaries import open_modules
 
     if name != "kernel" and (name.endswith(".ko") or not ("/" in name or os.path.isfile(name))):
-        open_modules(name, surroundings, with_dwarf=False)
+        open_modules(name, context, with_dwarf=False)
         return True
     return name == "kernel"

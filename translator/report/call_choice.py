@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.code.plt import stubs_in
 from stapy.diagnostics import Diagnostic, StapyError, did_you_mean
 from stapy.elf.symbols import FunctionSymbol
 from stapy.probes.code.patterns import parse_pattern
 from stapy.probes.code.prober import Obstacle
 from stapy.probes.user.uprobe_limits import is_go, obstacle_at, probed_instead
-from stapy.report.call_table import Function
+from stapy.report.call_table import TracedFunction
 from stapy.report.names import demangled, printable
 
 # What the toolchain adds to every program, and what is entered without a call.
@@ -37,19 +37,19 @@ class Wishes(NamedTuple):
 
 
 class Choice(NamedTuple):
-    functions: dict[int, Function]
+    functions: dict[int, TracedFunction]
     stubs: dict[int, str]
     """All of the program's, chosen or not."""
     warnings: list[Diagnostic]
 
 
 class _Candidate(NamedTuple):
-    function: Function
+    function: TracedFunction
     names: set[str]
     """All that a pattern may match."""
 
 
-def choose_functions(program: Program, wishes: Wishes) -> Choice:
+def choose_functions(program: Binary, wishes: Wishes) -> Choice:
     if is_go(program):
         message = f"{program} is a Go program, whose stacks move, so its calls cannot be nested"
         raise StapyError("unsupported-program", message, hint="use `stapy profile` on it")
@@ -86,7 +86,7 @@ def choose_functions(program: Program, wishes: Wishes) -> Choice:
     return Choice(functions, stubs, warnings)
 
 
-def _symbols(program: Program) -> list[FunctionSymbol]:
+def _symbols(program: Binary) -> list[FunctionSymbol]:
     return [
         symbol
         for symbol in program.symbols.functions()
@@ -104,13 +104,13 @@ def _candidates(kind: str, symbols: list[FunctionSymbol]) -> dict[int, _Candidat
     found: dict[int, _Candidate] = {}
     for symbol in sorted(names, key=lambda s: (s.name.startswith("__"), s.is_local, len(s.name))):
         name = readable.get(names[symbol]) or printable(names[symbol])
-        candidate = _Candidate(Function(name, kind, symbol.address), set())
+        candidate = _Candidate(TracedFunction(name, kind, symbol.address), set())
         known = found.setdefault(symbol.address, candidate).names
         known |= {name, name.partition(".")[0], symbol.name, symbol.source_name}
     return found
 
 
-def _with_merged_names(program: Program, own: dict[int, _Candidate]) -> dict[int, _Candidate]:
+def _with_merged_names(program: Binary, own: dict[int, _Candidate]) -> dict[int, _Candidate]:
     """Code that several identical functions enter is shown under all their names."""
     symbols = defaultdict(set)
     for twin in program.merging.twins_among(own):
@@ -133,7 +133,7 @@ def _with_merged_names(program: Program, own: dict[int, _Candidate]) -> dict[int
     return merged
 
 
-def _matching(program: Program, candidates: dict[int, _Candidate], pattern: str) -> set[int]:
+def _matching(program: Binary, candidates: dict[int, _Candidate], pattern: str) -> set[int]:
     if "@" in pattern:
         copies = program.functions(parse_pattern(pattern))
         found = {copy.address for copy in copies if not copy.is_inlined} & candidates.keys()
@@ -162,7 +162,7 @@ def _left_out(obstacle: Obstacle, names: list[str]) -> Diagnostic:
 
 
 def _nothing_to_follow(
-    program: Program, warnings: list[Diagnostic], *, has_functions: bool
+    program: Binary, warnings: list[Diagnostic], *, has_functions: bool
 ) -> StapyError:
     if warnings:
         code, message, _, hint, _ = warnings[0]

@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterable, Sequence
 
 from stapy.debuginfo.model.functions import is_glob
 from stapy.probes.code.patterns import quoted
-from stapy.probes.family import Surroundings
+from stapy.probes.family import ResolveContext
 from stapy.probes.kernel import function as kernel_function
 from stapy.probes.trace import syscall
 
 
-def kernel_points(patterns: Sequence[str], surroundings: Surroundings) -> list[str]:
+def kernel_points(patterns: Sequence[str], context: ResolveContext) -> list[str]:
     def names_of(pattern: str) -> set[str]:
         parameters = {"kernel": None, "function": pattern, "call": None}
-        return {each.function for each in kernel_function.resolve(parameters, surroundings)}
+        return {each.function for each in kernel_function.resolve(parameters, context)}
 
     # A name alone needs no description of the kernel.
     return [
@@ -23,9 +23,9 @@ def kernel_points(patterns: Sequence[str], surroundings: Surroundings) -> list[s
     ]
 
 
-def system_call_points(patterns: Sequence[str], surroundings: Surroundings) -> list[str]:
+def system_call_points(patterns: Sequence[str], context: ResolveContext) -> list[str]:
     def names_of(pattern: str) -> set[str]:
-        matches = syscall.resolve({"syscall": None, "*": pattern}, surroundings)
+        matches = syscall.resolve({"syscall": None, "*": pattern}, context)
         return {each.point.removeprefix("syscall.") for each in matches}
 
     return [f"syscall.{each}" for each in _without_overlap(patterns, names_of)]

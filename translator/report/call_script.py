@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from stapy.arch.architecture import Architecture
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.diagnostics import Diagnostic, Note, StapyError
 from stapy.errors import NoProcessError, NoProgramError, NotElfError
 from stapy.probes.binaries import is_library, module_opener, open_user_object
-from stapy.probes.family import Surroundings
+from stapy.probes.family import ResolveContext
 from stapy.report.call_choice import Wishes, choose_functions
 from stapy.report.call_events import kernel_points, system_call_points
 from stapy.report.call_sites import SitePlanner
-from stapy.report.call_table import END_OF_TABLE, FIRST_LINE, CallTable, Role
+from stapy.report.call_table import END_OF_TABLE, FIRST_LINE, CallTable, HitRole
 from stapy.report.call_values import Arguments, signature_of
 from stapy.report.templates import render
 
@@ -32,31 +32,31 @@ class CallRequest(NamedTuple):
     least_ns: int = 0
 
 
-def calls_script(request: CallRequest, surroundings: Surroundings) -> str:
+def calls_script(request: CallRequest, context: ResolveContext) -> str:
     try:
-        return _script(request, surroundings)
+        return _script(request, context)
     except StapyError as error:
-        if request.program is None and _is_not_a_program(surroundings):
+        if request.program is None and _is_not_a_program(context):
             hint = "name the program whose calls you want with --program PATH"
-            if not surroundings.command:
+            if not context.command:
                 message = "cannot tell which program to follow"
                 raise NoProcessError("no-process", message, hint=hint) from None
-            note = Note(f"if '{surroundings.command}' only starts another program, {hint}")
+            note = Note(f"if '{context.command}' only starts another program, {hint}")
             error.diagnostic = error.diagnostic._replace(notes=(*error.diagnostic.notes, note))
         raise
 
 
-def _is_not_a_program(surroundings: Surroundings) -> bool:
+def _is_not_a_program(context: ResolveContext) -> bool:
     """As when the command is a script, or starts with a word of the shell."""
     try:
-        open_user_object(None, surroundings, follows_scripts=False)
+        open_user_object(None, context, follows_scripts=False)
     except StapyError as error:
         return isinstance(error, NoProcessError | NoProgramError | NotElfError)
     return False
 
 
-def _script(request: CallRequest, surroundings: Surroundings) -> str:
-    file, program = open_user_object(request.program, surroundings)
+def _script(request: CallRequest, context: ResolveContext) -> str:
+    file, program = open_user_object(request.program, context)
     # The script finds where the file is mapped from where the process's own code ends.
     if is_library(file):
         message = f"{program} is a library, and only the functions of a program can be followed"
@@ -69,9 +69,9 @@ def _script(request: CallRequest, surroundings: Surroundings) -> str:
         _check_count(len(table.functions), _MOST_FUNCTIONS, "functions")
         (planner := SitePlanner(program, table, stubs)).plan()
         _check_count(len(table.sites), _MOST_SITES, "probes")
-        arguments = _add_values(program, table, stubs, surroundings) if request.shows_values else {}
+        arguments = _add_values(program, table, stubs, context) if request.shows_values else {}
     for warning in warnings:
-        surroundings.reporter.warn(warning)
+        context.reporter.warn(warning)
     table.left_out = [each.message for each in warnings if each.message.startswith("left out")]
 
     strings = _sites_with_strings(table, planner.callees) - arguments.keys()
@@ -88,8 +88,8 @@ def _script(request: CallRequest, surroundings: Surroundings) -> str:
         arguments=list({each.point: each for each in arguments.values()}.values()),
         reads_strings=bool(strings) or any("%s" in each.format for each in arguments.values()),
         shows_values=request.shows_values,
-        kernel=kernel_points(request.kernel_functions, surroundings),
-        system_calls=system_call_points(request.system_calls, surroundings),
+        kernel=kernel_points(request.kernel_functions, context),
+        system_calls=system_call_points(request.system_calls, context),
     )
 
 
@@ -100,22 +100,22 @@ def _check_count(count: int, limit: int, what: str) -> None:
 
 
 def _add_values(
-    program: Program, table: CallTable, stubs: dict[int, str], surroundings: Surroundings
+    program: Binary, table: CallTable, stubs: dict[int, str], context: ResolveContext
 ) -> dict[int, Arguments]:
     found, is_any_described = {}, False
     for address, function in table.functions.items():
-        signature = signature_of(program, module_opener(surroundings), address, stubs.get(address))
+        signature = signature_of(program, module_opener(context), address, stubs.get(address))
         if not signature:
             continue
         is_any_described = True
         table.functions[address] = function._replace(result=signature.result)
         if arguments := signature.arguments:
             found[arguments.address] = arguments
-            table.add_role(arguments.address, Role.ARGUMENTS, address)
+            table.add_role(arguments.address, HitRole.ARGUMENTS, address)
     if not is_any_described:
         message = f"nothing describes the chosen functions of {program}, so they show no values"
         hint = "build it with -g, or declare them in a header for --prototypes"
-        surroundings.reporter.warn(Diagnostic("no-debuginfo", message, hint=hint))
+        context.reporter.warn(Diagnostic("no-debuginfo", message, hint=hint))
     return found
 
 
@@ -126,7 +126,7 @@ def _sites_with_strings(table: CallTable, callees: dict[int, int]) -> set[int]:
         address
         for address, site in table.sites.items()
         if callees.get(address) in returning
-        or (Role.RETURN in site.roles and site.function in returning)
+        or (HitRole.RETURN in site.roles and site.function in returning)
     }
 
 

@@ -12,13 +12,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.code.returns import is_switch
 from stapy.debuginfo.code.transfers import calls_in, instruction_starts, transfers_in
 from stapy.debuginfo.processors.instructions import Transfer, UndecodableError
 from stapy.elf.symbols import FunctionSymbol
 from stapy.probes.user.uprobe_limits import obstacle_at, probed_instead
-from stapy.report.call_table import CallTable, Role
+from stapy.report.call_table import CallTable, HitRole
 
 # Code goes on after a call of one of these when frames have been abandoned.
 _LANDINGS = r"_*(?:sig)?setjmp|__cxa_begin_catch"
@@ -29,7 +29,7 @@ _FUNCTIONS_READ_QUIETLY = 3000
 class SitePlanner:
     """Adds the sites of `table.functions` to the table."""
 
-    def __init__(self, program: Program, table: CallTable, stubs: dict[int, str]) -> None:
+    def __init__(self, program: Binary, table: CallTable, stubs: dict[int, str]) -> None:
         self._program, self._table, self._stubs = program, table, stubs
         self._jumpers: dict[int, set[int]] = defaultdict(set)
         """For each function, those that jump to it."""
@@ -42,10 +42,10 @@ class SitePlanner:
         program, pending = self._program, []
         for address in self._table.functions:
             if address in self._stubs:
-                self._table.add_role(address, Role.ENTRY, address)
+                self._table.add_role(address, HitRole.ENTRY, address)
                 self._leaky.add(address)
             elif function := program.function_around(address):
-                self._table.add_role(probed_instead(program, address), Role.ENTRY, address)
+                self._table.add_role(probed_instead(program, address), HitRole.ENTRY, address)
                 pending.append(function)
         seen = set(pending)
         for function in pending:
@@ -69,16 +69,16 @@ class SitePlanner:
             elif obstacle_at(program, at):
                 self._leaky.add(start)
             elif kind == "return":
-                self._table.add_role(at, Role.RETURN, start, popped=4 * number.bit_count())
+                self._table.add_role(at, HitRole.RETURN, start, popped=4 * number.bit_count())
             elif kind == "jump" and (callee := self._decodable_at(number)):
                 if number == callee.address and not callee.is_cold:
-                    self._table.add_role(at, Role.JUMP, start)
+                    self._table.add_role(at, HitRole.JUMP, start)
                 self._jumpers[callee.address].add(start)
                 yield callee
             else:
                 self._leaky.add(start)
                 self._table.add_role(
-                    at, Role.OUT if self._leaves(at, kind, number) else Role.JUMP, start
+                    at, HitRole.OUT if self._leaves(at, kind, number) else HitRole.JUMP, start
                 )
 
     def _leaves(self, at: int, kind: str, target: int) -> bool:
@@ -145,6 +145,6 @@ class SitePlanner:
         if link not in following:
             self._table.dead_ends.add(link)
         elif address := next((at for at in following if not obstacle_at(self._program, at)), 0):
-            self._table.add_role(address, Role.BACK, function.address, link=link)
+            self._table.add_role(address, HitRole.BACK, function.address, link=link)
             if callee is not None:
                 self.callees[address] = callee

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from dataclasses import dataclass, replace
 
-from stapy.report.call_table import CallTable, Function
+from stapy.report.call_table import CallTable, TracedFunction
 
 # How a call can end without a return that was seen.
 UNWOUND = "unwound"
@@ -19,7 +19,7 @@ IN_KERNEL = -1
 
 @dataclass(slots=True)
 class Call:
-    function: Function
+    function: TracedFunction
     start: int
     frame: int = IN_KERNEL
     """The stack pointer once it has returned."""

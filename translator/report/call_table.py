@@ -12,7 +12,7 @@ FIRST_LINE = b"stapy-calls 1\n"
 END_OF_TABLE = b"records\n"
 
 
-class Role:
+class HitRole:
     """What a hit of a site means. A site may have several, which apply in this order."""
 
     BACK = "b"
@@ -27,7 +27,7 @@ class Role:
     RETURN = "r"
 
 
-class Function(NamedTuple):
+class TracedFunction(NamedTuple):
     name: str
     kind: str = "user"
     """user, library, kernel or syscall."""
@@ -38,7 +38,7 @@ class Function(NamedTuple):
     """Whether it may come back to its first instruction within one call."""
 
 
-class Site(NamedTuple):
+class TracedSite(NamedTuple):
     roles: str = ""
     function: int = 0
     """The address of the one that holds it."""
@@ -56,15 +56,15 @@ class CallTable:
     """The bytes that a call puts on the stack."""
     depth: int = 0
     least_ns: int = 0
-    functions: dict[int, Function] = field(default_factory=dict)
-    sites: dict[int, Site] = field(default_factory=dict)
+    functions: dict[int, TracedFunction] = field(default_factory=dict)
+    sites: dict[int, TracedSite] = field(default_factory=dict)
     dead_ends: set[int] = field(default_factory=set)
     """The return addresses of calls that the compiler knows never to return."""
     left_out: list[str] = field(default_factory=list)
     """A sentence for each group of functions that cannot be probed."""
 
     def add_role(self, address: int, role: str, function: int, **more: Any) -> None:
-        site = self.sites.get(address, Site())
+        site = self.sites.get(address, TracedSite())
         roles = site.roles.replace(role, "") + role
         self.sites[address] = site._replace(roles=roles, function=function, **more)
 
@@ -89,10 +89,14 @@ class CallTable:
             self.left_out.append(rest)
         elif word == "function":
             at, kind, result, loops, name = rest.split(" ", 4)
-            self.functions[int(at, 16)] = Function(name, kind, int(at, 16), result, loops == "1")
+            self.functions[int(at, 16)] = TracedFunction(
+                name, kind, int(at, 16), result, loops == "1"
+            )
         elif word == "site":
             at, roles, function, popped, link = rest.split()
-            self.sites[int(at, 16)] = Site(roles, int(function, 16), int(popped, 16), int(link, 16))
+            self.sites[int(at, 16)] = TracedSite(
+                roles, int(function, 16), int(popped, 16), int(link, 16)
+            )
         elif word == "dead-end":
             self.dead_ends.add(int(rest, 16))
         else:

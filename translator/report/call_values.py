@@ -6,8 +6,8 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from stapy.debuginfo.binary import Program
-from stapy.debuginfo.model.functions import Copy
+from stapy.debuginfo.binary import Binary
+from stapy.debuginfo.model.functions import FunctionInstance
 from stapy.debuginfo.model.types import Enumeration, Integer, Pointer, Record, concrete
 from stapy.debuginfo.scopes.data import Data
 from stapy.debuginfo.scopes.scope import FunctionScope, ProgramOpener, ReturnScope
@@ -35,11 +35,15 @@ class Signature(NamedTuple):
 
 
 def signature_of(
-    program: Program, opener: ProgramOpener, address: int, stub: str | None
+    program: Binary, opener: ProgramOpener, address: int, stub: str | None
 ) -> Signature | None:
     """None if neither DWARF nor a prototype describes the function."""
     try:
-        copy = Copy(stub, address, address) if stub else function_holding(program, address, "")
+        copy = (
+            FunctionInstance(stub, address, address)
+            if stub
+            else function_holding(program, address, "")
+        )
         scope = FunctionScope(program, opener, copy, copy.body_address)
         names = scope.names("parms")
     except StapyError:

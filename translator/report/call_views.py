@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from stapy.report.call_stack import UNSEEN, Call, Thread, View
 from stapy.report.names import duration
-from stapy.report.stacks import Frame
+from stapy.report.stacks import StackFrame
 
 Write = Callable[[str], object]
 
@@ -86,10 +86,10 @@ class Summary(View):
 class Stacks(View):
     """Adds up the nanoseconds of each distinct stack."""
 
-    def __init__(self, show: Callable[[Frame, list[str]], None]) -> None:
+    def __init__(self, show: Callable[[StackFrame, list[str]], None]) -> None:
         self._show = show
-        self._root = Frame("all", "root")
-        self._open: dict[int, list[Frame]] = {}
+        self._root = StackFrame("all", "root")
+        self._open: dict[int, list[StackFrame]] = {}
 
     def open(self, thread: Thread, call: Call, depth: int) -> None:
         frame = self._innermost(thread).child(call.function.name, call.function.kind)
@@ -110,7 +110,7 @@ class Stacks(View):
     def finish(self, remarks: list[str]) -> None:
         self._show(self._root, remarks)
 
-    def _innermost(self, thread: Thread) -> Frame:
+    def _innermost(self, thread: Thread) -> StackFrame:
         frames = self._open.get(thread.number)
         return frames[-1] if frames else self._root
 

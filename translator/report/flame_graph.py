@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from stapy.report.stacks import Frame
+from stapy.report.stacks import StackFrame
 from stapy.report.templates import render
 
 _ROW, _ABOVE, _BELOW = 18, 80, 12
@@ -32,7 +32,9 @@ class _Box(NamedTuple):
     colour: str
 
 
-def flame_graph(root: Frame, title: str, remarks: list[str], amount: Callable[[int], str]) -> str:
+def flame_graph(
+    root: StackFrame, title: str, remarks: list[str], amount: Callable[[int], str]
+) -> str:
     root.add_up()
     boxes = list(_boxes(root))
     deepest = max(box.depth for box in boxes)
@@ -54,7 +56,7 @@ def flame_graph(root: Frame, title: str, remarks: list[str], amount: Callable[[i
     )
 
 
-def _boxes(root: Frame) -> Iterator[_Box]:
+def _boxes(root: StackFrame) -> Iterator[_Box]:
     starts = [0]
     for depth, frame in root.walk():
         start = starts[depth]
@@ -63,7 +65,7 @@ def _boxes(root: Frame) -> Iterator[_Box]:
             yield _Box(frame.name, depth, start, frame.total, _colour(frame))
 
 
-def _colour(frame: Frame) -> str:
+def _colour(frame: StackFrame) -> str:
     """A name has the same colour in every graph."""
     if frame.kind not in _COLOURS:
         return _GREY

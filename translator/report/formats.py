@@ -16,7 +16,7 @@ from stapy.report.call_stack import View
 from stapy.report.call_views import Write
 from stapy.report.names import counted, duration
 from stapy.report.nesting import Nesting
-from stapy.report.stacks import Frame, folded_lines
+from stapy.report.stacks import StackFrame, folded_lines
 
 FORMATS = CALL_FORMATS = ("tree", "summary", "folded", "svg", "chrome")
 PROFILE_FORMATS = ("summary", "folded", "svg")
@@ -97,7 +97,7 @@ def _write_stacks(
     write: Write,
     title: str,
     amount: Callable[[int], str],
-    stacks: Frame,
+    stacks: StackFrame,
     remarks: list[str],
 ) -> None:
     if format == "folded":

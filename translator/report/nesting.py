@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from stapy.report.call_stack import IN_KERNEL, LOST, TAIL_CALL, UNSEEN, Call, Thread, View
-from stapy.report.call_table import CallTable, Function, Role, Site
+from stapy.report.call_table import CallTable, HitRole, TracedFunction, TracedSite
 from stapy.report.names import counted, printable
 
 _KERNEL_KINDS = {b"k": "kernel", b"s": "syscall"}
@@ -109,26 +109,32 @@ class Nesting:
         roles, owner, popped, _ = site = self._table.sites[address]
         stack = int(sp, 16)
         frame = stack + popped + self._table.pushed
-        if thread.other_stacks and Role.ENTRY not in roles:
+        if thread.other_stacks and HitRole.ENTRY not in roles:
             _leave_other_stacks(thread, now, owner)
-        arguments, string = (text, b"") if Role.ARGUMENTS in roles else (b"", text)
-        if Role.BACK in roles:
+        arguments, string = (text, b"") if HitRole.ARGUMENTS in roles else (b"", text)
+        if HitRole.BACK in roles:
             # Instructions on the way from the call may have changed the result's register.
             _come_back(thread, now, site, stack, result if address == site.link else b"", string)
-        if Role.ENTRY in roles:
+        if HitRole.ENTRY in roles:
             self._enter(thread, now, self._table.functions[owner], frame, int(link, 16), arguments)
         elif arguments and calls and calls[-1].function.address == owner:
             calls[-1].arguments = calls[-1].arguments or printable(arguments)
-        if Role.RETURN in roles:
+        if HitRole.RETURN in roles:
             _return(thread, now, site, frame, result, string)
-        elif (Role.JUMP in roles or Role.OUT in roles) and _unwind_to(thread, now, frame):
+        elif (HitRole.JUMP in roles or HitRole.OUT in roles) and _unwind_to(thread, now, frame):
             calls[-1].may_have_jumped = True
-            if Role.OUT in roles and calls[-1].link not in self._watched:
+            if HitRole.OUT in roles and calls[-1].link not in self._watched:
                 _close_frame(thread, now, frame, TAIL_CALL)
         thread.signal = None
 
     def _enter(
-        self, thread: Thread, now: int, function: Function, frame: int, link: int, arguments: bytes
+        self,
+        thread: Thread,
+        now: int,
+        function: TracedFunction,
+        frame: int,
+        link: int,
+        arguments: bytes,
     ) -> None:
         calls = thread.calls
         call = Call(function, now, frame, link, printable(arguments) if arguments else "")
@@ -171,7 +177,9 @@ def _close_frame(
         thread.close(now, ending, _shown(kind, result, string) if result and kind != "-" else "")
 
 
-def _return(thread: Thread, now: int, site: Site, frame: int, result: bytes, string: bytes) -> None:
+def _return(
+    thread: Thread, now: int, site: TracedSite, frame: int, result: bytes, string: bytes
+) -> None:
     if _unwind_to(thread, now, frame):
         call = thread.calls[-1]
         if call.spans_loss and call.function.address != site.function:
@@ -181,7 +189,7 @@ def _return(thread: Thread, now: int, site: Site, frame: int, result: bytes, str
 
 
 def _come_back(
-    thread: Thread, now: int, site: Site, stack: int, result: bytes, string: bytes
+    thread: Thread, now: int, site: TracedSite, stack: int, result: bytes, string: bytes
 ) -> None:
     """Jumps lead to the site too, and on ARM its own function may have no frame yet."""
     calls = thread.calls
@@ -219,7 +227,7 @@ def _leave_other_stacks(thread: Thread, now: int, running: int) -> None:
             kept = depth
 
 
-def _return_in_kernel(thread: Thread, now: int, function: Function, result: str) -> None:
+def _return_in_kernel(thread: Thread, now: int, function: TracedFunction, result: str) -> None:
     calls = thread.calls
     for depth in reversed(range(len(calls))):
         if calls[depth].frame != IN_KERNEL:
@@ -232,8 +240,8 @@ def _return_in_kernel(thread: Thread, now: int, function: Function, result: str)
 
 
 @lru_cache(1 << 12)
-def _kernel_function(kind: str, name: bytes) -> Function:
-    return Function(f"{kind}:{printable(name)}", kind, IN_KERNEL)
+def _kernel_function(kind: str, name: bytes) -> TracedFunction:
+    return TracedFunction(f"{kind}:{printable(name)}", kind, IN_KERNEL)
 
 
 def _shown(kind: str, register: bytes, string: bytes) -> str:

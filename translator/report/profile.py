@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from stapy.report.names import counted, demangled, printable
-from stapy.report.stacks import Frame
+from stapy.report.stacks import StackFrame
 
 FIRST_LINE = b"stapy-profile 1\n"
 
@@ -23,7 +23,7 @@ _KERNEL_SUFFIX = "_[k]"
 
 class Profile(NamedTuple):
     subject: str
-    stacks: Frame
+    stacks: StackFrame
     remarks: list[str]
 
 
@@ -56,7 +56,10 @@ def read_profile(lines: Iterator[bytes]) -> Profile:
         elif line.startswith(b" 0x") and line.endswith(b"\n"):
             frames.append((_name_in(line), kind))
 
-    root, readable = Frame("all", "root"), demangled(name for each in stacks for name, _ in each)
+    root, readable = (
+        StackFrame("all", "root"),
+        demangled(name for each in stacks for name, _ in each),
+    )
     for stack, count in stacks.items():
         frame = root
         for name, kind in stack:

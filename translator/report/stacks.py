@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 
-class Frame:
+class StackFrame:
     __slots__ = ("children", "kind", "name", "own", "total")
 
     def __init__(self, name: str, kind: str) -> None:
         self.name, self.kind = name, kind
-        self.children: dict[tuple[str, str], Frame] = {}
+        self.children: dict[tuple[str, str], StackFrame] = {}
         self.own = self.total = 0
 
-    def child(self, name: str, kind: str) -> Frame:
+    def child(self, name: str, kind: str) -> StackFrame:
         if (found := self.children.get((name, kind))) is None:
-            found = self.children[name, kind] = Frame(name, kind)
+            found = self.children[name, kind] = StackFrame(name, kind)
         return found
 
-    def walk(self) -> Iterator[tuple[int, Frame]]:
+    def walk(self) -> Iterator[tuple[int, StackFrame]]:
         """This and all above it with their depths, each before its children, by name."""
         pending = [(0, self)]
         while pending:
@@ -31,7 +31,7 @@ class Frame:
             frame.total = frame.own + sum(each.total for each in frame.children.values())
 
 
-def folded_lines(root: Frame) -> Iterator[str]:
+def folded_lines(root: StackFrame) -> Iterator[str]:
     """The format has no escapes, so a semicolon in a name becomes a colon."""
     names: list[str] = []
     for depth, frame in root.walk():

@@ -11,7 +11,7 @@ from stapy.build.cache import digest, stamp
 from stapy.build.programs import build_program
 from stapy.diagnostics import Reporter, StapyError
 from stapy.run import kvm
-from stapy.run.emulator import Emulator, Launch, find_emulator
+from stapy.run.emulator import BootPlan, Emulator, find_emulator
 from stapy.run.filesystem import GuestFiles
 from stapy.run.monitor import MonitorError
 from stapy.run.options import GuestOptions
@@ -38,7 +38,7 @@ def add_system_files(
         files.add_content(f"/.stapy/{number:04}-{name}.ko", module)
 
 
-def bring_up(target: Target, launch: Launch, reporter: Reporter) -> Emulator:
+def bring_up(target: Target, launch: BootPlan, reporter: Reporter) -> Emulator:
     """A guest whose init is waiting for its first frame."""
     limit = launch.options.boot_time_limit
     try_kvm = kvm.may_work(target)
@@ -52,7 +52,7 @@ def bring_up(target: Target, launch: Launch, reporter: Reporter) -> Emulator:
     return emulator
 
 
-def _emulate(target: Target, launch: Launch, reporter: Reporter) -> Emulator:
+def _emulate(target: Target, launch: BootPlan, reporter: Reporter) -> Emulator:
     limit = launch.options.boot_time_limit
     # The user's arguments may add devices whose state is outside QEMU.
     if launch.options.qemu_arguments or not launch.options.use_snapshot:
@@ -73,7 +73,7 @@ def _emulate(target: Target, launch: Launch, reporter: Reporter) -> Emulator:
     return _resume(snapshot, launch, reporter) or _boot(Emulator(launch, reporter), limit)
 
 
-def _resume(snapshot: Snapshot, launch: Launch, reporter: Reporter) -> Emulator | None:
+def _resume(snapshot: Snapshot, launch: BootPlan, reporter: Reporter) -> Emulator | None:
     if state := snapshot.open():
         with suppress(MonitorError), state:
             emulator = Emulator(launch, reporter, saved_state=state.fileno())
@@ -108,7 +108,7 @@ def _stopped_on_error(emulator: Emulator) -> Iterator[None]:
         raise
 
 
-def _snapshot_key(launch: Launch) -> str:
+def _snapshot_key(launch: BootPlan) -> str:
     """Shares are mounted later, so which directories they are does not matter."""
     machine, options = launch.machine, launch.options
     return digest(

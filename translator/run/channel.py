@@ -18,7 +18,7 @@ MAX_STREAMS = 64
 """Standard output, standard error and the captured files, which are numbered in that order."""
 
 
-class Kind(IntEnum):
+class MessageKind(IntEnum):
     SET_CLOCK = 0
     """The nanoseconds since 1970, in decimal."""
     CAPTURE = 1
@@ -44,7 +44,7 @@ class Kind(IntEnum):
     EXITED = 13
 
 
-class Frame(NamedTuple):
+class Message(NamedTuple):
     kind: int
     number: int
     """A stream, a signal or an exit status."""
@@ -61,10 +61,10 @@ class Channel:
         self._sender = threading.Thread(target=self._send_all, daemon=True)
         self._sender.start()
 
-    def send(self, kind: Kind, number: int = 0, payload: bytes = b"") -> None:
+    def send(self, kind: MessageKind, number: int = 0, payload: bytes = b"") -> None:
         self._unsent.put(_HEADER.pack(kind, number, len(payload)) + payload)
 
-    def receive(self, deadline: float, also_watch: int | None = None) -> Frame | None:
+    def receive(self, deadline: float, also_watch: int | None = None) -> Message | None:
         """The next frame, or None if the descriptor `also_watch` becomes readable first.
 
         Raises TimeoutError at the deadline, and EOFError once QEMU has exited.
@@ -98,14 +98,14 @@ class Channel:
             raise EOFError
         self._received += data
 
-    def _take_frame(self) -> Frame | None:
+    def _take_frame(self) -> Message | None:
         if len(self._received) < _HEADER.size:
             return None
         kind, number, size = _HEADER.unpack_from(self._received)
         end = _HEADER.size + size
         if len(self._received) < end:
             return None
-        frame = Frame(kind, number, bytes(self._received[_HEADER.size : end]))
+        frame = Message(kind, number, bytes(self._received[_HEADER.size : end]))
         del self._received[:end]
         return frame
 

@@ -37,7 +37,7 @@ _KERNEL_ARGUMENTS = (
 )
 
 
-class Launch(NamedTuple):
+class BootPlan(NamedTuple):
     """All that decides what a guest is like when it has booted."""
 
     machine: Machine
@@ -80,7 +80,7 @@ class Emulator:
 
     def __init__(
         self,
-        launch: Launch,
+        launch: BootPlan,
         reporter: Reporter,
         *,
         use_kvm: bool = False,

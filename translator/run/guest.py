@@ -14,8 +14,8 @@ from stapy.diagnostics import Reporter, StapyError
 from stapy.errors import UnbootableError
 from stapy.run import health
 from stapy.run.boot import BUSYBOX, add_system_files, bring_up
-from stapy.run.channel import MAX_STREAMS, Channel, Frame, Kind
-from stapy.run.emulator import Emulator, Launch, find_emulator
+from stapy.run.channel import MAX_STREAMS, Channel, Message, MessageKind
+from stapy.run.emulator import BootPlan, Emulator, find_emulator
 from stapy.run.filesystem import Entry, GuestFiles, cpio_archive
 from stapy.run.options import GuestOptions
 from stapy.run.streams import INPUT_CHUNK
@@ -134,8 +134,8 @@ class Guest:
                 hint="have it write one archive instead",
             )
         for path in captured:
-            self._channel.send(Kind.CAPTURE, payload=bytes(self._directory / path))
-        self._channel.send(Kind.RUN, payload=b"".join(word + b"\0" for word in words))
+            self._channel.send(MessageKind.CAPTURE, payload=bytes(self._directory / path))
+        self._channel.send(MessageKind.RUN, payload=b"".join(word + b"\0" for word in words))
 
     def wait(self, stdin: Input, outputs: Sequence[Output], timeout: float | None = None) -> int:
         """The second half of `run`: serves the command's streams, and gives its status."""
@@ -144,7 +144,7 @@ class Guest:
         try:
             return self._serve(stdin, outputs, timeout)
         except TimeoutError:
-            self._channel.send(Kind.KILL)
+            self._channel.send(MessageKind.KILL)
         self._finish(outputs, _KILL_SECONDS)
         raise StapyError(
             "guest-timeout",
@@ -155,7 +155,7 @@ class Guest:
     def send_signal(self, number: int) -> None:
         """Signals the running command. Another thread or a signal handler may call this."""
         if emulator := self._emulator:
-            emulator.channel.send(Kind.SIGNAL, number)
+            emulator.channel.send(MessageKind.SIGNAL, number)
 
     def put(self, files: Iterable[Path]) -> None:
         """Adds or updates files, with the libraries that they need."""
@@ -201,13 +201,13 @@ class Guest:
         initramfs = cpio_archive(self._files.take_unsent())
         self._files.add_host_files(self._first_files)
         entries = self._files.take_unsent()
-        launch = Launch(self._machine, initramfs, _with_room_for(entries, self._options))
+        launch = BootPlan(self._machine, initramfs, _with_room_for(entries, self._options))
 
         self._reporter.progress(f"booting {self.target.name}")
         started = time.monotonic()
         self._emulator = bring_up(self.target, launch, self._reporter)
-        self._channel.send(Kind.SET_CLOCK, payload=b"%d" % time.time_ns())
-        self._channel.send(Kind.SEED, payload=os.urandom(32))
+        self._channel.send(MessageKind.SET_CLOCK, payload=b"%d" % time.time_ns())
+        self._channel.send(MessageKind.SEED, payload=os.urandom(32))
         self._expected_modules = self._inspect()[1]
         self._unpack(entries)
         for number, share in enumerate(self._options.shares):
@@ -222,28 +222,28 @@ class Guest:
         awaited_input = None
         while True:
             frame = self._receive(deadline, awaited_input)
-            if not frame or (frame.kind == Kind.WANT_INPUT and stdin.descriptor is None):
-                channel.send(Kind.INPUT, payload=stdin.read())
+            if not frame or (frame.kind == MessageKind.WANT_INPUT and stdin.descriptor is None):
+                channel.send(MessageKind.INPUT, payload=stdin.read())
                 awaited_input = None
-            elif frame.kind == Kind.WANT_INPUT:
+            elif frame.kind == MessageKind.WANT_INPUT:
                 awaited_input = stdin.descriptor
-            elif frame.kind == Kind.EXITED:
+            elif frame.kind == MessageKind.EXITED:
                 return frame.number
-            elif frame.kind == Kind.OUTPUT and frame.number in open_outputs:
+            elif frame.kind == MessageKind.OUTPUT and frame.number in open_outputs:
                 try:
                     open_outputs[frame.number](frame.payload)
                 except BrokenPipeError:
                     del open_outputs[frame.number]
-                    channel.send(Kind.CLOSE, frame.number)
+                    channel.send(MessageKind.CLOSE, frame.number)
 
-    def _receive(self, deadline: float, also_watch: int | None) -> Frame | None:
+    def _receive(self, deadline: float, also_watch: int | None) -> Message | None:
         """A command may be silent for ever, but the guest must then answer a ping."""
         for is_overdue in (False, True):
             now = time.monotonic()
             if now >= deadline:
                 raise TimeoutError
             if is_overdue:
-                self._channel.send(Kind.PING)
+                self._channel.send(MessageKind.PING)
             try:
                 return self._channel.receive(min(deadline, now + ANSWER_SECONDS), also_watch)
             except EOFError:
@@ -261,7 +261,7 @@ class Guest:
 
     def _inspect(self) -> tuple[list[str], set[str]]:
         records, modules = bytearray(), bytearray()
-        self._channel.send(Kind.INSPECT)
+        self._channel.send(MessageKind.INSPECT)
         overflowed = self._finish((records.extend, modules.extend), ANSWER_SECONDS)
         lines = health.alarming_lines(bytes(records))
         if overflowed:

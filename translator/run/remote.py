@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from stapy.build.programs import build_program
 from stapy.diagnostics import Reporter, StapyError
-from stapy.run.channel import Channel, Kind
+from stapy.run.channel import Channel, MessageKind
 from stapy.run.delivery import deliver
 from stapy.run.merging import Merger, Output
 from stapy.run.streams import HostInput
@@ -117,13 +117,13 @@ class _Run:
                 with suppress(BrokenPipeError):
                     stream.finish()
 
-    def send(self, kind: Kind, number: int = 0, payload: bytes = b"") -> None:
+    def send(self, kind: MessageKind, number: int = 0, payload: bytes = b"") -> None:
         if self._channel and not self.has_ended:
             self._channel.send(kind, number, payload)
 
     def send_input(self, data: bytes) -> None:
         self.wants_input.clear()
-        self.send(Kind.INPUT, payload=data)
+        self.send(MessageKind.INPUT, payload=data)
         if self.has_ended:
             self.wants_input.set()
 
@@ -141,9 +141,9 @@ class _Run:
         shell.become("exec " + shlex.join([*relay, *map(self._word, self.job.command)]))
         shell.connection.settimeout(None)
         channel = Channel(shell.connection.dup())
-        channel.send(Kind.PING)
+        channel.send(MessageKind.PING)
         if not self.job.reads_input:
-            channel.send(Kind.INPUT)
+            channel.send(MessageKind.INPUT)
         self._channel = channel
         return channel
 
@@ -162,15 +162,15 @@ class _Run:
             except (EOFError, OSError):
                 raise self.job.shell.lost() from None
             assert frame
-            if frame.kind == Kind.EXITED:
+            if frame.kind == MessageKind.EXITED:
                 return frame.number
-            if frame.kind == Kind.WANT_INPUT:
+            if frame.kind == MessageKind.WANT_INPUT:
                 self.wants_input.set()
-            elif frame.kind == Kind.OUTPUT and frame.number < len(self._streams):
+            elif frame.kind == MessageKind.OUTPUT and frame.number < len(self._streams):
                 try:
                     self._streams[frame.number].write(frame.payload)
                 except BrokenPipeError:
-                    channel.send(Kind.CLOSE, frame.number)
+                    channel.send(MessageKind.CLOSE, frame.number)
 
 
 def _run_all(runs: list[_Run], reporter: Reporter) -> int:
@@ -214,7 +214,7 @@ def _side_by_side(
             yield finished.get(timeout=patience() / _PINGS_PER_PATIENCE)
             left -= 1
         for run in runs:
-            run.send(Kind.PING)
+            run.send(MessageKind.PING)
 
 
 def _pass_input(runs: list[_Run]) -> None:
@@ -248,7 +248,7 @@ def _passing_signals(runs: list[_Run]) -> Iterator[None]:
         if count > _SIGNALS_PASSED_ON or not all(run.has_started for run in runs):
             raise _Abandoned(number)
         for run in runs:
-            run.send(Kind.SIGNAL, number)
+            run.send(MessageKind.SIGNAL, number)
 
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():

@@ -24,8 +24,8 @@ class Snapshot:
     def save(self, monitor: Monitor) -> None:
         with (
             suppress(OSError, MonitorError),
-            store.GUESTS.writing(self._name) as draft,
-            draft.open("wb") as file,
+            store.GUESTS.writing(self._name) as temporary,
+            temporary.open("wb") as file,
         ):
             monitor.save(file.fileno())
             os.fdatasync(file.fileno())

@@ -18,7 +18,7 @@ def points(pattern: str, translation: Translation, with_variables: bool) -> list
     library = translation.library
     match library.add_script(source_of(f"probe {pattern} {{}}")).declarations:
         case [ast.Probe(points=written)]:
-            return list_points(written, library, translation.surroundings, with_variables)
+            return list_points(written, library, translation.context, with_variables)
     raise usage_error(f"'{pattern}' is not a probe point", "give one such as 'timer.*(1)'")
 
 

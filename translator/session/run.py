@@ -19,7 +19,7 @@ _SHOWN_CHARACTERS = 2000
 
 
 class Record(NamedTuple):
-    """One call of `print`, `printf` or their kin."""
+    """One call of `print`, `printf` or the like."""
 
     text: str
     """What a run of the command would print. Bytes that are not UTF-8 are surrogates."""

@@ -22,7 +22,7 @@ from stapy.session.translation import Board, Script, Translation
 from stapy.targets.target import Target
 
 if TYPE_CHECKING:
-    from stapy.probes.family import Surroundings
+    from stapy.probes.family import ResolveContext
     from stapy.session.run import Run
 
 _PASSES = {1: "parsed the script", 2: "elaborated it", 3: "translated it to C", 4: "compiled it"}
@@ -179,9 +179,9 @@ class Session:
             library = self._without_script(options, RunOptions()).library
             return sorted(set(definitions(kind, library, internal)))
 
-    def surroundings(self, options: CompileOptions, run: RunOptions) -> Surroundings:
+    def context(self, options: CompileOptions, run: RunOptions) -> ResolveContext:
         """What the probe families consult, for a caller that writes a script from their answers."""
-        return self._without_script(options, run).surroundings
+        return self._without_script(options, run).context
 
     def check_place(self, run: RunOptions) -> None:
         """Raises an error unless a script for this target can run where `run` says."""
@@ -224,7 +224,7 @@ class Session:
 
 
 def warnings_error() -> StapyError:
-    hint = "mend what they point at, or leave out -W"
+    hint = "fix the causes of the warnings above, or leave out -W"
     return StapyError("warnings", "there are warnings, and -W makes them errors", hint=hint)
 
 

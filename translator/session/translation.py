@@ -20,7 +20,7 @@ from stapy.syntax.source import read_source, source_from_bytes
 from stapy.targets.target import DebugSources, Target
 
 if TYPE_CHECKING:
-    from stapy.probes.family import Surroundings
+    from stapy.probes.family import ResolveContext
     from stapy.probes.unwind_objects import Images
 
 
@@ -139,7 +139,7 @@ class Translation:
             self.limits["MAXSTRINGLEN"], self.uses_kernel, options.skip_bad_variables
         )
         errors = ErrorList()
-        self.program = elaborate(self.library, self.surroundings, settings, errors)
+        self.program = elaborate(self.library, self.context, settings, errors)
         run_passes(
             self.program, self.limits, reporter, errors, optimize=not options.keep_unused_code
         )
@@ -166,16 +166,16 @@ class Translation:
             raise error.at(span) if span else error from None
 
     @property
-    def surroundings(self) -> Surroundings:
+    def context(self) -> ResolveContext:
         """The process of -x may be in a container. Paths then mean what they mean to it."""
-        from stapy.probes.family import Surroundings
+        from stapy.probes.family import ResolveContext
         from stapy.targets.namespaces import root_of
 
         target, options = self.target, self.options
         if self.run.process and target.is_this_machine and not target.sysroot:
             target = target._replace(sysroot=root_of(self.run.process))
         command = traced_program(self.board, self.run)
-        return self.backend.adapt(Surroundings(target, self.reporter, command, options.guru_mode))
+        return self.backend.adapt(ResolveContext(target, self.reporter, command, options.guru_mode))
 
     def _choose_images(self) -> Images:
         from stapy.probes.unwind_objects import Images
@@ -187,7 +187,7 @@ class Translation:
 
         options = self.options
         return Images(
-            self.surroundings,
+            self.context,
             list(map(str, options.unwind_files)),
             options.unwind_libraries,
             command,

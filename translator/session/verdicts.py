@@ -161,7 +161,7 @@ class Trial:
         config, backend = needs.config_of(translation.target), self._verdict.backend
         if config is None or not backend.uses_kernel:
             return
-        expander = PointExpander(translation.library, translation.surroundings, has_kernel=True)
+        expander = PointExpander(translation.library, translation.context, has_kernel=True)
         for probe in probes:
             for point in probe.points:
                 kinds = []

@@ -6,11 +6,11 @@ from pathlib import Path
 
 def replace_file(path: Path, content: bytes, mode: int = 0o666) -> Path:
     """Safe where others can write, as in /tmp: it opens no file or link that is there already."""
-    draft = path.parent / f".{path.name[:50]}.{os.urandom(8).hex()}"
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+    temporary = path.parent / f".{path.name[:50]}.{os.urandom(8).hex()}"
+    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
     try:
         with open(descriptor, "wb") as file:
             file.write(content)
-        return draft.replace(path)
+        return temporary.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)

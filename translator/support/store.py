@@ -64,8 +64,8 @@ class Folder:
 
     def put(self, name: str, content: bytes) -> Path:
         """Makes or replaces the file `name`. Raises OSError."""
-        with self.writing(name) as draft:
-            draft.write_bytes(content)
+        with self.writing(name) as temporary:
+            temporary.write_bytes(content)
         return self.path(name)
 
     @contextmanager
@@ -73,12 +73,12 @@ class Folder:
         """Gives a path to write to, which becomes the file `name` unless the block raises."""
         path = self.path(name)
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft = path.with_name(f"{path.name}.{os.urandom(4).hex()}.partial")
+        temporary = path.with_name(f"{path.name}.{os.urandom(4).hex()}.partial")
         try:
-            yield draft
-            draft.replace(path)
+            yield temporary
+            temporary.replace(path)
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
         if self._most_files:
             with suppress(OSError):  # Another process may be making room too.
                 for old in sorted(path.parent.iterdir(), key=os.path.getmtime)[: -self._most_files]:

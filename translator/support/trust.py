@@ -12,7 +12,7 @@ _ACCESS_LIST = "system.posix_acl_access"
 def claim(directory: str) -> str:
     """Makes `directory` if need be. Says why it is not this user's alone, or "" if it is.
 
-    The path must have no links in it. Nothing is mended, since others may have written already.
+    The path must have no links in it. Nothing is repaired, since others may have written already.
     """
     try:
         return _fault_in_path(directory) or _fault_in_contents(directory)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from stapy.diagnostics import Note, StapyError, did_you_mean
-from stapy.syntax.tables import Tables
+from stapy.syntax.tables import ParserTables
 from stapy.syntax.tokens import AT_OPERATORS, KEYWORDS, Token, unexpected
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
@@ -53,7 +53,9 @@ _FORMS = {
 }
 
 
-def explain(token: Token, states: list[int], symbols: list[Any], tables: Tables) -> StapyError:
+def explain(
+    token: Token, states: list[int], symbols: list[Any], tables: ParserTables
+) -> StapyError:
     """The error for `token`, given the parser's two stacks."""
     candidates = tables.lr_action[states[-1]]
     acceptable = {kind for kind in candidates if _can_shift(kind, states, tables)}
@@ -66,7 +68,7 @@ def explain(token: Token, states: list[int], symbols: list[Any], tables: Tables)
     return StapyError(*diagnostic)
 
 
-def _can_shift(kind: str, states: list[int], tables: Tables) -> bool:
+def _can_shift(kind: str, states: list[int], tables: ParserTables) -> bool:
     """LALR tables reduce on tokens that turn out not to fit, so follow the reductions through."""
     stack = list(states)
     while (action := tables.lr_action[stack[-1]].get(kind)) is not None and action < 0:

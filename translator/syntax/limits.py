@@ -10,7 +10,7 @@ MACRO_DEPTH = 100
 """Macro calls within macro calls."""
 
 EXPANDED_TOKENS = 500_000
-"""The tokens that macros give in one file, and likewise those that `$1` and its kin give."""
+"""The tokens that macros give in one file, and likewise those that `$1` and the like give."""
 
 BRACE_POINTS = 10_000
 """The probe points that one list of them stands for once its braces are expanded."""

@@ -24,7 +24,7 @@ class Production(NamedTuple):
     callable: Callable[[Any], None]
 
 
-class Tables(NamedTuple):
+class ParserTables(NamedTuple):
     lr_productions: list[Production]
     lr_action: Table
     """By state and token: a state to shift to, or the negated number of a rule to reduce by."""
@@ -32,14 +32,14 @@ class Tables(NamedTuple):
 
 
 @cache
-def load_tables() -> Tables:
+def load_tables() -> ParserTables:
     # Sorted, so that a rule's number does not depend on the order of imports.
     RULES.sort(key=lambda rule: rule[0])
     grammar = (yacc.__version__, PRECEDENCE, [text for text, _ in RULES])
     tables = store.PARSER.value(grammar, _generate_tables)
     # PLY's own start rule comes first, and is never reduced.
     productions = [_bind("start : file", same), *(_bind(*rule) for rule in RULES)]
-    return Tables(productions, *tables)
+    return ParserTables(productions, *tables)
 
 
 def generate() -> Any:

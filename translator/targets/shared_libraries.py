@@ -89,7 +89,7 @@ class LibraryFinder:
 
     def _runnable_architecture(self, file: Path, binary: _Binary) -> Architecture:
         target, architecture = self._target, binary.architecture
-        is_compatible = architecture is target.architecture.narrow
+        is_compatible = architecture is target.architecture.compat
         if architecture and (
             architecture is target.architecture
             or (is_compatible and "CONFIG_COMPAT" in target.kernel.config)

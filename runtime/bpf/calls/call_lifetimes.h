@@ -37,11 +37,12 @@ static long sp_pass_on_hashed(sp_unused void *map, struct sp_call *key, struct s
 	return 0;
 }
 
-#if SP_HAS_SEATS
-static long sp_pass_on_seated(sp_unused void *map, sp_unused u32 *index, struct sp_seat *seat,
-			      struct sp_succession *how)
+#if SP_HAS_ENTRY_SLOTS
+static long sp_pass_on_slot(sp_unused void *map, sp_unused u32 *index, struct sp_entry_slot *slot,
+			    struct sp_succession *how)
 {
-	sp_pass_on((struct sp_call){ { seat->header.call[0], seat->header.call[1] } }, (void *)seat->values, how);
+	sp_pass_on((struct sp_call){ { slot->header.call[0], slot->header.call[1] } },
+		   (void *)slot->values, how);
 	return 0;
 }
 #endif
@@ -54,8 +55,8 @@ sp_inline void sp_pass_on_calls(u32 child)
 	if (!thread || !thread->calls)
 		return;
 	bpf_for_each_map_elem(&sp_saved, sp_pass_on_hashed, &how, 0);
-#if SP_HAS_SEATS
-	bpf_for_each_map_elem(&sp_seats, sp_pass_on_seated, &how, 0);
+#if SP_HAS_ENTRY_SLOTS
+	bpf_for_each_map_elem(&sp_entry_slots, sp_pass_on_slot, &how, 0);
 #endif
 }
 

@@ -6,7 +6,7 @@
 
 sp_section("raw_tracepoint") int sp_count_exits(sp_unused void *arguments)
 {
-	struct sp_lane *c = sp_entry_of(&sp_lanes, 0);
+	struct sp_scratch *c = sp_entry_of(&sp_scratch_map, 0);
 
 	if (!c || ++*sp_word(c, SP_WORD_EXITS) & (SP_EXITS_BETWEEN_SWEEPS - 1))
 		return 0;

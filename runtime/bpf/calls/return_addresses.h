@@ -48,7 +48,7 @@ struct sp_wait {
 };
 
 /* Reading another task's memory is the one helper that lets other tasks run on any kernel. */
-static long sp_wait_a_little(sp_unused u64 lap, struct sp_wait *wait)
+static long sp_wait_a_little(sp_unused u64 iteration, struct sp_wait *wait)
 {
 	u8 byte;
 
@@ -69,7 +69,7 @@ sp_inline void sp_wait_for_runner(struct sp_return_request *request)
 #define sp_wait_for_runner(request) do { } while (0)
 #endif
 
-/* It takes no lane, since it may sleep. */
+/* It takes no scratch area, since it may sleep. */
 sp_inline int sp_jump_out(void *context, u64 site)
 {
 	struct sp_return_batch message = { { sizeof(message.request), SP_BATCH_RETURN_ADDRESS }, { 0 } };

@@ -19,7 +19,7 @@ sp_inline bool sp_copy_from_hash(struct sp_call *call, void *values)
 	return saved;
 }
 
-#if SP_HAS_SEATS
+#if SP_HAS_ENTRY_SLOTS
 #include "bpf/calls/entry_slots.h"
 #else
 #define sp_find_call(call) bpf_map_lookup_elem(&sp_saved, call)
@@ -38,7 +38,7 @@ sp_inline bool sp_take_call(struct sp_call *call, void *values)
 }
 #endif
 
-sp_inline struct sp_call *sp_name_call(struct sp_lane *c, u64 place, u32 thread, u64 site)
+sp_inline struct sp_call *sp_name_call(struct sp_scratch *c, u64 place, u32 thread, u64 site)
 {
 	struct sp_call *call = (void *)c->work;
 
@@ -47,7 +47,7 @@ sp_inline struct sp_call *sp_name_call(struct sp_lane *c, u64 place, u32 thread,
 }
 
 /* As a number. */
-sp_inline u64 sp_context_address(struct sp_lane *c, void *context)
+sp_inline u64 sp_context_address(struct sp_scratch *c, void *context)
 {
 	c->context = (u64)context;
 	return sp_kernel_word(*(volatile u64 *)&c->context);
@@ -57,7 +57,7 @@ sp_inline u64 sp_context_address(struct sp_lane *c, void *context)
 	sp_name_call(c, stack_pointer, bpf_get_current_pid_tgid(), c->site)
 
 /* False if there is no room. */
-sp_inline bool sp_save_call(struct sp_lane *c, struct sp_call *call)
+sp_inline bool sp_save_call(struct sp_scratch *c, struct sp_call *call)
 {
 	if (!sp_unlikely(c->failure))
 		return sp_keep_call(call, sp_at(c, SP_SAVED_AT));
@@ -66,7 +66,7 @@ sp_inline bool sp_save_call(struct sp_lane *c, struct sp_call *call)
 }
 
 /* The stack pointer at the entry was that of `call` plus fewer than `tries` times `step`. */
-sp_inline bool sp_recall_call(struct sp_lane *c, struct sp_call *call, u64 tries, u64 step)
+sp_inline bool sp_recall_call(struct sp_scratch *c, struct sp_call *call, u64 tries, u64 step)
 {
 	sp_unrolled for (u64 i = 0; i < tries; i++) {
 		if (sp_take_call(call, sp_at(c, SP_SAVED_AT)))
@@ -78,13 +78,13 @@ sp_inline bool sp_recall_call(struct sp_lane *c, struct sp_call *call, u64 tries
 
 /* These are for kernel functions. Once the runner has dropped records, misses show at the return. */
 
-sp_inline void sp_save(struct sp_lane *c, u64 stack_pointer)
+sp_inline void sp_save(struct sp_scratch *c, u64 stack_pointer)
 {
 	if (!sp_save_call(c, sp_this_call(c, stack_pointer)))
 		c->counts.missed += 1 - *sp_word(c, SP_WORD_HAS_FORGOTTEN_CALLS);
 }
 
-sp_inline bool sp_recall(struct sp_lane *c, u64 stack_pointer, u64 tries, u64 step)
+sp_inline bool sp_recall(struct sp_scratch *c, u64 stack_pointer, u64 tries, u64 step)
 {
 	if (sp_recall_call(c, sp_this_call(c, stack_pointer), tries, step))
 		return true;

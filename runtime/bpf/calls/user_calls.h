@@ -97,8 +97,8 @@ sp_inline volatile struct sp_user_call *sp_innermost_call(struct sp_call *key)
 	return sp_find_call(key);
 }
 
-/* Keeps the lane's record, at its level. */
-sp_inline void sp_keep_user_call(struct sp_lane *c, struct sp_call *key)
+/* Keeps the scratch area's record, at its level. */
+sp_inline void sp_keep_user_call(struct sp_scratch *c, struct sp_call *key)
 {
 	volatile struct sp_user_call *call = sp_saved_call(c), *first;
 
@@ -117,7 +117,7 @@ sp_inline void sp_keep_user_call(struct sp_lane *c, struct sp_call *key)
 }
 
 /* The level of a call that has just begun: above the last, if tail calls have led from that. */
-sp_inline u64 sp_next_level(struct sp_lane *c, struct sp_call *key)
+sp_inline u64 sp_next_level(struct sp_scratch *c, struct sp_call *key)
 {
 	volatile struct sp_user_call *call = sp_saved_call(c), *older = sp_innermost_call(key);
 
@@ -130,7 +130,7 @@ sp_inline u64 sp_next_level(struct sp_lane *c, struct sp_call *key)
 	return SP_DEEPEST_LEVEL;
 }
 
-sp_inline void sp_begin_user_call(struct sp_lane *c, void *context, u64 site)
+sp_inline void sp_begin_user_call(struct sp_scratch *c, void *context, u64 site)
 {
 	volatile struct sp_user_call *call = sp_saved_call(c);
 	struct sp_call *key = (void *)c->work;
@@ -151,7 +151,7 @@ sp_inline void sp_begin_user_call(struct sp_lane *c, void *context, u64 site)
 	sp_keep_user_call(c, key);
 }
 
-sp_inline bool sp_take_user_call(struct sp_lane *c, struct sp_call *key)
+sp_inline bool sp_take_user_call(struct sp_scratch *c, struct sp_call *key)
 {
 	volatile struct sp_user_call *call = sp_saved_call(c);
 
@@ -170,7 +170,7 @@ sp_inline bool sp_take_user_call(struct sp_lane *c, struct sp_call *key)
 }
 
 /* An exception or a longjmp may have left the record, and another call have taken its place. */
-sp_inline bool sp_is_return_of(struct sp_lane *c, void *context, u64 site)
+sp_inline bool sp_is_return_of(struct sp_scratch *c, void *context, u64 site)
 {
 	volatile struct sp_user_call *call = sp_saved_call(c);
 	u64 has_unwound = call->unwinds != sp_unwinds(), expected = call->return_address;
@@ -190,8 +190,8 @@ sp_inline bool sp_is_return_of(struct sp_lane *c, void *context, u64 site)
 	return false;
 }
 
-/* Whether the handler is to run. If it needs `values`, they are then in the lane. */
-sp_inline bool sp_end_user_call(struct sp_lane *c, void *context, u64 site, bool needs_values)
+/* Whether the handler is to run. If it needs `values`, they are then in the scratch area. */
+sp_inline bool sp_end_user_call(struct sp_scratch *c, void *context, u64 site, bool needs_values)
 {
 	volatile struct sp_user_call *call = sp_saved_call(c);
 	struct sp_call *key = (void *)c->work;
@@ -213,7 +213,7 @@ sp_inline bool sp_end_user_call(struct sp_lane *c, void *context, u64 site, bool
 }
 
 /* For a handler that will be run again. */
-sp_inline void sp_resume_user_call(struct sp_lane *c, void *context, u64 site)
+sp_inline void sp_resume_user_call(struct sp_scratch *c, void *context, u64 site)
 {
 	struct sp_call *key = (void *)c->work;
 
@@ -225,7 +225,7 @@ sp_inline void sp_resume_user_call(struct sp_lane *c, void *context, u64 site)
 }
 
 /* Whether a jump has announced this hit. */
-sp_inline bool sp_take_reentry(struct sp_lane *c, void *context, u64 site)
+sp_inline bool sp_take_reentry(struct sp_scratch *c, void *context, u64 site)
 {
 	struct sp_call *key = (void *)c->work;
 
@@ -236,7 +236,7 @@ sp_inline bool sp_take_reentry(struct sp_lane *c, void *context, u64 site)
 /* The program of the roles that run no handler and cannot sleep. */
 sp_inline int sp_note_jump(void *context, u64 site)
 {
-	struct sp_lane *c = sp_enter(SP_CAN_PREEMPT_UPROBES, SP_OTHER_PROGRAM);
+	struct sp_scratch *c = sp_enter(SP_CAN_PREEMPT_UPROBES, SP_OTHER_PROGRAM);
 	volatile struct sp_thread *thread;
 
 	if (!c)

@@ -14,7 +14,7 @@
 #define SP_COOKIE_REENTERS (1ULL << 62)
 
 /* 0 if there is no such memory. */
-sp_inline u64 sp_user_word(struct sp_lane *c, u64 address)
+sp_inline u64 sp_user_word(struct sp_scratch *c, u64 address)
 {
 	c->word = 0;
 	if (bpf_probe_read_user(&c->word, SP_WORD_SIZE, address) && !sp_read_idle_number(c, SP_WORD_SIZE, address))
@@ -29,7 +29,7 @@ sp_inline u64 sp_callers_stack(void *context)
 	return SP_CONTEXT_WORD(SP_SP_AT) + SP_PUSHED_BY_CALL;
 }
 
-sp_inline u64 sp_user_return_address(sp_unused struct sp_lane *c, void *context)
+sp_inline u64 sp_user_return_address(sp_unused struct sp_scratch *c, void *context)
 {
 	return SP_PUSHED_BY_CALL ? sp_user_word(c, SP_CONTEXT_WORD(SP_SP_AT)) : SP_CONTEXT_WORD(SP_LINK_AT);
 }
@@ -45,7 +45,7 @@ sp_inline u64 sp_stack_after(void *context, u64 cookie)
 }
 
 /* At a return instruction. */
-sp_inline u64 sp_returns_to(struct sp_lane *c, void *context, u64 cookie)
+sp_inline u64 sp_returns_to(struct sp_scratch *c, void *context, u64 cookie)
 {
 	if (sp_popped_bytes(cookie))
 		return sp_user_word(c, sp_stack_after(context, cookie) - SP_WORD_SIZE);
@@ -53,7 +53,7 @@ sp_inline u64 sp_returns_to(struct sp_lane *c, void *context, u64 cookie)
 }
 
 /* Whether a return has led here, and not a catch or a longjmp: see module/arch/. */
-sp_inline bool sp_has_just_returned(struct sp_lane *c, void *context, u64 here, bool has_unwound)
+sp_inline bool sp_has_just_returned(struct sp_scratch *c, void *context, u64 here, bool has_unwound)
 {
 	if (SP_RETURNS_POP)
 		return !has_unwound || SP_CONTEXT_WORD(SP_LINK_AT) == here ||
@@ -75,7 +75,7 @@ sp_inline bool sp_has_just_returned(struct sp_lane *c, void *context, u64 here, 
 }
 
 #ifdef SP_RETURNED_AT
-sp_inline void sp_set_returned(struct sp_lane *c, u64 offset, u64 value)
+sp_inline void sp_set_returned(struct sp_scratch *c, u64 offset, u64 value)
 {
 	if (SP_WORD_SIZE == 8)
 		*(volatile u64 *)sp_at(c, SP_RETURNED_AT + offset) = value;
@@ -84,7 +84,7 @@ sp_inline void sp_set_returned(struct sp_lane *c, u64 offset, u64 value)
 }
 
 /* Points c->context at the registers as the caller will have them. */
-sp_inline void sp_step_return(struct sp_lane *c, void *context, u64 cookie)
+sp_inline void sp_step_return(struct sp_scratch *c, void *context, u64 cookie)
 {
 	u64 stack = SP_CONTEXT_WORD(SP_SP_AT);
 

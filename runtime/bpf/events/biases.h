@@ -6,7 +6,7 @@
 
 SP_MAP(sp_biases, SP_ARRAY, 4, 8, SP_SITE_COUNT);
 
-sp_inline u64 sp_module_bias(struct sp_lane *c)
+sp_inline u64 sp_module_bias(struct sp_scratch *c)
 {
 	u64 *bias = sp_entry_of(&sp_biases, c->site);
 

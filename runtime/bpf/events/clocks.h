@@ -15,7 +15,7 @@ struct sp_clocks {
 
 sp_section("raw_tracepoint") int sp_watch_clocks(const u64 *arguments)
 {
-	struct sp_lane *c = sp_entry_of(&sp_lanes, bpf_get_smp_processor_id());
+	struct sp_scratch *c = sp_entry_of(&sp_scratch_map, bpf_get_smp_processor_id());
 	volatile struct sp_clocks *clocks;
 	u64 timer = arguments[0], runs;
 	bool is_known = false;

@@ -45,13 +45,13 @@ sp_inline void sp_credit(void *events, volatile u64 *last, volatile u64 *total)
 sp_inline struct sp_counts *sp_counts_of(u64 task)
 {
 	struct sp_counts *own = bpf_map_lookup_elem(&sp_thread_counts, &task), *zeros;
-	struct sp_lane *c;
+	struct sp_scratch *c;
 
 	if (own || !(zeros = sp_entry_of(&sp_cpu_counts, 1)))
 		return own;
 	bpf_map_update_elem(&sp_thread_counts, &task, zeros, BPF_NOEXIST);
 	own = bpf_map_lookup_elem(&sp_thread_counts, &task);
-	if (!own && (c = sp_entry_of(&sp_lanes, bpf_get_smp_processor_id())))
+	if (!own && (c = sp_entry_of(&sp_scratch_map, bpf_get_smp_processor_id())))
 		c->counts.missed++;
 	return own;
 }
@@ -76,7 +76,7 @@ sp_section("raw_tracepoint") int sp_credit_thread(sp_unused void *arguments)
 }
 
 /* A handler on user code may be preempted, and must then start again. */
-sp_inline s64 sp_thread_count(struct sp_lane *c, void *events, u32 number)
+sp_inline s64 sp_thread_count(struct sp_scratch *c, void *events, u32 number)
 {
 	volatile struct sp_counts *own = sp_counts_of(bpf_get_current_task());
 	volatile struct sp_counts *last = sp_entry_of(&sp_cpu_counts, 0);
@@ -95,7 +95,7 @@ sp_inline s64 sp_thread_count(struct sp_lane *c, void *events, u32 number)
 	return 0;
 }
 
-sp_inline s64 sp_read_counter(struct sp_lane *c, s64 number)
+sp_inline s64 sp_read_counter(struct sp_scratch *c, s64 number)
 {
 #define SP_IF_WANTED(n) number == n ? sp_thread_count(c, &sp_counter_##n, n) :
 	return SP_EACH_COUNTER(SP_IF_WANTED) 0;

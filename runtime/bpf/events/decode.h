@@ -11,7 +11,7 @@
 #define sp_is(style, name) (SP_SHOWS_##name && (style)->function == SP_SHOWS_##name)
 
 /* `at` is the offset of a struct sp_style. */
-sp_inline s64 sp_show(struct sp_lane *c, u64 to, u64 at, s64 value, s64 neighbour)
+sp_inline s64 sp_show(struct sp_scratch *c, u64 to, u64 at, s64 value, s64 neighbour)
 {
 	volatile struct sp_style *style = sp_at(c, at);
 	u64 length = sp_text(c, to)->length;
@@ -60,7 +60,7 @@ sp_inline s64 sp_show(struct sp_lane *c, u64 to, u64 at, s64 value, s64 neighbou
 
 SP_SUBPROGRAM(sp_show, a, b, d, e)
 
-sp_inline void sp_decode_with(struct sp_lane *c, u64 to, u64 style, s64 value, s64 neighbour)
+sp_inline void sp_decode_with(struct sp_scratch *c, u64 to, u64 style, s64 value, s64 neighbour)
 {
 	sp_truncate(c, to, 0);
 	SP_CALL(sp_show, to, SP_LITERALS_AT + style, value, neighbour);
@@ -76,7 +76,7 @@ struct sp_parameter {
 	u64 style;
 };
 
-sp_inline s64 sp_show_parameter(struct sp_lane *c, u64 to, u64 at)
+sp_inline s64 sp_show_parameter(struct sp_scratch *c, u64 to, u64 at)
 {
 	volatile struct sp_parameter *each = sp_at(c, at);
 	u64 before = sp_text(c, to)->length, spare = (64 - each->bits) & 63, start;
@@ -99,7 +99,7 @@ sp_inline s64 sp_show_parameter(struct sp_lane *c, u64 to, u64 at)
 
 SP_SUBPROGRAM(sp_show_parameter, a, b)
 
-sp_inline void sp_syscall_arguments(struct sp_lane *c, u64 to)
+sp_inline void sp_syscall_arguments(struct sp_scratch *c, u64 to)
 {
 	sp_truncate(c, to, 0);
 	sp_rolled for (u64 i = 0; i < SP_CALL_ARGUMENTS; i++)

@@ -16,7 +16,7 @@ sp_inline bool sp_has_ip(s32 family)
 }
 
 /* SP_SHOWING->set has a bit for each group that is left out. */
-sp_inline s64 sp_show_ipv6_group(struct sp_lane *c, u64 to, s64 address, u64 index)
+sp_inline s64 sp_show_ipv6_group(struct sp_scratch *c, u64 to, s64 address, u64 index)
 {
 	bool is_after_gap = SP_SHOWING->set << 1 >> index & 1;
 
@@ -32,7 +32,7 @@ sp_inline s64 sp_show_ipv6_group(struct sp_lane *c, u64 to, s64 address, u64 ind
 }
 
 /* The first longest run of two or more groups of zeros, as bits. */
-sp_inline u64 sp_ipv6_gap(struct sp_lane *c, s64 address)
+sp_inline u64 sp_ipv6_gap(struct sp_scratch *c, s64 address)
 {
 	u64 starts = 0, gap = 0;
 
@@ -49,7 +49,7 @@ sp_inline u64 sp_ipv6_gap(struct sp_lane *c, s64 address)
 	return gap;
 }
 
-sp_inline s64 sp_show_ip(struct sp_lane *c, u64 to, s64 address)
+sp_inline s64 sp_show_ip(struct sp_scratch *c, u64 to, s64 address)
 {
 	u64 family = sp_family_of(c, address);
 
@@ -69,7 +69,7 @@ sp_inline s64 sp_show_ip(struct sp_lane *c, u64 to, s64 address)
 SP_SUBPROGRAM(sp_show_ip, a, b)
 
 /* What sp_show_quoted() must take: a path need not end with a NUL, and an abstract name starts with one. */
-sp_inline s64 sp_path_size(struct sp_lane *c, s64 path, s64 room)
+sp_inline s64 sp_path_size(struct sp_scratch *c, s64 path, s64 room)
 {
 	s64 length;
 
@@ -80,7 +80,7 @@ sp_inline s64 sp_path_size(struct sp_lane *c, s64 path, s64 room)
 
 SP_SUBPROGRAM(sp_path_size, a, b)
 
-sp_inline void sp_show_sockaddr(struct sp_lane *c, u64 to, u64 style, s64 address, s32 size)
+sp_inline void sp_show_sockaddr(struct sp_scratch *c, u64 to, u64 style, s64 address, s32 size)
 {
 	SP_ADD(to, "{");
 	SP_CALL(sp_show_number, to, style, sp_family_of(c, address));

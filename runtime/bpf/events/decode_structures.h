@@ -6,7 +6,7 @@
 
 #define SP_SIGNALS 64
 
-sp_inline void sp_show_time(struct sp_lane *c, u64 to, s64 address, u64 word_size, u64 digits)
+sp_inline void sp_show_time(struct sp_scratch *c, u64 to, s64 address, u64 word_size, u64 digits)
 {
 	s64 seconds = sp_read_user(c, address, word_size);
 
@@ -17,7 +17,7 @@ sp_inline void sp_show_time(struct sp_lane *c, u64 to, s64 address, u64 word_siz
 }
 
 /* `shape` has the digits of a fraction, and above those four bits whether there are two times. */
-sp_inline s64 sp_show_times(struct sp_lane *c, u64 to, s64 address, u64 word_size, u64 shape)
+sp_inline s64 sp_show_times(struct sp_scratch *c, u64 to, s64 address, u64 word_size, u64 shape)
 {
 	SP_ADD(to, "[");
 	sp_show_time(c, to, address, word_size, shape & 15);
@@ -31,7 +31,7 @@ sp_inline s64 sp_show_times(struct sp_lane *c, u64 to, s64 address, u64 word_siz
 
 SP_SUBPROGRAM(sp_show_times, a, b, d, e)
 
-sp_inline void sp_show_limit(struct sp_lane *c, u64 to, s64 address, u64 word_size)
+sp_inline void sp_show_limit(struct sp_scratch *c, u64 to, s64 address, u64 word_size)
 {
 	u64 limit = sp_read_user(c, address, word_size);
 
@@ -41,7 +41,7 @@ sp_inline void sp_show_limit(struct sp_lane *c, u64 to, s64 address, u64 word_si
 	SP_ADD(to, "INFINITY");
 }
 
-sp_inline s64 sp_show_rlimit(struct sp_lane *c, u64 to, s64 address, u64 word_size)
+sp_inline s64 sp_show_rlimit(struct sp_scratch *c, u64 to, s64 address, u64 word_size)
 {
 	SP_ADD(to, "[");
 	sp_show_limit(c, to, address, word_size);
@@ -54,7 +54,7 @@ sp_inline s64 sp_show_rlimit(struct sp_lane *c, u64 to, s64 address, u64 word_si
 SP_SUBPROGRAM(sp_show_rlimit, a, b, d)
 
 /* Takes the lowest signal out of the set, and returns its number. */
-sp_inline s64 sp_next_signal(struct sp_lane *c, u64 to)
+sp_inline s64 sp_next_signal(struct sp_scratch *c, u64 to)
 {
 	u64 set = SP_SHOWING->set;
 
@@ -66,7 +66,7 @@ sp_inline s64 sp_next_signal(struct sp_lane *c, u64 to)
 
 SP_SUBPROGRAM(sp_next_signal, a)
 
-sp_inline void sp_show_sigset(struct sp_lane *c, u64 to, u64 style, s64 address)
+sp_inline void sp_show_sigset(struct sp_scratch *c, u64 to, u64 style, s64 address)
 {
 	SP_SHOWING->set = sp_read_user(c, address, sizeof(u64));
 	SP_SHOWING->count = 0;
@@ -83,7 +83,7 @@ sp_inline void sp_show_sigset(struct sp_lane *c, u64 to, u64 style, s64 address)
 	SP_ADD(to, "]");
 }
 
-sp_inline void sp_show_sigaction(struct sp_lane *c, u64 to, u64 style, s64 address, u64 word_size)
+sp_inline void sp_show_sigaction(struct sp_scratch *c, u64 to, u64 style, s64 address, u64 word_size)
 {
 	SP_ADD(to, "{");
 	SP_CALL(sp_show_number, to, style, sp_read_user(c, address, word_size));

@@ -38,7 +38,7 @@ struct sp_showing {
 
 #define SP_SHOWING ((volatile struct sp_showing *)sp_at(c, SP_SHOWING_AT))
 
-sp_inline s64 sp_add_word(struct sp_lane *c, u64 to, u64 word, u64 length)
+sp_inline s64 sp_add_word(struct sp_scratch *c, u64 to, u64 word, u64 length)
 {
 	c->work[0] = word;
 	return sp_append_bytes(c, to, SP_WORK_AT, length);
@@ -55,13 +55,13 @@ SP_SUBPROGRAM(sp_add_word, a, b, d)
 	SP_CALL(sp_add_word, to, word, sizeof(literal) - 1);			\
 } while (0)
 
-sp_inline void sp_show_integer(struct sp_lane *c, u64 to, s64 value, u64 letter)
+sp_inline void sp_show_integer(struct sp_scratch *c, u64 to, s64 value, u64 letter)
 {
 	SP_CALL(sp_put_integer, to, value, SP_HOW(letter, 0, 0, SP_NO_PRECISION));
 }
 
 /* If memory could not be read, this replaces all that was added after `length`. */
-sp_inline void sp_show_address_instead(struct sp_lane *c, u64 to, u64 length, s64 address)
+sp_inline void sp_show_address_instead(struct sp_scratch *c, u64 to, u64 length, s64 address)
 {
 	if (!c->failure || !sp_catch_user_fault(c))
 		return;
@@ -69,7 +69,7 @@ sp_inline void sp_show_address_instead(struct sp_lane *c, u64 to, u64 length, s6
 	sp_show_integer(c, to, address, 'p');
 }
 
-sp_inline s64 sp_show_constant(struct sp_lane *c, u64 to, u64 at)
+sp_inline s64 sp_show_constant(struct sp_scratch *c, u64 to, u64 at)
 {
 	volatile struct sp_constant *each = sp_at(c, at);
 	u64 mask = each->mask == ~0U ? ~0ULL : each->mask;
@@ -85,7 +85,7 @@ sp_inline s64 sp_show_constant(struct sp_lane *c, u64 to, u64 at)
 
 SP_SUBPROGRAM(sp_show_constant, a, b)
 
-sp_inline s64 sp_show_number(struct sp_lane *c, u64 to, u64 at, s64 value)
+sp_inline s64 sp_show_number(struct sp_scratch *c, u64 to, u64 at, s64 value)
 {
 	volatile struct sp_style *style = sp_at(c, at);
 
@@ -107,7 +107,7 @@ sp_inline s64 sp_show_number(struct sp_lane *c, u64 to, u64 at, s64 value)
 SP_SUBPROGRAM(sp_show_number, a, b, d)
 
 /* Appends, in quotes, `count` bytes of the task's memory or, if that is negative, a C string. */
-sp_inline s64 sp_show_quoted(struct sp_lane *c, u64 to, s64 address, s64 count)
+sp_inline s64 sp_show_quoted(struct sp_scratch *c, u64 to, s64 address, s64 count)
 {
 	if (count < 0)
 		sp_user_string(c, SP_QUOTED_AT, address, SP_MAX_STRING - 1);
@@ -125,7 +125,7 @@ sp_inline s64 sp_show_quoted(struct sp_lane *c, u64 to, s64 address, s64 count)
 SP_SUBPROGRAM(sp_show_quoted, a, b, d)
 
 /* Moves on through an array of pointers. 0 at its end, and after a failure. */
-sp_inline s64 sp_next_pointer(struct sp_lane *c)
+sp_inline s64 sp_next_pointer(struct sp_scratch *c)
 {
 	s64 pointer = sp_read_user(c, SP_SHOWING->next, SP_SHOWING->size);
 
@@ -133,7 +133,7 @@ sp_inline s64 sp_next_pointer(struct sp_lane *c)
 	return c->failure ? 0 : pointer;
 }
 
-sp_inline void sp_start_pointers(struct sp_lane *c, s64 array, u64 word_size)
+sp_inline void sp_start_pointers(struct sp_scratch *c, s64 array, u64 word_size)
 {
 	SP_SHOWING->next = array;
 	SP_SHOWING->size = word_size;
@@ -141,7 +141,7 @@ sp_inline void sp_start_pointers(struct sp_lane *c, s64 array, u64 word_size)
 }
 
 /* Starts the next string of an array, and returns its address. */
-sp_inline s64 sp_start_string(struct sp_lane *c, u64 to)
+sp_inline s64 sp_start_string(struct sp_scratch *c, u64 to)
 {
 	bool goes_on = !c->failure && sp_text(c, to)->length + 1 < SP_MAX_STRING;
 	s64 address = goes_on ? sp_next_pointer(c) : 0;
@@ -154,7 +154,7 @@ sp_inline s64 sp_start_string(struct sp_lane *c, u64 to)
 
 SP_SUBPROGRAM(sp_start_string, a)
 
-sp_inline s64 sp_finish_string(struct sp_lane *c, u64 to)
+sp_inline s64 sp_finish_string(struct sp_scratch *c, u64 to)
 {
 	sp_show_address_instead(c, to, SP_SHOWING->bits, SP_SHOWING->set);
 	return 0;
@@ -162,7 +162,7 @@ sp_inline s64 sp_finish_string(struct sp_lane *c, u64 to)
 
 SP_SUBPROGRAM(sp_finish_string, a)
 
-sp_inline void sp_show_strings(struct sp_lane *c, u64 to, s64 array, u64 word_size)
+sp_inline void sp_show_strings(struct sp_scratch *c, u64 to, s64 array, u64 word_size)
 {
 	sp_start_pointers(c, array, word_size);
 	SP_ADD(to, "[");
@@ -173,14 +173,14 @@ sp_inline void sp_show_strings(struct sp_lane *c, u64 to, s64 array, u64 word_si
 	SP_ADD(to, "]");
 }
 
-sp_inline bool sp_count_variable(struct sp_lane *c)
+sp_inline bool sp_count_variable(struct sp_scratch *c)
 {
 	return !sp_next_pointer(c) || ++SP_SHOWING->count == SP_MOST_VARIABLES_COUNTED;
 }
 
 SP_STEPS(sp_count_variable, 32)
 
-sp_inline s64 sp_show_environment(struct sp_lane *c, u64 to, s64 array, u64 word_size)
+sp_inline s64 sp_show_environment(struct sp_scratch *c, u64 to, s64 array, u64 word_size)
 {
 	sp_start_pointers(c, array, word_size);
 	sp_count_variable_repeatedly(c);

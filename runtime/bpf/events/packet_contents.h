@@ -1,6 +1,6 @@
 /*
  * A packet's bytes. Only the program's own function can ask the kernel for them, so it copies the
- * first SP_PACKET_ROOM into the lane, as a string that may hold NULs.
+ * first SP_PACKET_ROOM into the scratch area, as a string that may hold NULs.
  */
 #ifndef SP_BPF_PACKET_CONTENTS_H
 #define SP_BPF_PACKET_CONTENTS_H
@@ -17,7 +17,7 @@ extern int bpf_dynptr_from_skb(struct __sk_buff *buffer, u64 flags, struct bpf_d
 	__attribute__((__section__(".ksyms")));
 SP_HELPER(201, int, dynptr_read, void *to, u64 size, struct bpf_dynptr *view, u32 offset, u64 flags);
 
-sp_inline void sp_copy_packet(struct sp_lane *c, void *context, u64 length_at)
+sp_inline void sp_copy_packet(struct sp_scratch *c, void *context, u64 length_at)
 {
 	struct sp_bpf_text *copy = sp_text(c, SP_PACKET_AT);
 	u64 length = sp_member(c, SP_ARGUMENT(SP_PACKET_BUFFER) + length_at, sizeof(u32));
@@ -30,7 +30,7 @@ sp_inline void sp_copy_packet(struct sp_lane *c, void *context, u64 length_at)
 	sp_put_unaligned(copy->text + length, 0);
 }
 
-sp_inline s64 sp_packet_number(struct sp_lane *c, u64 offset, u64 size)
+sp_inline s64 sp_packet_number(struct sp_scratch *c, u64 offset, u64 size)
 {
 	if (offset + size > (u64)SP_PACKET_LENGTH)
 		return 0;

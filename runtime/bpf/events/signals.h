@@ -6,7 +6,7 @@
 
 SP_HELPER(117, int, send_signal_thread, u32 signal);
 
-sp_inline void sp_send_signal(struct sp_lane *c, s64 signal)
+sp_inline void sp_send_signal(struct sp_scratch *c, s64 signal)
 {
 	if ((u64)signal > 64 || bpf_send_signal_thread(signal))
 		sp_fail(c, SP_UNSENT_SIGNAL, signal);

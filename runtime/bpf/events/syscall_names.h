@@ -6,7 +6,7 @@
 /* By number and then by ABI. The last number stands for all higher ones too. */
 SP_MAP(sp_call_names, SP_ARRAY, 4, SP_CALL_NAME_WIDTH, 2 * (SP_LAST_NAMED_CALL + 1));
 
-sp_inline void sp_syscall_name(struct sp_lane *c, u64 to, u64 number, u64 abi)
+sp_inline void sp_syscall_name(struct sp_scratch *c, u64 to, u64 number, u64 abi)
 {
 	u64 row = number < SP_LAST_NAMED_CALL ? number : SP_LAST_NAMED_CALL;
 	const char *name = sp_entry_of(&sp_call_names, 2 * row + abi);

@@ -33,7 +33,7 @@ sp_inline struct sp_dispatch *sp_rows_for(u64 number, u32 first, u32 last)
 	return row && (row->found[0] | row->found[1]) ? row : NULL;
 }
 
-sp_inline u32 sp_narrow_register(const u64 *context, u64 offset)
+sp_inline u32 sp_compat_register(const u64 *context, u64 offset)
 {
 	u32 word = 0;
 
@@ -44,9 +44,9 @@ sp_inline u32 sp_narrow_register(const u64 *context, u64 offset)
 /* Which call a socketcall stands for, or 0 if that cannot be had. */
 sp_inline u64 sp_socket_call(const u64 *context)
 {
-	u32 which = sp_narrow_register(context, SP_I386_EBX), word;
+	u32 which = sp_compat_register(context, SP_I386_EBX), word;
 
-	if (bpf_probe_read_user(&word, sizeof(word), sp_narrow_register(context, SP_I386_ECX)))
+	if (bpf_probe_read_user(&word, sizeof(word), sp_compat_register(context, SP_I386_ECX)))
 		return 0;
 	return sp_is_socket_call(which) ? which : 0;
 }
@@ -68,13 +68,13 @@ sp_inline u64 sp_find_system_call(const u64 *context, u32 first, u32 last, u64 f
 /* This spares other calls the search for a record, if no call of the handler changes its number. */
 sp_inline bool sp_may_be_awaited(const u64 *context, u32 first, u32 last)
 {
-	u32 number = sp_narrow_register(context, SP_NUMBER_REGISTER);
+	u32 number = sp_compat_register(context, SP_NUMBER_REGISTER);
 
 	return (SP_HAS_SOCKETCALL && number == SP_SOCKETCALL) ||
 	       sp_rows_for(number < SP_FIRST_PACKED ? number : last, first, last);
 }
 
-sp_inline void sp_begin_call(struct sp_lane *c, u64 found, u64 number)
+sp_inline void sp_begin_call(struct sp_scratch *c, u64 found, u64 number)
 {
 	c->site = sp_found_site(found);
 	SP_ARGUMENT(SP_CALL_NUMBER) = SP_WORD_SIZE == 8 ? (s64)number : (s32)number;
@@ -82,23 +82,23 @@ sp_inline void sp_begin_call(struct sp_lane *c, u64 found, u64 number)
 	SP_ARGUMENT(SP_CALL_SIGNATURE) = sp_found_signature(found);
 }
 
-/* `native` and `narrow` are the offsets of its register in each ABI. */
-sp_inline void sp_load_argument(struct sp_lane *c, const u64 *context, u64 found, u64 slot,
-				u64 native, u64 narrow)
+/* `native` and `compat` are the offsets of its register in each ABI. */
+sp_inline void sp_load_argument(struct sp_scratch *c, const u64 *context, u64 found, u64 slot,
+				u64 native, u64 compat)
 {
-	u64 is_narrow = -SP_ARGUMENT(SP_CALL_ABI);
+	u64 is_compat = -SP_ARGUMENT(SP_CALL_ABI);
 
 	c->word = 0;
 	if (SP_HAS_SOCKETCALL && (found & SP_FOUND_PACKED))
-		bpf_probe_read_user(&c->word, 4, sp_narrow_register(context, SP_I386_ECX) + 4 * slot);
+		bpf_probe_read_user(&c->word, 4, sp_compat_register(context, SP_I386_ECX) + 4 * slot);
 	else
 		bpf_probe_read_kernel(&c->word, SP_WORD_SIZE,
-				      context[0] + (native ^ ((native ^ narrow) & is_narrow)));
-	SP_ARGUMENT(slot) = c->word & ~(is_narrow << 32);
+				      context[0] + (native ^ ((native ^ compat) & is_compat)));
+	SP_ARGUMENT(slot) = c->word & ~(is_compat << 32);
 }
 
 /* A 32-bit result is negative only if it is an error. */
-sp_inline void sp_load_result(struct sp_lane *c, const u64 *context)
+sp_inline void sp_load_result(struct sp_scratch *c, const u64 *context)
 {
 	s64 result = context[1];
 
@@ -109,13 +109,13 @@ sp_inline void sp_load_result(struct sp_lane *c, const u64 *context)
 
 #ifdef SP_BPF_SAVED_H
 /* A thread is known by its address, since exec may change its ID. */
-sp_inline struct sp_call *sp_this_system_call(struct sp_lane *c, u32 handler)
+sp_inline struct sp_call *sp_this_system_call(struct sp_scratch *c, u32 handler)
 {
 	return sp_name_call(c, bpf_get_current_task(), 0, handler);
 }
 
 /* The @entry values follow these two words. */
-sp_inline void sp_await_return(struct sp_lane *c, u32 handler, u64 found)
+sp_inline void sp_await_return(struct sp_scratch *c, u32 handler, u64 found)
 {
 	SP_LONG(SP_SAVED_AT) = found;
 	SP_LONG(SP_SAVED_AT + 8) = SP_ARGUMENT(SP_CALL_NUMBER);
@@ -123,7 +123,7 @@ sp_inline void sp_await_return(struct sp_lane *c, u32 handler, u64 found)
 		c->counts.missed++;
 }
 
-sp_inline bool sp_resume_call(struct sp_lane *c, const u64 *context, u32 handler)
+sp_inline bool sp_resume_call(struct sp_scratch *c, const u64 *context, u32 handler)
 {
 	if (!sp_recall_call(c, sp_this_system_call(c, handler), 1, 0))
 		return false;

@@ -48,7 +48,7 @@ sp_inline u64 sp_linear_bucket(s64 sample, s64 low, u64 last, u64 step, u64 buck
 })
 
 /* A blob for %H: struct sp_histogram, and then the counts. */
-sp_inline void sp_read_histogram(struct sp_lane *c, u64 blob, const s64 *counts, s64 low, s64 high,
+sp_inline void sp_read_histogram(struct sp_scratch *c, u64 blob, const s64 *counts, s64 low, s64 high,
 				 s64 width, s64 buckets)
 {
 	s64 *words = (s64 *)sp_text(c, blob)->text;

@@ -1,4 +1,7 @@
-/* The elements of arrays. A key is built in the lane, at SP_KEY_AT unless it is that of a slice. */
+/*
+ * The elements of arrays. A key is built in the scratch area, at SP_KEY_AT unless it is that of a
+ * slice.
+ */
 #ifndef SP_BPF_ELEMENTS_H
 #define SP_BPF_ELEMENTS_H
 
@@ -7,7 +10,7 @@
 /* Nothing writes to what follows a fresh element's birth time. */
 #define SP_ZEROS_AT (SP_FRESH_AT + sizeof(struct sp_bpf_element))
 
-sp_inline void sp_clear(struct sp_lane *c, void *memory, u64 size)
+sp_inline void sp_clear(struct sp_scratch *c, void *memory, u64 size)
 {
 	if (size > SP_MOST_UNROLLED_BYTES)
 		return sp_copy(memory, sp_at(c, SP_ZEROS_AT), size);
@@ -16,7 +19,7 @@ sp_inline void sp_clear(struct sp_lane *c, void *memory, u64 size)
 }
 
 /* The string must fit in the column. */
-sp_inline void sp_set_key(struct sp_lane *c, u64 at, u64 width, struct sp_string string)
+sp_inline void sp_set_key(struct sp_scratch *c, u64 at, u64 width, struct sp_string string)
 {
 	const u64 *words = sp_at(c, string.at + sizeof(struct sp_bpf_text));
 	u64 length = sp_length(c, string);
@@ -31,7 +34,7 @@ sp_inline void sp_set_key(struct sp_lane *c, u64 at, u64 width, struct sp_string
 			    i ? words[i] & sp_sign_mask(8 * i - length) : words[i];
 }
 
-sp_inline struct sp_bpf_element *sp_find_element(struct sp_lane *c, void *map)
+sp_inline struct sp_bpf_element *sp_find_element(struct sp_scratch *c, void *map)
 {
 	return bpf_map_lookup_elem(map, sp_at(c, SP_KEY_AT));
 }
@@ -44,7 +47,7 @@ sp_inline s64 sp_next_birth(volatile s64 *last)
 }
 
 /* Under the lock, the times of all CPUs differ, as a walk needs them to. */
-sp_inline int sp_add_element(struct sp_lane *c, void *map, bool is_locked)
+sp_inline int sp_add_element(struct sp_scratch *c, void *map, bool is_locked)
 {
 	volatile s64 *last = is_locked ? sp_word(c, SP_WORD_LAST_BORN) : (s64 *)&c->last_born_ns;
 	s64 born_ns = sp_next_birth(last);
@@ -57,14 +60,14 @@ sp_inline int sp_add_element(struct sp_lane *c, void *map, bool is_locked)
 	return error;
 }
 
-sp_inline void *sp_fail_as_full(struct sp_lane *c, enum sp_reason overflow, u32 capacity_word)
+sp_inline void *sp_fail_as_full(struct sp_scratch *c, enum sp_reason overflow, u32 capacity_word)
 {
 	sp_fail(c, overflow, *sp_word(c, capacity_word));
 	return NULL;
 }
 
 /* Another CPU may have deleted a new element already, or this one was interrupted inside its map. */
-sp_inline struct sp_bpf_element *sp_unless_gone(struct sp_lane *c, struct sp_bpf_element *element)
+sp_inline struct sp_bpf_element *sp_unless_gone(struct sp_scratch *c, struct sp_bpf_element *element)
 {
 	if (!element)
 		c->failure = SP_SKIPPED;
@@ -72,7 +75,7 @@ sp_inline struct sp_bpf_element *sp_unless_gone(struct sp_lane *c, struct sp_bpf
 }
 
 /* Finds the element, or adds it with a zero value. Returns NULL if it fails. */
-sp_inline struct sp_bpf_element *sp_insert(struct sp_lane *c, void *map, bool is_locked,
+sp_inline struct sp_bpf_element *sp_insert(struct sp_scratch *c, void *map, bool is_locked,
 					   enum sp_reason overflow, u32 capacity_word)
 {
 	struct sp_bpf_element *element = sp_find_element(c, map);

@@ -55,7 +55,7 @@ sp_inline void *sp_extension(struct sp_hash hash, u64 number)
 	sp_rolled for (u64 number = 1; number < SP_MOST_MAPS && (map = sp_extension(hash, number)); number++)
 
 /* The number of the extension that has the key, or 0. */
-sp_inline s64 sp_search_extensions(struct sp_lane *c, struct sp_hash hash, u64 key_at)
+sp_inline s64 sp_search_extensions(struct sp_scratch *c, struct sp_hash hash, u64 key_at)
 {
 	void *map;
 
@@ -66,7 +66,7 @@ sp_inline s64 sp_search_extensions(struct sp_lane *c, struct sp_hash hash, u64 k
 }
 
 /* Stores that race with a deletion can leave one key in two maps. */
-sp_inline s64 sp_delete_from_extensions(struct sp_lane *c, struct sp_hash hash)
+sp_inline s64 sp_delete_from_extensions(struct sp_scratch *c, struct sp_hash hash)
 {
 	void *map;
 
@@ -76,7 +76,7 @@ sp_inline s64 sp_delete_from_extensions(struct sp_lane *c, struct sp_hash hash)
 }
 
 /* After an insertion into the last extension. */
-sp_inline void sp_count_down(struct sp_lane *c, struct sp_hash hash, u64 number)
+sp_inline void sp_count_down(struct sp_scratch *c, struct sp_hash hash, u64 number)
 {
 	u64 parity = sp_masked(number, 1);
 	volatile s64 *countdown = sp_growth_word(hash, SP_OF_EXTENSION(SP_GROWTH_COUNTDOWN, parity));
@@ -94,7 +94,7 @@ sp_inline void sp_count_down(struct sp_lane *c, struct sp_hash hash, u64 number)
 }
 
 /* The key at SP_KEY_AT is not in the first map. Returns the number of the one that has it now, or -1. */
-sp_inline s64 sp_place(struct sp_lane *c, struct sp_hash hash)
+sp_inline s64 sp_place(struct sp_scratch *c, struct sp_hash hash)
 {
 	volatile s64 *has_spilled = sp_growth_word(hash, SP_GROWTH_HAS_SPILLED);
 	s64 found = *has_spilled ? sp_search_extensions(c, hash, SP_KEY_AT) : 0;
@@ -119,7 +119,7 @@ placed:
 }
 
 /* Takes what sp_place() or sp_search_extensions() gave. */
-sp_inline struct sp_bpf_element *sp_find_in_extension(struct sp_lane *c, struct sp_hash hash,
+sp_inline struct sp_bpf_element *sp_find_in_extension(struct sp_scratch *c, struct sp_hash hash,
 						      u64 number, u64 key_at)
 {
 	void *map = sp_extension(hash, number);
@@ -141,58 +141,61 @@ sp_inline struct sp_bpf_element *sp_find_in_extension(struct sp_lane *c, struct 
 #endif
 
 /* Defines name##_find(), name##_insert() and name##_delete(), for the struct sp_hash name##_hash. */
-#define SP_GROWING(name)									\
-	sp_inline s64 name##_search(struct sp_lane *c, u64 key_at)				\
-	{											\
-		return sp_search_extensions(c, name##_hash, key_at);				\
-	}											\
-	sp_inline s64 name##_place(struct sp_lane *c)						\
-	{											\
-		return sp_place(c, name##_hash);						\
-	}											\
-	sp_inline s64 name##_remove(struct sp_lane *c)						\
-	{											\
-		return sp_delete_from_extensions(c, name##_hash);				\
-	}											\
-	SP_SLOW_PATH(name##_search, a)								\
-	SP_SLOW_PATH(name##_place)								\
-	SP_SLOW_PATH(name##_remove)								\
-												\
-	sp_inline struct sp_bpf_element *name##_find(struct sp_lane *c, u64 key_at)		\
-	{											\
-		void *element = bpf_map_lookup_elem(name##_hash.first, sp_at(c, key_at));	\
-												\
+#define SP_GROWING(name)										\
+	sp_inline s64 name##_search(struct sp_scratch *c, u64 key_at)					\
+	{												\
+		return sp_search_extensions(c, name##_hash, key_at);					\
+	}												\
+	sp_inline s64 name##_place(struct sp_scratch *c)						\
+	{												\
+		return sp_place(c, name##_hash);							\
+	}												\
+	sp_inline s64 name##_remove(struct sp_scratch *c)						\
+	{												\
+		return sp_delete_from_extensions(c, name##_hash);					\
+	}												\
+	SP_SLOW_PATH(name##_search, a)									\
+	SP_SLOW_PATH(name##_place)									\
+	SP_SLOW_PATH(name##_remove)									\
+													\
+	sp_inline struct sp_bpf_element *name##_find(struct sp_scratch *c, u64 key_at)			\
+	{												\
+		void *element = bpf_map_lookup_elem(name##_hash.first, sp_at(c, key_at));		\
+													\
 		if (element || !sp_unlikely(*sp_growth_word(name##_hash, SP_GROWTH_HAS_SPILLED)))	\
-			return element;								\
-		return sp_find_in_extension(c, name##_hash,					\
-					    SP_TAKE_SLOW_PATH(name##_search, key_at), key_at);	\
-	}											\
-												\
-	sp_inline struct sp_bpf_element *name##_insert(struct sp_lane *c, enum sp_reason overflow,	\
-						       u32 capacity_word)			\
-	{											\
-		struct sp_bpf_element *element = sp_find_element(c, name##_hash.first);		\
-		s64 number;									\
-												\
-		if (!sp_unlikely(!element))							\
-			return element;								\
-		number = SP_TAKE_SLOW_PATH(name##_place);					\
-		if (number < 0)									\
-			return sp_fail_as_full(c, overflow, capacity_word);			\
-		return sp_unless_gone(c, number ?						\
-				      sp_find_in_extension(c, name##_hash, number, SP_KEY_AT) :	\
-				      sp_find_element(c, name##_hash.first));			\
-	}											\
-												\
-	sp_inline void name##_delete(struct sp_lane *c)						\
-	{											\
-		bpf_map_delete_elem(name##_hash.first, sp_at(c, SP_KEY_AT));			\
-		if (sp_unlikely(*sp_growth_word(name##_hash, SP_GROWTH_HAS_SPILLED)))		\
-			SP_TAKE_SLOW_PATH(name##_remove);					\
+			return element;									\
+		return sp_find_in_extension(c, name##_hash,						\
+					    SP_TAKE_SLOW_PATH(name##_search, key_at), key_at);		\
+	}												\
+													\
+	sp_inline struct sp_bpf_element *name##_insert(struct sp_scratch *c, enum sp_reason overflow,	\
+						       u32 capacity_word)				\
+	{												\
+		struct sp_bpf_element *element = sp_find_element(c, name##_hash.first);			\
+		s64 number;										\
+													\
+		if (!sp_unlikely(!element))								\
+			return element;									\
+		number = SP_TAKE_SLOW_PATH(name##_place);						\
+		if (number < 0)										\
+			return sp_fail_as_full(c, overflow, capacity_word);				\
+		return sp_unless_gone(c, number ?							\
+				      sp_find_in_extension(c, name##_hash, number, SP_KEY_AT) :		\
+				      sp_find_element(c, name##_hash.first));				\
+	}												\
+													\
+	sp_inline void name##_delete(struct sp_scratch *c)						\
+	{												\
+		bpf_map_delete_elem(name##_hash.first, sp_at(c, SP_KEY_AT));				\
+		if (sp_unlikely(*sp_growth_word(name##_hash, SP_GROWTH_HAS_SPILLED)))			\
+			SP_TAKE_SLOW_PATH(name##_remove);						\
 	}
 
-/* The verifier allows few laps, so each passes some time by reading the clock again and again. */
-sp_inline bool sp_is_past_deadline(struct sp_lane *c)
+/*
+ * The verifier allows few iterations, so each passes some time by reading the clock again and
+ * again.
+ */
+sp_inline bool sp_is_past_deadline(struct sp_scratch *c)
 {
 	sp_unrolled for (int i = 0; i < 16; i++)
 		bpf_ktime_get_ns();
@@ -202,15 +205,15 @@ sp_inline bool sp_is_past_deadline(struct sp_lane *c)
 #if SP_HAS_FULL_JIT
 SP_STEPS(sp_is_past_deadline, 128)
 #else
-sp_inline void sp_is_past_deadline_repeatedly(struct sp_lane *c)
+sp_inline void sp_is_past_deadline_repeatedly(struct sp_scratch *c)
 {
-	sp_rolled for (u64 lap = 0; lap < 128; lap++)
+	sp_rolled for (u64 iteration = 0; iteration < 128; iteration++)
 		if (sp_is_past_deadline(c))
 			break;
 }
 #endif
 
-sp_inline s64 sp_wait_for_growth(struct sp_lane *c)
+sp_inline s64 sp_wait_for_growth(struct sp_scratch *c)
 {
 	u64 length = sp_growth_wait(c)->length_ns;
 
@@ -224,9 +227,9 @@ SP_SLOW_PATH(sp_wait_for_growth)
 
 /*
  * Slows a burst of new keys to the runner's pace, so that it cannot fill the last map. The handler
- * has left its lane and the lock by now, so no other hit is skipped meanwhile.
+ * has left its scratch area and the lock by now, so no other hit is skipped meanwhile.
  */
-sp_inline void sp_await_growth(struct sp_lane *c)
+sp_inline void sp_await_growth(struct sp_scratch *c)
 {
 	if (sp_unlikely(sp_growth_wait(c)->length_ns))
 		SP_TAKE_SLOW_PATH(sp_wait_for_growth);

@@ -11,47 +11,47 @@
 /* It describes an array. All but `map` and `half` are constants. */
 struct sp_array {
 	void *map;
-	void *roster;
+	void *key_index;
 	u64 half;
 	u32 capacity_word;
 	u32 key_size;
 };
 
 typedef long (*sp_visitor)(void *map, const char *key, struct sp_bpf_element *element,
-			   struct sp_lane **lane);
+			   struct sp_scratch **scratch);
 
-sp_inline volatile u64 *sp_roster_count(struct sp_lane *c, struct sp_array array, u32 which)
+sp_inline volatile u64 *sp_index_count(struct sp_scratch *c, struct sp_array array, u32 which)
 {
-	return sp_entry_of(array.roster, which) ?: &c->word;
+	return sp_entry_of(array.key_index, which) ?: &c->word;
 }
 
-sp_inline volatile u64 *sp_runner_count(struct sp_lane *c, struct sp_array array)
+sp_inline volatile u64 *sp_runner_count(struct sp_scratch *c, struct sp_array array)
 {
-	return sp_roster_count(c, array, SP_RUNNER_LISTED + array.half);
+	return sp_index_count(c, array, SP_RUNNER_LISTED + array.half);
 }
 
 /* Where the listing is in the ring. */
-sp_inline u64 sp_ring_position(struct sp_lane *c, struct sp_array array, u64 number)
+sp_inline u64 sp_ring_position(struct sp_scratch *c, struct sp_array array, u64 number)
 {
 	u64 size = SP_RING_SIZE(*sp_word(c, array.capacity_word));
-	u64 position = *sp_roster_count(c, array, SP_RING_START) + number;
+	u64 position = *sp_index_count(c, array, SP_RING_START) + number;
 
 	return position - (size & ~sp_sign_mask(position - size));
 }
 
-sp_inline struct sp_bpf_listing *sp_own_listing(struct sp_lane *c, struct sp_array array, u64 number)
+sp_inline struct sp_bpf_listing *sp_own_listing(struct sp_scratch *c, struct sp_array array, u64 number)
 {
-	return sp_entry_of(array.roster, SP_FIRST_LISTING + sp_ring_position(c, array, number));
+	return sp_entry_of(array.key_index, SP_FIRST_LISTING + sp_ring_position(c, array, number));
 }
 
 /* c->cursor counts the runner's listings from below zero, and then the handlers'. */
-sp_inline struct sp_bpf_listing *sp_next_listing(struct sp_lane *c, struct sp_array array)
+sp_inline struct sp_bpf_listing *sp_next_listing(struct sp_scratch *c, struct sp_array array)
 {
-	volatile u64 *count = sp_roster_count(c, array, SP_HANDLERS_LISTED);
+	volatile u64 *count = sp_index_count(c, array, SP_HANDLERS_LISTED);
 
 	if (c->cursor < 0)
-		return sp_entry_of(array.roster, SP_RUNNER_LISTINGS(*sp_word(c, array.capacity_word),
-								    array.half) - 1 - c->cursor);
+		return sp_entry_of(array.key_index, SP_RUNNER_LISTINGS(*sp_word(c, array.capacity_word),
+								       array.half) - 1 - c->cursor);
 	if ((u64)c->cursor < *count)
 		return sp_own_listing(c, array, c->cursor);
 	*count = c->listings_kept;
@@ -59,11 +59,11 @@ sp_inline struct sp_bpf_listing *sp_next_listing(struct sp_lane *c, struct sp_ar
 }
 
 /* One at the start of its list is dropped at once. */
-sp_inline void sp_pass_stale_listing(struct sp_lane *c, struct sp_array array)
+sp_inline void sp_pass_stale_listing(struct sp_scratch *c, struct sp_array array)
 {
 	if (!c->cursor) {
-		*sp_roster_count(c, array, SP_RING_START) = sp_ring_position(c, array, 1);
-		--*sp_roster_count(c, array, SP_HANDLERS_LISTED);
+		*sp_index_count(c, array, SP_RING_START) = sp_ring_position(c, array, 1);
+		--*sp_index_count(c, array, SP_HANDLERS_LISTED);
 		return;
 	}
 	if (c->cursor + *sp_runner_count(c, array) == 0)
@@ -72,7 +72,8 @@ sp_inline void sp_pass_stale_listing(struct sp_lane *c, struct sp_array array)
 }
 
 /* It closes the gap behind it. What it leaves is stale, in case the walk stops here. */
-sp_inline void sp_keep_listing(struct sp_lane *c, struct sp_array array, struct sp_bpf_listing *listing)
+sp_inline void sp_keep_listing(struct sp_scratch *c, struct sp_array array,
+			       struct sp_bpf_listing *listing)
 {
 	struct sp_bpf_listing *place;
 
@@ -85,7 +86,7 @@ sp_inline void sp_keep_listing(struct sp_lane *c, struct sp_array array, struct 
 	listing->born_ns = 0;
 }
 
-sp_inline bool sp_visit_next(struct sp_lane *c, struct sp_array array, sp_visitor visit)
+sp_inline bool sp_visit_next(struct sp_scratch *c, struct sp_array array, sp_visitor visit)
 {
 	struct sp_bpf_listing *listing = sp_next_listing(c, array);
 	struct sp_bpf_element *element;
@@ -104,12 +105,12 @@ sp_inline bool sp_visit_next(struct sp_lane *c, struct sp_array array, sp_visito
 
 /* Defines visitor##_walk, for SP_CALL(). */
 #define SP_WALK(visitor, array)								\
-	sp_inline bool visitor##_step(struct sp_lane *c)				\
+	sp_inline bool visitor##_step(struct sp_scratch *c)				\
 	{										\
 		return sp_visit_next(c, array, visitor);				\
 	}										\
-	SP_STEPS(visitor##_step, SP_WALK_LAPS)						\
-	sp_inline s64 visitor##_walk(struct sp_lane *c)					\
+	SP_STEPS(visitor##_step, SP_WALK_ITERATIONS)					\
+	sp_inline s64 visitor##_walk(struct sp_scratch *c)				\
 	{										\
 		c->cursor = -*sp_runner_count(c, array);				\
 		c->listings_kept = 0;							\
@@ -125,17 +126,17 @@ sp_inline bool sp_visit_next(struct sp_lane *c, struct sp_array array, sp_visito
 	sp_inline long name(SP_VISITOR_PARAMETERS)
 
 /* Then at least half of the handlers' listings are stale. */
-sp_inline bool sp_is_crowded(struct sp_lane *c, struct sp_array array)
+sp_inline bool sp_is_crowded(struct sp_scratch *c, struct sp_array array)
 {
-	return *sp_roster_count(c, array, SP_HANDLERS_LISTED) >=
+	return *sp_index_count(c, array, SP_HANDLERS_LISTED) >=
 	       SP_RING_SIZE((u64)*sp_word(c, array.capacity_word));
 }
 
 /* Lists the element that has just been added. */
-sp_inline void sp_enrol(struct sp_lane *c, struct sp_array array)
+sp_inline void sp_enrol(struct sp_scratch *c, struct sp_array array)
 {
 	struct sp_bpf_listing *listing =
-		sp_own_listing(c, array, (*sp_roster_count(c, array, SP_HANDLERS_LISTED))++);
+		sp_own_listing(c, array, (*sp_index_count(c, array, SP_HANDLERS_LISTED))++);
 
 	if (!listing)
 		return;

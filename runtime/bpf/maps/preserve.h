@@ -11,7 +11,7 @@
 #define sp_is_being_copied(c, view_bit) sp_unlikely((c)->views & SP_VIEW_COPYING(view_bit))
 
 /* Whether it was there when the copy began. This must come before every insertion too. */
-sp_inline bool sp_predates_copy(struct sp_lane *c, const struct sp_bpf_element *element)
+sp_inline bool sp_predates_copy(struct sp_scratch *c, const struct sp_bpf_element *element)
 {
 	volatile s64 *began = sp_word(c, SP_WORD_COPY_BEGAN);
 
@@ -21,7 +21,7 @@ sp_inline bool sp_predates_copy(struct sp_lane *c, const struct sp_bpf_element *
 }
 
 /* Only the first version is kept. Returns false if that map has no room for it. */
-sp_inline bool sp_preserve(struct sp_lane *c, void *idle, const void *key,
+sp_inline bool sp_preserve(struct sp_scratch *c, void *idle, const void *key,
 			   const struct sp_bpf_element *element)
 {
 	return !sp_predates_copy(c, element) || !element ||

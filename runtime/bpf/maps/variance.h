@@ -4,14 +4,14 @@
 
 #include "bpf/maps/aggregates.h"
 
-sp_inline s64 sp_work_out_variance(struct sp_lane *c, s64 count)
+sp_inline s64 sp_work_out_variance(struct sp_scratch *c, s64 count)
 {
 	return sp_variance_of(SP_WORK(struct sp_variance_work), count);
 }
 
 SP_SUBPROGRAM(sp_work_out_variance, a)
 
-sp_inline s64 sp_variance(struct sp_lane *c, const s64 *value)
+sp_inline s64 sp_variance(struct sp_scratch *c, const s64 *value)
 {
 	if (value[SP_COUNT] < 2)
 		return 0;

@@ -1,6 +1,6 @@
 /*
- * Visiting a whole array. A hash has no order and a walk cannot pause, so each lap of a foreach is
- * a walk of its own, which finds the first element after the last.
+ * Visiting a whole array. A hash has no order and a walk cannot pause, so each iteration of a
+ * foreach is a walk of its own, which finds the first element after the last.
  */
 #ifndef SP_BPF_WALKS_H
 #define SP_BPF_WALKS_H
@@ -11,15 +11,15 @@ enum { SP_GO_ON, SP_STOP };
 
 #define SP_VISITOR_PARAMETERS									\
 	sp_unused void *map, sp_unused const char *key, sp_unused struct sp_bpf_element *element,	\
-	struct sp_lane **lane
+	struct sp_scratch **scratch
 
 #if SP_HAS_MAP_WALKS
 #define SP_VISITOR(name) static long name(SP_VISITOR_PARAMETERS)
 #define SP_VISITS_IN_AN_ACTION 64
 
-sp_inline void sp_visit_all(struct sp_lane *lane, void *map, void *visitor)
+sp_inline void sp_visit_all(struct sp_scratch *scratch, void *map, void *visitor)
 {
-	bpf_for_each_map_elem(map, visitor, &lane, 0);
+	bpf_for_each_map_elem(map, visitor, &scratch, 0);
 }
 
 /*
@@ -27,7 +27,7 @@ sp_inline void sp_visit_all(struct sp_lane *lane, void *map, void *visitor)
  * array takes time though most of its elements have been deleted.
  */
 #define SP_FURTHER_WALK(visitor, hash, capacity_word)					\
-	sp_inline s64 visitor##_further(struct sp_lane *c)				\
+	sp_inline s64 visitor##_further(struct sp_scratch *c)				\
 	{										\
 		u64 least = (u64)*sp_word(c, capacity_word) / SP_BUCKETS_IN_A_VISIT;	\
 		void *map;								\
@@ -89,7 +89,7 @@ sp_inline bool sp_follows(struct sp_search search, u64 born_ns, s64 number, cons
 	return sign ? sign == search.direction : born_ns > other->born_ns;
 }
 
-sp_inline void sp_consider(struct sp_lane *c, struct sp_search search, const char *key,
+sp_inline void sp_consider(struct sp_scratch *c, struct sp_search search, const char *key,
 			   const struct sp_bpf_element *element, s64 number, const void *text)
 {
 	struct sp_rank *last = sp_at(c, search.last_at), *best = sp_at(c, search.best_at);
@@ -105,7 +105,7 @@ sp_inline void sp_consider(struct sp_lane *c, struct sp_search search, const cha
 }
 
 /* After a walk: whether it chose an element, whose key is then at search.key_at. */
-sp_inline bool sp_take_best(struct sp_lane *c, struct sp_search search)
+sp_inline bool sp_take_best(struct sp_scratch *c, struct sp_search search)
 {
 	if (!SP_LONG(search.best_at))
 		return false;
@@ -115,7 +115,7 @@ sp_inline bool sp_take_best(struct sp_lane *c, struct sp_search search)
 }
 
 /* For an array that wraps: adds the key at SP_KEY_AT, unless the oldest element must go first. */
-sp_inline bool sp_needs_room(struct sp_lane *c, void *map)
+sp_inline bool sp_needs_room(struct sp_scratch *c, void *map)
 {
 	return !sp_find_element(c, map) && sp_add_element(c, map, true) == -SP_E2BIG;
 }

@@ -31,13 +31,13 @@ _Static_assert(sizeof(struct sp_index_walk) <= sizeof(struct sp_bpf_unwinder), "
 #define sp_of_index(member) sp_table_member(struct sp_bpf_index, index, member)
 
 /* Where the 31-bit offset at `address` leads. */
-sp_inline u64 sp_follow_offset(struct sp_lane *c, u64 address)
+sp_inline u64 sp_follow_offset(struct sp_scratch *c, u64 address)
 {
 	return (u32)(address + ((s64)(sp_word32(address) << 33) >> 33));
 }
 
 /* Returns the address of the entry that covers `pc`, or 0. */
-sp_inline s64 sp_find_entry(struct sp_lane *c, u64 pc)
+sp_inline s64 sp_find_entry(struct sp_scratch *c, u64 pc)
 {
 	volatile struct search { u64 low, high; } *range = SP_WORK(struct search);
 	u64 count = SP_CALL(sp_count_keys, sp_setting(indexes), sp_setting(index_count),
@@ -63,14 +63,14 @@ sp_inline s64 sp_find_entry(struct sp_lane *c, u64 pc)
 SP_SUBPROGRAM(sp_find_entry, a)
 
 /* Each word has its first instruction in its highest byte. */
-sp_inline u64 sp_next_instruction(struct sp_lane *c)
+sp_inline u64 sp_next_instruction(struct sp_scratch *c)
 {
 	volatile struct sp_index_walk *walk = sp_index_walk_of(c);
 
 	return sp_member(c, walk->words + (walk->next++ ^ 3), 1);
 }
 
-sp_inline void sp_pop_registers(struct sp_lane *c, u64 mask)
+sp_inline void sp_pop_registers(struct sp_scratch *c, u64 mask)
 {
 	volatile struct sp_index_walk *walk = sp_index_walk_of(c);
 	u64 stack = walk->registers[SP_ARM_SP];
@@ -89,7 +89,7 @@ sp_inline void sp_pop_registers(struct sp_lane *c, u64 mask)
 }
 
 /* Runs one. False if it is none that the kernel's code has. */
-sp_inline s64 sp_run_unwind_instruction(struct sp_lane *c)
+sp_inline s64 sp_run_unwind_instruction(struct sp_scratch *c)
 {
 	volatile struct sp_index_walk *walk = sp_index_walk_of(c);
 	volatile u64 *stack = &walk->registers[SP_ARM_SP];
@@ -127,7 +127,7 @@ sp_inline s64 sp_run_unwind_instruction(struct sp_lane *c)
 SP_SUBPROGRAM(sp_run_unwind_instruction)
 
 /* Leaves the caller's address in the program counter or, if that is 0, in the link register. */
-sp_inline s64 sp_run_entry(struct sp_lane *c, u64 entry)
+sp_inline s64 sp_run_entry(struct sp_scratch *c, u64 entry)
 {
 	volatile struct sp_index_walk *walk = sp_index_walk_of(c);
 	u64 first = sp_word32(entry + sizeof(u32));
@@ -159,7 +159,7 @@ SP_SUBPROGRAM(sp_run_entry, a)
 	sp_word32((node) - SP_KRETPROBE_INSTANCE_LLIST + SP_KRETPROBE_INSTANCE_##member)
 
 /* Takes the next real address off the list. With several probes on a return, only the last has it. */
-sp_inline s64 sp_take_replaced_address(struct sp_lane *c)
+sp_inline s64 sp_take_replaced_address(struct sp_scratch *c)
 {
 	volatile struct sp_index_walk *walk = sp_index_walk_of(c);
 
@@ -177,7 +177,7 @@ sp_inline s64 sp_take_replaced_address(struct sp_lane *c)
  * The call that is returning is still on the list, once for each probe. Those that have run, and the
  * last, hold its real address. If the first probe comes again, that is an outer call of a recursion.
  */
-sp_inline s64 sp_pass_own_return(struct sp_lane *c)
+sp_inline s64 sp_pass_own_return(struct sp_scratch *c)
 {
 	volatile struct sp_index_walk *walk = sp_index_walk_of(c);
 	u64 node = walk->replaced, first_probe = sp_of_instance(node, RPH);
@@ -201,12 +201,12 @@ sp_inline s64 sp_pass_own_return(struct sp_lane *c)
 /* Before Linux 5.11, or without the kernel's types. */
 #define sp_first_replaced(c) 0
 
-sp_inline s64 sp_take_replaced_address(sp_unused struct sp_lane *c)
+sp_inline s64 sp_take_replaced_address(sp_unused struct sp_scratch *c)
 {
 	return 0;
 }
 
-sp_inline s64 sp_pass_own_return(sp_unused struct sp_lane *c)
+sp_inline s64 sp_pass_own_return(sp_unused struct sp_scratch *c)
 {
 	return 0;
 }
@@ -217,7 +217,7 @@ SP_SUBPROGRAM(sp_take_replaced_address)
 SP_SUBPROGRAM(sp_pass_own_return)
 
 /* Only the frame of an exception holds a program counter. */
-sp_inline bool sp_go_to_caller(struct sp_lane *c)
+sp_inline bool sp_go_to_caller(struct sp_scratch *c)
 {
 	volatile struct sp_index_walk *walk = sp_index_walk_of(c);
 	u64 entry = SP_CALL(sp_find_entry, walk->pc - walk->follows_call);
@@ -231,7 +231,7 @@ sp_inline bool sp_go_to_caller(struct sp_lane *c)
 	return true;
 }
 
-sp_inline void sp_start_after_call(struct sp_lane *c, u64 pc, u64 stack)
+sp_inline void sp_start_after_call(struct sp_scratch *c, u64 pc, u64 stack)
 {
 	volatile struct sp_index_walk *walk = sp_index_walk_of(c);
 
@@ -243,7 +243,7 @@ sp_inline void sp_start_after_call(struct sp_lane *c, u64 pc, u64 stack)
 }
 
 /* The trampoline makes room for all the registers, but stores no stack pointer among them. */
-sp_inline void sp_start_at_return(struct sp_lane *c, u64 context)
+sp_inline void sp_start_at_return(struct sp_scratch *c, u64 context)
 {
 	sp_index_walk_of(c)->registers[SP_ARM_SP] = context;
 	sp_pop_registers(c, (2 << SP_ARM_FP) - 1);
@@ -252,7 +252,7 @@ sp_inline void sp_start_at_return(struct sp_lane *c, u64 context)
 	SP_CALL(sp_pass_own_return);
 }
 
-sp_inline void sp_start_at_kprobe(struct sp_lane *c, u64 context)
+sp_inline void sp_start_at_kprobe(struct sp_scratch *c, u64 context)
 {
 	volatile struct sp_index_walk *walk = sp_index_walk_of(c);
 
@@ -267,7 +267,7 @@ sp_inline void sp_start_at_kprobe(struct sp_lane *c, u64 context)
  * r4 to r11 and its return address. True if `slot` holds that address, which is so if the two frames
  * from there enclose the context. The walk is then at the caller of bpf_trace_run().
  */
-sp_inline s64 sp_starts_in_interpreter(struct sp_lane *c, u64 slot, u64 context)
+sp_inline s64 sp_starts_in_interpreter(struct sp_scratch *c, u64 slot, u64 context)
 {
 	volatile struct sp_index_walk *walk = sp_index_walk_of(c);
 	u64 pc = sp_word32(slot);
@@ -283,7 +283,7 @@ sp_inline s64 sp_starts_in_interpreter(struct sp_lane *c, u64 slot, u64 context)
 
 SP_SUBPROGRAM(sp_starts_in_interpreter, a, b)
 
-sp_inline bool sp_start_in_tracer(struct sp_lane *c, u64 context)
+sp_inline bool sp_start_in_tracer(struct sp_scratch *c, u64 context)
 {
 	sp_rolled for (u64 i = 1; i <= SP_WORDS_BELOW_CONTEXT; i++)
 		if (SP_CALL(sp_starts_in_interpreter, context - i * sizeof(u32), context))

@@ -14,7 +14,7 @@ SP_HELPER(173, u64, get_func_ip, void *context);
 enum sp_start { SP_AT_KPROBE, SP_AT_RETURN, SP_AT_INTERRUPT, SP_IN_TRACER };
 
 /* Returns the image that may hold the address, or 0. */
-sp_inline u64 sp_kernel_image(struct sp_lane *c, u64 address)
+sp_inline u64 sp_kernel_image(struct sp_scratch *c, u64 address)
 {
 	u64 count = SP_CALL(sp_count_keys, sp_setting(kernel_images), sp_setting(kernel_image_count),
 			    sizeof(struct sp_bpf_image), address);
@@ -22,7 +22,7 @@ sp_inline u64 sp_kernel_image(struct sp_lane *c, u64 address)
 	return count ? sp_setting(kernel_images) + (count - 1) * sizeof(struct sp_bpf_image) : 0;
 }
 
-sp_inline void sp_name_kernel_address(struct sp_lane *c)
+sp_inline void sp_name_kernel_address(struct sp_scratch *c)
 {
 	volatile struct sp_bpf_name *name = &sp_trace_of(c)->name;
 	u64 image;
@@ -44,7 +44,7 @@ sp_inline void sp_name_kernel_address(struct sp_lane *c)
 SP_DEFINE_SPELLING(kernel, sp_name_kernel_address(c), '\n')
 
 /* Wherever the kernel would fail. Its own unwinder is much quicker than an interpreted one. */
-sp_inline bool sp_unwinds_by_index(sp_unused struct sp_lane *c, sp_unused enum sp_start start)
+sp_inline bool sp_unwinds_by_index(sp_unused struct sp_scratch *c, sp_unused enum sp_start start)
 {
 #if SP_MAY_HAVE_EXCEPTION_INDEX
 	return start != SP_AT_INTERRUPT && sp_setting(index_count) &&
@@ -54,7 +54,7 @@ sp_inline bool sp_unwinds_by_index(sp_unused struct sp_lane *c, sp_unused enum s
 #endif
 }
 
-sp_inline void sp_capture_kernel_stack(struct sp_lane *c, void *context, enum sp_start start)
+sp_inline void sp_capture_kernel_stack(struct sp_scratch *c, void *context, enum sp_start start)
 {
 	volatile struct sp_trace *trace = sp_trace_of(c);
 
@@ -77,7 +77,7 @@ sp_inline void sp_capture_kernel_stack(struct sp_lane *c, void *context, enum sp
 
 #ifdef SP_LINK_REGISTER_AT
 
-sp_inline bool sp_is_in_arm64_prologue(struct sp_lane *c)
+sp_inline bool sp_is_in_arm64_prologue(struct sp_scratch *c)
 {
 	volatile struct sp_bpf_name *function = &sp_trace_of(c)->name;
 
@@ -94,7 +94,7 @@ sp_inline bool sp_is_in_arm64_prologue(struct sp_lane *c)
  * The caller that the chain of frames leaves out, given the name of the first: 0 if there is none,
  * and 1 if it cannot be known. module/arch/kernel_stack_arm.c has the reasons.
  */
-sp_inline s64 sp_missing_caller(struct sp_lane *c)
+sp_inline s64 sp_missing_caller(struct sp_scratch *c)
 {
 	volatile struct sp_trace *trace = sp_trace_of(c);
 	volatile struct sp_bpf_name *function = &trace->name;
@@ -124,7 +124,7 @@ SP_SUBPROGRAM(sp_missing_caller)
 
 #endif
 
-sp_inline s64 sp_add_kernel_frame(struct sp_lane *c, u64 address, u64 follows_call)
+sp_inline s64 sp_add_kernel_frame(struct sp_scratch *c, u64 address, u64 follows_call)
 {
 	/* Only the kernel's half of the addresses counts: a CPU starts at a physical one. */
 	return address >= SP_LOWEST_KERNEL_ADDRESS && !sp_is_trampoline(address) &&
@@ -133,7 +133,7 @@ sp_inline s64 sp_add_kernel_frame(struct sp_lane *c, u64 address, u64 follows_ca
 
 SP_SUBPROGRAM(sp_add_kernel_frame, a, b)
 
-sp_inline s64 sp_walk_captured(struct sp_lane *c, u64 start)
+sp_inline s64 sp_walk_captured(struct sp_scratch *c, u64 start)
 {
 	volatile struct sp_trace *trace = sp_trace_of(c);
 
@@ -165,7 +165,7 @@ SP_SUBPROGRAM(sp_walk_captured, a)
 #if SP_MAY_HAVE_EXCEPTION_INDEX
 
 /* Adds the frame that the walk is at. An entry may cover several functions, so a symbol tells a start. */
-sp_inline s64 sp_add_indexed_frame(struct sp_lane *c)
+sp_inline s64 sp_add_indexed_frame(struct sp_scratch *c)
 {
 	volatile struct sp_index_walk *walk = sp_index_walk_of(c);
 
@@ -182,7 +182,7 @@ sp_inline s64 sp_add_indexed_frame(struct sp_lane *c)
 
 SP_SUBPROGRAM(sp_add_indexed_frame)
 
-sp_inline s64 sp_walk_by_index(struct sp_lane *c, u64 start)
+sp_inline s64 sp_walk_by_index(struct sp_scratch *c, u64 start)
 {
 	u64 context = (u32)sp_trace_of(c)->captured_context;
 
@@ -203,7 +203,7 @@ SP_SUBPROGRAM(sp_walk_by_index, a)
 
 #endif
 
-sp_inline void sp_walk_kernel_stack(struct sp_lane *c, u64 most, enum sp_start start)
+sp_inline void sp_walk_kernel_stack(struct sp_scratch *c, u64 most, enum sp_start start)
 {
 	sp_begin_trace(c, most);
 #if SP_MAY_HAVE_EXCEPTION_INDEX

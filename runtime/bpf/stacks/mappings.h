@@ -15,7 +15,7 @@ SP_MAP(sp_identities, SP_HASH, sizeof(u64), sizeof(u32), SP_MOST_IDENTITIES);
 #define sp_copied_word(c, number) ((u64)((volatile sp_kernel_ulong *)sp_trace_of(c)->copied)[number])
 
 /* Fills in the trace's `mapping`, but for its image and its bias. */
-sp_inline s64 sp_find_area(struct sp_lane *c, u64 address)
+sp_inline s64 sp_find_area(struct sp_scratch *c, u64 address)
 {
 	volatile struct sp_vma_walk *walk = sp_vma_walk_of(c);
 	volatile struct sp_bpf_mapping *mapping = &sp_trace_of(c)->mapping;
@@ -39,19 +39,19 @@ sp_inline s64 sp_find_area(struct sp_lane *c, u64 address)
 
 SP_SUBPROGRAM(sp_find_area, a)
 
-/* For the runner, which has a lane that no CPU uses. */
-sp_inline u64 sp_identity_at(u64 address, u32 lane)
+/* For the runner, which has a scratch area that no CPU uses. */
+sp_inline u64 sp_identity_at(u64 address, u32 scratch)
 {
-	struct sp_lane *c = sp_entry_of(&sp_lanes, lane);
+	struct sp_scratch *c = sp_entry_of(&sp_scratch_map, scratch);
 
 	if (!c)
 		return 0;
-	c->cpu = lane;
+	c->cpu = scratch;
 	return SP_CALL(sp_find_area, address) ? sp_trace_of(c)->mapping.identity : 0;
 }
 
 /* A byte of a file belongs to the last segment that starts before it. */
-sp_inline bool sp_find_mapping(struct sp_lane *c, u64 address)
+sp_inline bool sp_find_mapping(struct sp_scratch *c, u64 address)
 {
 	volatile struct sp_bpf_mapping *mapping = &sp_trace_of(c)->mapping;
 	u32 *image;
@@ -75,7 +75,7 @@ sp_inline bool sp_find_mapping(struct sp_lane *c, u64 address)
 }
 
 /* The last part of its path. The rest cannot be had without the types of mounts. */
-sp_inline u64 sp_file_name(struct sp_lane *c, u64 file)
+sp_inline u64 sp_file_name(struct sp_scratch *c, u64 file)
 {
 	u64 entry = sp_member_word(c, file + SP_FILE_F_PATH + SP_PATH_DENTRY);
 
@@ -83,7 +83,7 @@ sp_inline u64 sp_file_name(struct sp_lane *c, u64 file)
 }
 
 /* Returns the image for sp_name_in_image(), whose bias is that of the trace's mapping; or 0. */
-sp_inline s64 sp_find_user_image(struct sp_lane *c)
+sp_inline s64 sp_find_user_image(struct sp_scratch *c)
 {
 	volatile struct sp_bpf_mapping *mapping = &sp_trace_of(c)->mapping;
 	volatile struct sp_bpf_name *name = &sp_trace_of(c)->name;
@@ -107,7 +107,7 @@ sp_inline s64 sp_find_user_image(struct sp_lane *c)
 
 SP_SUBPROGRAM(sp_find_user_image)
 
-sp_inline void sp_name_user_address(struct sp_lane *c)
+sp_inline void sp_name_user_address(struct sp_scratch *c)
 {
 	volatile struct sp_trace *trace = sp_trace_of(c);
 

@@ -67,9 +67,9 @@ sp_inline u64 sp_table_long(u64 at)
 }
 
 /* An array's entries lie end to end, so a helper can read a text across them. */
-sp_inline u64 sp_table_text(struct sp_lane *c, u64 at)
+sp_inline u64 sp_table_text(struct sp_scratch *c, u64 at)
 {
-	/* Out of the lane it is a number, to which the verifier lets anything be added. */
+	/* Out of the scratch area it is a number, to which the verifier lets anything be added. */
 	*(volatile u64 *)&c->word = (u64)sp_entry_of(&sp_tables, 0);
 	return *(volatile u64 *)&c->word + at;
 }
@@ -89,7 +89,7 @@ sp_inline bool sp_is_trampoline(u64 address)
 }
 
 /* How many rows start with a key of at most `key`. Rows of more than 8 bytes have 64-bit keys. */
-sp_inline s64 sp_count_keys(struct sp_lane *c, u64 rows, u64 count, u64 row_size, u64 key)
+sp_inline s64 sp_count_keys(struct sp_scratch *c, u64 rows, u64 count, u64 row_size, u64 key)
 {
 	volatile struct search { u64 low, high; } *range = SP_WORK(struct search);
 
@@ -111,7 +111,7 @@ SP_SUBPROGRAM(sp_count_keys, a, b, d, e)
 #define sp_count_starts(image, kind, offset) SP_CALL(sp_count_keys,	\
 	sp_of_image(image, kind##_starts), sp_of_image(image, kind##_count), sizeof(u32), offset)
 
-sp_inline void sp_begin_trace(struct sp_lane *c, u64 most)
+sp_inline void sp_begin_trace(struct sp_scratch *c, u64 most)
 {
 	u64 allowed = sp_setting(most_frames);
 
@@ -120,7 +120,7 @@ sp_inline void sp_begin_trace(struct sp_lane *c, u64 most)
 }
 
 /* Returns whether there is room for another. */
-sp_inline bool sp_add_frame(struct sp_lane *c, u64 address, u64 follows_call)
+sp_inline bool sp_add_frame(struct sp_scratch *c, u64 address, u64 follows_call)
 {
 	volatile struct sp_trace *trace = sp_trace_of(c);
 	u64 number = sp_frame_number(trace->count);
@@ -132,13 +132,13 @@ sp_inline bool sp_add_frame(struct sp_lane *c, u64 address, u64 follows_call)
 	return ++trace->count < trace->most;
 }
 
-sp_inline s64 sp_frame_at(struct sp_lane *c, u64 depth)
+sp_inline s64 sp_frame_at(struct sp_scratch *c, u64 depth)
 {
 	return depth < sp_trace_of(c)->count ? sp_trace_of(c)->addresses[sp_frame_number(depth)] : 0;
 }
 
 /* Takes one address off a list. False once there is none. */
-sp_inline s64 sp_parse_frame(struct sp_lane *c, u64 list)
+sp_inline s64 sp_parse_frame(struct sp_scratch *c, u64 list)
 {
 	volatile struct sp_trace *trace = sp_trace_of(c);
 	volatile struct parse { u64 address, digits; } *got = SP_WORK(struct parse);
@@ -162,7 +162,7 @@ sp_inline s64 sp_parse_frame(struct sp_lane *c, u64 list)
 
 SP_SUBPROGRAM(sp_parse_frame, a)
 
-sp_inline s64 sp_walk_list(struct sp_lane *c, u64 list)
+sp_inline s64 sp_walk_list(struct sp_scratch *c, u64 list)
 {
 	sp_trace_of(c)->count = sp_trace_of(c)->position = 0;
 	sp_trace_of(c)->most = SP_MOST_FRAMES;
@@ -174,7 +174,7 @@ sp_inline s64 sp_walk_list(struct sp_lane *c, u64 list)
 
 SP_SUBPROGRAM(sp_walk_list, a)
 
-sp_inline void sp_begin_name(struct sp_lane *c, u64 address, u64 follows_call)
+sp_inline void sp_begin_name(struct sp_scratch *c, u64 address, u64 follows_call)
 {
 	volatile struct sp_bpf_name *name = &sp_trace_of(c)->name;
 
@@ -184,7 +184,7 @@ sp_inline void sp_begin_name(struct sp_lane *c, u64 address, u64 follows_call)
 }
 
 /* Names the address by what is `before` bytes before it. False if no symbol holds that. */
-sp_inline s64 sp_name_in_image(struct sp_lane *c, u64 image, u64 bias, u64 before)
+sp_inline s64 sp_name_in_image(struct sp_scratch *c, u64 image, u64 bias, u64 before)
 {
 	volatile struct sp_bpf_name *name = &sp_trace_of(c)->name;
 	volatile struct { u64 offset, row, start; } *at = (void *)sp_trace_of(c)->copied;
@@ -217,7 +217,7 @@ sp_inline s64 sp_name_in_image(struct sp_lane *c, u64 image, u64 bias, u64 befor
 SP_SUBPROGRAM(sp_name_in_image, a, b, d)
 
 /* Up to 7 characters, with the first in the lowest byte, and then any text from the kernel. */
-sp_inline s64 sp_spell_text(struct sp_lane *c, u64 to, u64 characters, u64 address)
+sp_inline s64 sp_spell_text(struct sp_scratch *c, u64 to, u64 characters, u64 address)
 {
 	u64 length = sp_text(c, to)->length;
 	int copied;
@@ -247,7 +247,7 @@ SP_SUBPROGRAM(sp_spell_text, a, b, d)
 	SP_CALL(sp_add_bytes, to, SP_WORK_AT + SP_MOST_DIGITS - digits, digits);	\
 } while (0)
 
-sp_inline void sp_spell_frame(struct sp_lane *c, u64 to, u64 style)
+sp_inline void sp_spell_frame(struct sp_scratch *c, u64 to, u64 style)
 {
 	volatile struct sp_bpf_name *name = &sp_trace_of(c)->name;
 
@@ -276,7 +276,7 @@ sp_inline void sp_spell_frame(struct sp_lane *c, u64 to, u64 style)
 	sp_spell("]", 0);
 }
 
-sp_inline s64 sp_spell_name(struct sp_lane *c, u64 to, u64 style)
+sp_inline s64 sp_spell_name(struct sp_scratch *c, u64 to, u64 style)
 {
 	volatile struct sp_bpf_name *name = &sp_trace_of(c)->name;
 
@@ -300,7 +300,7 @@ sp_inline s64 sp_spell_name(struct sp_lane *c, u64 to, u64 style)
 
 SP_SUBPROGRAM(sp_spell_name, a, b)
 
-sp_inline s64 sp_stage_line(struct sp_lane *c, u64 kind)
+sp_inline s64 sp_stage_line(struct sp_scratch *c, u64 kind)
 {
 	struct sp_string line = SP_ANY_STRING(SP_LINE_AT);
 
@@ -312,7 +312,7 @@ sp_inline s64 sp_stage_line(struct sp_lane *c, u64 kind)
 SP_SUBPROGRAM(sp_stage_line, a)
 
 /* Ends the frame that is spelled at SP_LINE_AT, and passes it on. False if it does not fit. */
-sp_inline s64 sp_pass_frame_on(struct sp_lane *c, u64 to, u64 separator)
+sp_inline s64 sp_pass_frame_on(struct sp_scratch *c, u64 to, u64 separator)
 {
 	u64 length = sp_text(c, SP_LINE_AT)->length;
 
@@ -333,21 +333,21 @@ SP_SUBPROGRAM(sp_pass_frame_on, a, b)
  * Defines sp_spell_KIND_trace(to, style), which returns the number of frames. `name` is a statement
  * that fills in the rest of the trace's name.
  */
-#define SP_DEFINE_SPELLING(kind, name, separator)						\
-	sp_inline s64 sp_spell_##kind##_trace(struct sp_lane *c, u64 to, u64 style)		\
-	{											\
-		if (to != SP_TO_OUTPUT)								\
-			sp_truncate(c, to, 0);							\
-		sp_rolled for (u64 i = 0; i < SP_MOST_FRAMES && i < sp_trace_of(c)->count; i++) { \
-			sp_begin_name(c, sp_trace_of(c)->addresses[sp_frame_number(i)],		\
-				      sp_trace_of(c)->follow_calls[sp_frame_number(i)]);	\
-			name;									\
-			SP_CALL(sp_spell_name, SP_LINE_AT, style);				\
-			if (!SP_CALL(sp_pass_frame_on, to, separator))				\
-				break;								\
-		}										\
-		return sp_trace_of(c)->count;							\
-	}											\
+#define SP_DEFINE_SPELLING(kind, name, separator)							\
+	sp_inline s64 sp_spell_##kind##_trace(struct sp_scratch *c, u64 to, u64 style)			\
+	{												\
+		if (to != SP_TO_OUTPUT)									\
+			sp_truncate(c, to, 0);								\
+		sp_rolled for (u64 i = 0; i < SP_MOST_FRAMES && i < sp_trace_of(c)->count; i++) {	\
+			sp_begin_name(c, sp_trace_of(c)->addresses[sp_frame_number(i)],			\
+				      sp_trace_of(c)->follow_calls[sp_frame_number(i)]);		\
+			name;										\
+			SP_CALL(sp_spell_name, SP_LINE_AT, style);					\
+			if (!SP_CALL(sp_pass_frame_on, to, separator))					\
+				break;									\
+		}											\
+		return sp_trace_of(c)->count;								\
+	}												\
 	SP_SUBPROGRAM(sp_spell_##kind##_trace, a, b)
 
 SP_DEFINE_SPELLING(plain, , ' ')

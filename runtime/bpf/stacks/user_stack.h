@@ -10,7 +10,7 @@
 #define sp_mapping_of_frame(c) (&sp_trace_of(c)->unwinder.around)
 
 /* These and the next few functions are what core/stacks/unwind_step.h asks for. */
-#define sp_unwind_context struct sp_lane
+#define sp_unwind_context struct sp_scratch
 #define sp_unwinder_of(c) (&sp_trace_of(c)->unwinder.frame)
 #define sp_frame_machine(c) SP_USER_MACHINE
 #define sp_rule_place(rule, member) sp_table_member(struct sp_unwind_rule, rule, member)
@@ -21,7 +21,7 @@ SP_MAP(sp_seen_code, SP_HASH, sizeof(struct sp_bpf_code), sizeof(u32), SP_MOST_S
 /* Where the registers leave off. After a return, c->context leads to them. */
 enum sp_stop { SP_STOPPED, SP_RETURNED };
 
-sp_inline bool sp_load_value(struct sp_lane *c)
+sp_inline bool sp_load_value(struct sp_scratch *c)
 {
 	volatile struct sp_unwinder *frame = sp_unwinder_of(c);
 	u64 address = frame->value;
@@ -47,7 +47,7 @@ sp_inline void sp_remember_code(volatile struct sp_bpf_code *code)
 	__sync_fetch_and_add(&tables->seen_code_changes, 1);
 }
 
-sp_inline s64 sp_enter_code(struct sp_lane *c, u64 address)
+sp_inline s64 sp_enter_code(struct sp_scratch *c, u64 address)
 {
 	volatile struct sp_bpf_mapping *around = sp_mapping_of_frame(c);
 	volatile struct sp_bpf_mapping *found = &sp_trace_of(c)->mapping;
@@ -63,7 +63,7 @@ sp_inline s64 sp_enter_code(struct sp_lane *c, u64 address)
 
 SP_SUBPROGRAM(sp_enter_code, a)
 
-sp_inline s64 sp_replaced_return(sp_unused struct sp_lane *c, sp_unused u64 stack_pointer)
+sp_inline s64 sp_replaced_return(sp_unused struct sp_scratch *c, sp_unused u64 stack_pointer)
 {
 #ifdef SP_TASK_STRUCT_UTASK
 	volatile u64 *call = SP_WORK(u64);
@@ -82,7 +82,7 @@ sp_inline s64 sp_replaced_return(sp_unused struct sp_lane *c, sp_unused u64 stac
 SP_SUBPROGRAM(sp_replaced_return, a)
 
 /* The offset of the rule for the frame, or 0. */
-sp_inline u64 sp_find_rule(struct sp_lane *c)
+sp_inline u64 sp_find_rule(struct sp_scratch *c)
 {
 	volatile struct sp_unwinder *frame = sp_unwinder_of(c);
 	volatile struct sp_bpf_code *code = &sp_mapping_of_frame(c)->code;
@@ -102,7 +102,7 @@ sp_inline u64 sp_find_rule(struct sp_lane *c)
 SP_HELPER(175, u64, task_pt_regs, void *task);
 
 /* Where the kernel has saved them. Its own answer, from Linux 5.15, holds whatever its options. */
-sp_inline u64 sp_saved_user_registers(struct sp_lane *c)
+sp_inline u64 sp_saved_user_registers(struct sp_scratch *c)
 {
 	if (SP_HAS_TASK_PT_REGS)
 		return bpf_task_pt_regs(bpf_get_current_task_btf());
@@ -110,7 +110,7 @@ sp_inline u64 sp_saved_user_registers(struct sp_lane *c)
 }
 
 /* False if the task has no user stack. Until exec has loaded the new program, it has none. */
-sp_inline s64 sp_take_user_registers(struct sp_lane *c, u64 follows_call)
+sp_inline s64 sp_take_user_registers(struct sp_scratch *c, u64 follows_call)
 {
 	static const u16 offsets[] = { SP_USER_REGISTERS };
 	volatile struct sp_unwinder *frame = sp_unwinder_of(c);
@@ -136,7 +136,7 @@ sp_inline s64 sp_take_user_registers(struct sp_lane *c, u64 follows_call)
 
 SP_SUBPROGRAM(sp_take_user_registers, a)
 
-sp_inline s64 sp_warn_of_missing_image(struct sp_lane *c)
+sp_inline s64 sp_warn_of_missing_image(struct sp_scratch *c)
 {
 	volatile struct sp_bpf_mapping *around = sp_mapping_of_frame(c);
 	const u64 to = SP_LINE_AT;
@@ -155,7 +155,7 @@ sp_inline s64 sp_warn_of_missing_image(struct sp_lane *c)
 SP_SUBPROGRAM(sp_warn_of_missing_image)
 
 /* From the unwinder's registers. */
-sp_inline s64 sp_walk_frames(struct sp_lane *c)
+sp_inline s64 sp_walk_frames(struct sp_scratch *c)
 {
 	volatile struct sp_unwinder *frame = sp_unwinder_of(c);
 	volatile struct sp_bpf_mapping *around = sp_mapping_of_frame(c);
@@ -176,14 +176,14 @@ sp_inline s64 sp_walk_frames(struct sp_lane *c)
 
 SP_SUBPROGRAM(sp_walk_frames)
 
-sp_inline void sp_walk_user_stack(struct sp_lane *c, u64 most, enum sp_stop stop)
+sp_inline void sp_walk_user_stack(struct sp_scratch *c, u64 most, enum sp_stop stop)
 {
 	sp_begin_trace(c, most);
 	if (SP_CALL(sp_take_user_registers, stop == SP_RETURNED))
 		SP_CALL(sp_walk_frames);
 }
 
-sp_inline void sp_walk_user_stack_from(struct sp_lane *c, u64 pc, u64 sp, u64 fp)
+sp_inline void sp_walk_user_stack_from(struct sp_scratch *c, u64 pc, u64 sp, u64 fp)
 {
 	volatile struct sp_unwinder *frame = sp_unwinder_of(c);
 	u64 frame_pointer = SP_CONVENTION.kept[pc & SP_CONVENTION.mode_bit ? 1 : 0];

@@ -12,11 +12,11 @@ _Static_assert(sizeof(struct sp_vma_walk) <= SP_TREE_WALK_SIZE, "the translator 
 
 /* These and the next function are what core/stacks/vma_walk.h asks for. The verifier follows each step. */
 #define SP_MOST_VMA_STEPS 32
-#define sp_vma_context struct sp_lane
+#define sp_vma_context struct sp_scratch
 #define sp_vma_walk_of(c) ((volatile struct sp_vma_walk *)sp_at(c, SP_TREE_WALK_AT))
 #define sp_read_tree(c, to, from, size) (!bpf_probe_read_kernel((void *)(to), size, from))
 
-sp_inline bool sp_read_area(struct sp_lane *c)
+sp_inline bool sp_read_area(struct sp_scratch *c)
 {
 	volatile struct sp_vma_walk *walk = sp_vma_walk_of(c);
 
@@ -28,7 +28,7 @@ sp_inline bool sp_read_area(struct sp_lane *c)
 #include "core/stacks/vma_walk.h"
 
 /* The address of the struct vm_area_struct that holds `address`. 0 if none does, or a writer hides it. */
-sp_inline u64 sp_vma_at(struct sp_lane *c, u64 address)
+sp_inline u64 sp_vma_at(struct sp_scratch *c, u64 address)
 {
 	volatile struct sp_vma_walk *walk = sp_vma_walk_of(c);
 

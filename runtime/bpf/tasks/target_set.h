@@ -35,7 +35,7 @@ sp_inline u64 sp_mark_of(u32 pid)
 	return mark ? *mark : 0;
 }
 
-sp_inline bool sp_is_traced(struct sp_lane *c, u32 pid)
+sp_inline bool sp_is_traced(struct sp_scratch *c, u32 pid)
 {
 	return !*sp_word(c, SP_WORD_TARGET) || sp_mark_of(pid) & SP_DESCENDANT;
 }
@@ -46,7 +46,7 @@ sp_inline bool sp_is_named(u32 pid, u32 wanted)
 }
 
 /* A process is still one of them in its last moments. */
-sp_inline s64 sp_in_target_set(sp_unused struct sp_lane *c, s64 pid)
+sp_inline s64 sp_in_target_set(sp_unused struct sp_scratch *c, s64 pid)
 {
 	u64 mark = pid == (u32)pid ? sp_mark_of(pid) : 0;
 

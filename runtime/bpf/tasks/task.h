@@ -37,7 +37,7 @@ sp_inline const volatile u64 *sp_task_name(sp_unused u64 *room)
 	return room;
 }
 
-sp_inline void sp_execname(struct sp_lane *c, u64 to)
+sp_inline void sp_execname(struct sp_scratch *c, u64 to)
 {
 	struct sp_bpf_text *name = sp_text(c, to);
 	u64 *words = (u64 *)name->text;
@@ -56,9 +56,9 @@ sp_inline void sp_execname(struct sp_lane *c, u64 to)
 }
 
 /* For a handler that asks more than once. It starts by forgetting the last hit's. */
-#define SP_KEPT_NAME_AT __builtin_offsetof(struct sp_lane, task_name)
+#define SP_KEPT_NAME_AT __builtin_offsetof(struct sp_scratch, task_name)
 
-sp_inline void sp_kept_execname(struct sp_lane *c, u64 to)
+sp_inline void sp_kept_execname(struct sp_scratch *c, u64 to)
 {
 	if (!c->knows_task_name)
 		sp_execname(c, SP_KEPT_NAME_AT);
@@ -67,13 +67,13 @@ sp_inline void sp_kept_execname(struct sp_lane *c, u64 to)
 	sp_assign(c, to, SP_STRING(SP_KEPT_NAME_AT, SP_TASK_NAME_SIZE - 1));
 }
 
-sp_inline s64 sp_task_current(sp_unused struct sp_lane *c)
+sp_inline s64 sp_task_current(sp_unused struct sp_scratch *c)
 {
 	return sp_kernel_word(bpf_get_current_task());
 }
 
 /* A member of something that the current task keeps alive. */
-sp_inline u64 sp_member(struct sp_lane *c, u64 address, u64 size)
+sp_inline u64 sp_member(struct sp_scratch *c, u64 address, u64 size)
 {
 	c->word = 0;
 	bpf_probe_read_kernel(&c->word, size, address);
@@ -81,18 +81,18 @@ sp_inline u64 sp_member(struct sp_lane *c, u64 address, u64 size)
 }
 
 /* The address that a pointer in the current task_struct holds. */
-sp_inline u64 sp_task_pointer(struct sp_lane *c, u64 offset)
+sp_inline u64 sp_task_pointer(struct sp_scratch *c, u64 offset)
 {
 	return sp_member(c, bpf_get_current_task() + offset, SP_WORD_SIZE);
 }
 
 /* An ID in the structure that the current task points to. */
-sp_inline s64 sp_task_id(struct sp_lane *c, u64 pointer_offset, u64 offset)
+sp_inline s64 sp_task_id(struct sp_scratch *c, u64 pointer_offset, u64 offset)
 {
 	return sp_member(c, sp_task_pointer(c, pointer_offset) + offset, sizeof(u32));
 }
 
-sp_inline void sp_pexecname(struct sp_lane *c, u64 to, u64 parent_offset, u64 name_offset)
+sp_inline void sp_pexecname(struct sp_scratch *c, u64 to, u64 parent_offset, u64 name_offset)
 {
 	u64 name = sp_task_pointer(c, parent_offset) + name_offset;
 
@@ -102,9 +102,9 @@ sp_inline void sp_pexecname(struct sp_lane *c, u64 to, u64 parent_offset, u64 na
 /* Of a task's program. emit/bpf/kernel/thread_flags.py chooses the way. */
 sp_traceable_inline s64 sp_word_size_of(sp_unused u64 task)
 {
-#if defined(SP_NARROW_TASK_FLAG)
+#if defined(SP_COMPAT_TASK_FLAG)
 	/* On 64-bit kernels, a task_struct starts with its thread's flags. */
-	return 8 >> (sp_fetch(task, SP_WORD_SIZE) >> SP_NARROW_TASK_FLAG & 1);
+	return 8 >> (sp_fetch(task, SP_WORD_SIZE) >> SP_COMPAT_TASK_FLAG & 1);
 #elif defined(SP_ADDRESS_SPACE_AT)
 	u64 space = sp_fetch(task + SP_ADDRESS_SPACE_AT, SP_WORD_SIZE);
 

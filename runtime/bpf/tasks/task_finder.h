@@ -76,7 +76,7 @@ sp_traceable_inline struct sp_news *sp_clear_news(u64 task)
 sp_inline void sp_stop_for_overflow(void)
 {
 	u64 *has_overflowed = sp_entry_of(&sp_overflow, 0);
-	struct sp_lane *any = sp_entry_of(&sp_lanes, 0);
+	struct sp_scratch *any = sp_entry_of(&sp_scratch_map, 0);
 
 	if (has_overflowed && any)
 		*has_overflowed = *sp_word(any, SP_WORD_STOPPED) = true;

@@ -4,7 +4,7 @@
 
 #include "bpf/values/format.h"
 
-sp_inline bool sp_put_memory(struct sp_lane *c, u64 to, struct sp_string blob, u64 how)
+sp_inline bool sp_put_memory(struct sp_scratch *c, u64 to, struct sp_string blob, u64 how)
 {
 	s64 length = sp_length(c, blob), before = sp_width(how) - length;
 	char *text = sp_text(c, blob.at)->text;
@@ -25,7 +25,7 @@ struct sp_dumping {
 	u64 next;
 };
 
-sp_inline bool sp_dump_byte(struct sp_lane *c)
+sp_inline bool sp_dump_byte(struct sp_scratch *c)
 {
 	volatile struct sp_dumping *work = SP_WORK(struct sp_dumping);
 	u64 byte = sp_byte(c, work->blob, work->next);
@@ -39,7 +39,7 @@ sp_inline bool sp_dump_byte(struct sp_lane *c)
 
 SP_STEPS(sp_dump_byte, 33)
 
-sp_inline bool sp_put_hex(struct sp_lane *c, u64 to, u64 blob, u64 how)
+sp_inline bool sp_put_hex(struct sp_scratch *c, u64 to, u64 blob, u64 how)
 {
 	volatile struct sp_dumping *work = SP_WORK(struct sp_dumping);
 	s64 spaces = sp_width(how) - 2 * sp_text(c, blob)->length;
@@ -58,7 +58,7 @@ SP_SUBPROGRAM(sp_put_hex, a, b, d)
 #define sp_put_hex_dump(c, to, blob, how) SP_CALL(sp_put_hex, to, (blob).at, how)
 
 /* As many whole bytes of the blob as fit. */
-sp_inline void sp_hex_of(struct sp_lane *c, u64 to, u64 blob)
+sp_inline void sp_hex_of(struct sp_scratch *c, u64 to, u64 blob)
 {
 	sp_truncate(c, to, 0);
 	SP_CALL(sp_put_hex, to, blob, 0);

@@ -4,7 +4,7 @@
 #include "bpf/values/strings.h"
 #include "core/values/errno_table.h"
 
-sp_inline void sp_errno_name(struct sp_lane *c, u64 to, s64 number)
+sp_inline void sp_errno_name(struct sp_scratch *c, u64 to, s64 number)
 {
 	u64 row = sp_magnitude(number);
 

@@ -23,20 +23,20 @@ sp_inline u64 sp_field_size(s64 size)
 	return sp_least(sp_not_negative(size), SP_MAX_FIELD);
 }
 
-sp_inline s64 sp_add_bytes(struct sp_lane *c, u64 to, u64 from, s64 count)
+sp_inline s64 sp_add_bytes(struct sp_scratch *c, u64 to, u64 from, s64 count)
 {
 	return sp_append_bytes(c, to, from, sp_not_negative(count));
 }
 
 SP_SUBPROGRAM(sp_add_bytes, a, b, d)
 
-sp_inline void sp_pad(struct sp_lane *c, u64 to, bool is_due, u64 filling, s64 count)
+sp_inline void sp_pad(struct sp_scratch *c, u64 to, bool is_due, u64 filling, s64 count)
 {
 	if (is_due && count > 0)
 		SP_CALL(sp_add_bytes, to, filling, count);
 }
 
-sp_inline s64 sp_put_field(struct sp_lane *c, u64 to, u64 from, s64 length, u64 how)
+sp_inline s64 sp_put_field(struct sp_scratch *c, u64 to, u64 from, s64 length, u64 how)
 {
 	if (sp_width(how))
 		sp_pad(c, to, sp_flag(how) != '-', SP_SPACES_AT, sp_width(how) - length);
@@ -48,7 +48,7 @@ sp_inline s64 sp_put_field(struct sp_lane *c, u64 to, u64 from, s64 length, u64 
 
 SP_SUBPROGRAM(sp_put_field, a, b, d, e)
 
-sp_inline void sp_put_text(struct sp_lane *c, u64 to, struct sp_string text, u64 how)
+sp_inline void sp_put_text(struct sp_scratch *c, u64 to, struct sp_string text, u64 how)
 {
 	SP_CALL(sp_put_field, to, text.at + 8, sp_least(sp_length(c, text), sp_precision(how)), how);
 }
@@ -59,7 +59,7 @@ sp_inline u64 sp_hex_digit(u64 value, u64 ten)
 }
 
 /* Writes them so that they end at SP_MOST_DIGITS in c->work, and returns how many there are. */
-sp_inline s64 sp_write_digits(struct sp_lane *c, u64 value, u64 letter)
+sp_inline s64 sp_write_digits(struct sp_scratch *c, u64 value, u64 letter)
 {
 	volatile u8 *digits = (u8 *)c->work;
 	u64 bits = letter == 'o' ? 3 : 4;
@@ -90,7 +90,7 @@ sp_inline s64 sp_write_digits(struct sp_lane *c, u64 value, u64 letter)
 SP_SUBPROGRAM(sp_write_digits, a, b)
 
 /* Writes the sign or the base after the digits in c->work, and returns its length. */
-sp_inline s64 sp_write_prefix(struct sp_lane *c, s64 value, u64 letter, u64 flag)
+sp_inline s64 sp_write_prefix(struct sp_scratch *c, s64 value, u64 letter, u64 flag)
 {
 	volatile u8 *prefix = (u8 *)c->work + SP_MOST_DIGITS;
 
@@ -105,7 +105,7 @@ sp_inline s64 sp_write_prefix(struct sp_lane *c, s64 value, u64 letter, u64 flag
 	return letter == 'o' ? 1 : 2;
 }
 
-sp_inline s64 sp_put_integer(struct sp_lane *c, u64 to, s64 value, u64 how)
+sp_inline s64 sp_put_integer(struct sp_scratch *c, u64 to, s64 value, u64 how)
 {
 	u64 letter = sp_letter(how), flag = sp_flag(how);
 	s64 digits = SP_CALL(sp_write_digits, letter == 'd' ? sp_magnitude(value) : value, letter);
@@ -151,7 +151,7 @@ sp_inline u64 sp_escape(volatile u8 *escaped, u64 byte, u64 quote)
 
 /* These return false after a NUL, which ends the string. */
 
-sp_inline bool sp_put_character(struct sp_lane *c, u64 to, s64 value, u64 how)
+sp_inline bool sp_put_character(struct sp_scratch *c, u64 to, s64 value, u64 how)
 {
 	u64 byte = value & 0xff, length = 1;
 
@@ -167,7 +167,7 @@ sp_inline bool sp_put_character(struct sp_lane *c, u64 to, s64 value, u64 how)
 	return true;
 }
 
-sp_inline bool sp_put_binary(struct sp_lane *c, u64 to, s64 value, u64 how)
+sp_inline bool sp_put_binary(struct sp_scratch *c, u64 to, s64 value, u64 how)
 {
 	s64 size = sp_precision(how) != SP_NO_PRECISION ? sp_precision(how) : sp_width(how), length;
 
@@ -190,7 +190,7 @@ struct sp_explanation {
 };
 
 /* The message of the error that has just been caught. */
-sp_inline s64 sp_explain(struct sp_lane *c, u64 to, u64 explanations)
+sp_inline s64 sp_explain(struct sp_scratch *c, u64 to, u64 explanations)
 {
 	struct sp_bpf_fault *fault = sp_fault(c);
 	struct sp_explanation *how = sp_at(c, explanations + fault->reason * sizeof(*how));

@@ -14,7 +14,7 @@
 #define sp_mask_if_zero(value) sp_below_mask(value, 1)
 
 /* 0 if the address is 0, or otherwise bad. */
-sp_inline u64 sp_word_at(struct sp_lane *c, u64 address)
+sp_inline u64 sp_word_at(struct sp_scratch *c, u64 address)
 {
 	c->word = 0;
 	sp_note_faults(c, bpf_probe_read_kernel(&c->word, SP_WORD_SIZE, address), false);
@@ -22,7 +22,7 @@ sp_inline u64 sp_word_at(struct sp_lane *c, u64 address)
 }
 
 /* 0 for high memory and for devices. */
-sp_inline u64 sp_linear_address(struct sp_lane *c, u64 physical)
+sp_inline u64 sp_linear_address(struct sp_scratch *c, u64 physical)
 {
 	u64 offset = physical - *sp_word(c, SP_WORD_LINEAR_PHYSICAL);
 
@@ -30,7 +30,7 @@ sp_inline u64 sp_linear_address(struct sp_lane *c, u64 physical)
 	       sp_below_mask(offset, *sp_word(c, SP_WORD_LINEAR_SIZE));
 }
 
-sp_traceable_inline u64 sp_top_table(struct sp_lane *c)
+sp_traceable_inline u64 sp_top_table(struct sp_scratch *c)
 {
 	return sp_word_at(c, sp_word_at(c, bpf_get_current_task() + SP_MM_AT) + SP_PGD_AT);
 }
@@ -47,7 +47,7 @@ sp_traceable_inline u64 sp_top_table(struct sp_lane *c)
 #define SP_NO_ACCESS (1 << 11)
 
 /* Where the kernel sees that byte of the current process, or 0. */
-sp_inline u64 sp_find_page(struct sp_lane *c, u64 address)
+sp_inline u64 sp_find_page(struct sp_scratch *c, u64 address)
 {
 	u64 entry = sp_word_at(c, sp_top_table(c) + ((u32)address >> 20) * 4);
 	u64 at = (entry & ~0x3ff) - SP_OWN_ENTRIES + (address >> 12 & 0xff) * 4;
@@ -68,7 +68,7 @@ sp_inline u64 sp_find_page(struct sp_lane *c, u64 address)
 #define SP_USER (1 << 6)
 
 /* Where the kernel sees that byte of the current process, or 0. */
-sp_inline u64 sp_find_page(struct sp_lane *c, u64 address)
+sp_inline u64 sp_find_page(struct sp_scratch *c, u64 address)
 {
 	u64 page_bits = *sp_word(c, SP_WORD_PAGE_BITS), index_bits = page_bits - 3;
 	u64 address_bits = *sp_word(c, SP_WORD_ADDRESS_BITS), table = sp_top_table(c);
@@ -97,7 +97,7 @@ SP_SUBPROGRAM(sp_find_page, a)
 #endif
 
 /* It must not cross into another page. */
-sp_inline bool sp_read_idle_number(struct sp_lane *c, u64 size, u64 address)
+sp_inline bool sp_read_idle_number(struct sp_scratch *c, u64 size, u64 address)
 {
 	u64 page_size = SP_PAGE_SIZE, from = SP_FIND_PAGE(address);
 
@@ -107,7 +107,7 @@ sp_inline bool sp_read_idle_number(struct sp_lane *c, u64 size, u64 address)
 }
 
 /* Copies those of the bytes that are on the page of the first, and returns how many. */
-sp_inline u64 sp_copy_from_page(struct sp_lane *c, char *to, u64 size, u64 address)
+sp_inline u64 sp_copy_from_page(struct sp_scratch *c, char *to, u64 size, u64 address)
 {
 	u64 page_size = SP_PAGE_SIZE, from = SP_FIND_PAGE(address);
 
@@ -116,7 +116,7 @@ sp_inline u64 sp_copy_from_page(struct sp_lane *c, char *to, u64 size, u64 addre
 }
 
 /* Returns how many of the bytes it could copy. */
-sp_inline u64 sp_read_idle_bytes(struct sp_lane *c, char *to, u64 size, u64 address)
+sp_inline u64 sp_read_idle_bytes(struct sp_scratch *c, char *to, u64 size, u64 address)
 {
 	u64 first = sp_copy_from_page(c, to, size, address);
 
@@ -126,7 +126,7 @@ sp_inline u64 sp_read_idle_bytes(struct sp_lane *c, char *to, u64 size, u64 addr
 }
 
 /* Returns the length, or a negative number. */
-sp_inline s64 sp_read_idle_string(struct sp_lane *c, char *to, u64 limit, u64 address)
+sp_inline s64 sp_read_idle_string(struct sp_scratch *c, char *to, u64 limit, u64 address)
 {
 	u64 copied = sp_read_idle_bytes(c, to, limit, address);
 	s64 length = bpf_probe_read_kernel_str(to, sp_length_in_range(copied) + 1, (u64)to) - 1;

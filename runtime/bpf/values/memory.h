@@ -12,13 +12,13 @@ sp_inline bool sp_is_address(s64 address)
 	return SP_WORD_SIZE == 8 || address == (s32)address || address == (u32)address;
 }
 
-sp_inline bool sp_read(struct sp_lane *c, bool in_user_space, void *to, u64 size, s64 address)
+sp_inline bool sp_read(struct sp_scratch *c, bool in_user_space, void *to, u64 size, s64 address)
 {
 	return sp_has_copied(c, in_user_space ? bpf_probe_read_user(to, size, sp_untagged(address)) :
 						bpf_probe_read_kernel(to, size, address));
 }
 
-sp_inline s64 sp_read_number(struct sp_lane *c, bool in_user_space, s64 address, s64 size)
+sp_inline s64 sp_read_number(struct sp_scratch *c, bool in_user_space, s64 address, s64 size)
 {
 	c->word = 0;
 	if (!sp_is_address(address) ||
@@ -32,7 +32,7 @@ sp_inline s64 sp_read_number(struct sp_lane *c, bool in_user_space, s64 address,
 #define sp_read_user(c, address, size) sp_read_number(c, true, address, size)
 
 /* Returns the length, or a negative number. */
-sp_inline s64 sp_copy_string(struct sp_lane *c, bool in_user_space, u64 to, s64 address, u64 limit)
+sp_inline s64 sp_copy_string(struct sp_scratch *c, bool in_user_space, u64 to, s64 address, u64 limit)
 {
 	char *text = sp_text(c, to)->text;
 	u64 size = sp_length_in_range(limit) + 1;
@@ -50,7 +50,7 @@ sp_inline s64 sp_copy_string(struct sp_lane *c, bool in_user_space, u64 to, s64 
 	return limit;
 }
 
-sp_inline void sp_read_string(struct sp_lane *c, bool in_user_space, u64 to, s64 address, u64 limit)
+sp_inline void sp_read_string(struct sp_scratch *c, bool in_user_space, u64 to, s64 address, u64 limit)
 {
 	s64 length;
 
@@ -67,7 +67,7 @@ sp_inline void sp_read_string(struct sp_lane *c, bool in_user_space, u64 to, s64
 #define sp_kernel_string(c, to, address, limit) sp_read_string(c, false, to, address, limit)
 #define sp_user_string(c, to, address, limit) sp_read_string(c, true, to, address, limit)
 
-sp_inline void sp_read_bytes(struct sp_lane *c, bool in_user_space, u64 to, s64 address, u64 count)
+sp_inline void sp_read_bytes(struct sp_scratch *c, bool in_user_space, u64 to, s64 address, u64 count)
 {
 	if (!sp_is_address(address) ||
 	    !(sp_read(c, in_user_space, sp_text(c, to)->text, sp_length_in_range(count), address) ||
@@ -77,7 +77,7 @@ sp_inline void sp_read_bytes(struct sp_lane *c, bool in_user_space, u64 to, s64 
 		sp_truncate(c, to, count);
 }
 
-sp_inline void sp_dump(struct sp_lane *c, bool in_user_space, u64 to, s64 address, u64 count)
+sp_inline void sp_dump(struct sp_scratch *c, bool in_user_space, u64 to, s64 address, u64 count)
 {
 	if (count > SP_MAX_BYTES)
 		sp_fail(c, SP_TOO_MANY_BYTES, count);

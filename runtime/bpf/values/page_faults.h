@@ -1,7 +1,7 @@
 /*
  * Tells a page that is not resident from a bad address, after a read of user memory has failed.
  * A sleepable program then faults the page in and restarts its handler: see ir/prefetch.py. It
- * sleeps only between attempts, when it holds neither its lane nor the lock.
+ * sleeps only between attempts, when it holds neither its scratch area nor the lock.
  */
 #ifndef SP_BPF_PAGE_FAULTS_H
 #define SP_BPF_PAGE_FAULTS_H
@@ -13,7 +13,7 @@
 /* Nothing is mapped here, so a fault on it only waits for whoever is changing the mappings. */
 #define SP_UNKNOWN_ADDRESS 1
 
-sp_inline bool sp_is_user_fault(struct sp_lane *c)
+sp_inline bool sp_is_user_fault(struct sp_scratch *c)
 {
 	u32 reason = sp_fault(c)->reason;
 
@@ -31,7 +31,7 @@ sp_inline bool sp_is_user_fault(struct sp_lane *c)
 #define SP_SEARCHES 3
 
 /* The program itself serves the faults of a userfaultfd, perhaps in this very thread. */
-sp_inline bool sp_has_userfaultfd(sp_unused struct sp_lane *c, sp_unused u64 vma)
+sp_inline bool sp_has_userfaultfd(sp_unused struct sp_scratch *c, sp_unused u64 vma)
 {
 #ifdef SP_VM_AREA_STRUCT_VM_USERFAULTFD_CTX
 	return sp_member_word(c, vma + SP_VM_AREA_STRUCT_VM_USERFAULTFD_CTX);
@@ -40,7 +40,7 @@ sp_inline bool sp_has_userfaultfd(sp_unused struct sp_lane *c, sp_unused u64 vma
 #endif
 }
 
-sp_inline bool sp_mappings_are_changing(struct sp_lane *c)
+sp_inline bool sp_mappings_are_changing(struct sp_scratch *c)
 {
 	return sp_member_word(c, sp_vma_walk_of(c)->mm + SP_MM_STRUCT_MMAP_LOCK) & SP_RWSEM_WRITER_LOCKED;
 }
@@ -48,7 +48,7 @@ sp_inline bool sp_mappings_are_changing(struct sp_lane *c)
 SP_SUBPROGRAM(sp_vma_at, a)
 
 /* Tells whether the error stands, and is due to a page that is not resident. */
-sp_inline s64 sp_find_absent_page(struct sp_lane *c)
+sp_inline s64 sp_find_absent_page(struct sp_scratch *c)
 {
 	u64 address = sp_untagged(sp_fault(c)->number), vma = 0;
 
@@ -83,7 +83,7 @@ SP_SUBPROGRAM(sp_find_absent_page)
 #endif
 
 /* Gives the error its cause, or turns it into a restart. True if it stands for want of a page. */
-sp_inline bool sp_examine_fault(struct sp_lane *c)
+sp_inline bool sp_examine_fault(struct sp_scratch *c)
 {
 	if (!sp_is_user_fault(c) || !sp_lacks_page(c))
 		return false;
@@ -92,14 +92,14 @@ sp_inline bool sp_examine_fault(struct sp_lane *c)
 }
 
 /* For code that may have read user memory, and that puts something in place of what it could not. */
-sp_inline bool sp_catch_user_fault(struct sp_lane *c)
+sp_inline bool sp_catch_user_fault(struct sp_scratch *c)
 {
 	if (sp_examine_fault(c))
 		c->counts.stand_ins++;
 	return sp_catch(c);
 }
 
-sp_inline void sp_end_prefetch(struct sp_lane *c)
+sp_inline void sp_end_prefetch(struct sp_scratch *c)
 {
 	c->may_restart = false;
 	c->actions_left = *sp_word(c, SP_WORD_MAXACTION);
@@ -114,7 +114,7 @@ struct sp_hit {
 };
 
 /* After the handler's body. If it must run again, this forgets the attempt. */
-sp_inline bool sp_must_restart(struct sp_lane *c, struct sp_hit *hit)
+sp_inline bool sp_must_restart(struct sp_scratch *c, struct sp_hit *hit)
 {
 	bool may_restart = c->may_restart;
 

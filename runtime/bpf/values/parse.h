@@ -13,7 +13,7 @@ struct sp_parsing {
 	u64 value;
 };
 
-sp_inline bool sp_take_digit(struct sp_lane *c)
+sp_inline bool sp_take_digit(struct sp_scratch *c)
 {
 	volatile struct sp_parsing *work = SP_WORK(struct sp_parsing);
 	u64 byte = sp_byte(c, work->string, work->next++), letter = (byte | 0x20) - 'a';
@@ -27,7 +27,7 @@ sp_inline bool sp_take_digit(struct sp_lane *c)
 
 SP_STEPS(sp_take_digit, 64)
 
-sp_inline s64 sp_parse_any(struct sp_lane *c, u64 string, u64 base)
+sp_inline s64 sp_parse_any(struct sp_scratch *c, u64 string, u64 base)
 {
 	volatile struct sp_parsing *work = SP_WORK(struct sp_parsing);
 	u64 next = sp_byte(c, string, 0) == '-';

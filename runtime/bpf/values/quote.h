@@ -49,7 +49,7 @@ sp_inline u64 sp_escape_code_point(volatile u8 *escape, u64 code)
 	return is_wide ? 10 : 6;
 }
 
-sp_inline bool sp_quote_character(struct sp_lane *c)
+sp_inline bool sp_quote_character(struct sp_scratch *c)
 {
 	volatile struct sp_quoting *work = SP_WORK(struct sp_quoting);
 	const u8 *text = sp_at(c, work->source + 8 + work->next);
@@ -73,7 +73,7 @@ sp_inline bool sp_quote_character(struct sp_lane *c)
 
 SP_STEPS(sp_quote_character, 65)
 
-sp_inline s64 sp_quote(struct sp_lane *c, u64 result, u64 source, s64 limit, u64 in_quotes)
+sp_inline s64 sp_quote(struct sp_scratch *c, u64 result, u64 source, s64 limit, u64 in_quotes)
 {
 	volatile struct sp_quoting *work = SP_WORK(struct sp_quoting);
 	const u64 cut_ending = 0x2e2e2e22;	/* "... */
@@ -103,7 +103,7 @@ SP_SUBPROGRAM(sp_quote, a, b, d, e)
 #define sp_printable(c, to, text, limit, in_quotes) \
 	SP_CALL(sp_quote, to, (text).at, limit, (in_quotes) != 0)
 
-sp_inline void sp_quoted_bytes(struct sp_lane *c, u64 to, bool in_user_space, s64 address, s64 count,
+sp_inline void sp_quoted_bytes(struct sp_scratch *c, u64 to, bool in_user_space, s64 address, s64 count,
 			       s64 limit)
 {
 	/* No byte takes less than a character, so more would only be cut off. */

@@ -16,7 +16,7 @@ enum { SP_INSTRUCTIONS, SP_SLOTS, SP_THREADS, SP_FIRST_BYTES, SP_CODE = SP_FIRST
 #define SP_OPERATION_BITS 4
 #define SP_MOST_SLOTS 66
 #define SP_TO_FOLLOW 0xffffffffU	/* on the stack, in place of a slot to restore */
-#define SP_REGEX_LAPS 512
+#define SP_REGEX_ITERATIONS 512
 
 /* The words of the memory. The threads come after the stack. */
 enum {
@@ -47,14 +47,14 @@ struct sp_matching {
 #define sp_program(index) (*(const u32 *)sp_at(c, work->program + 4 * (u64)(index)))
 #define SP_MATCHING volatile struct sp_matching *work = SP_WORK(struct sp_matching)
 
-sp_inline bool sp_is_member(struct sp_lane *c, u64 set, u64 byte)
+sp_inline bool sp_is_member(struct sp_scratch *c, u64 set, u64 byte)
 {
 	SP_MATCHING;
 
 	return sp_program(set + (byte >> 5)) >> (byte & 31) & 1;
 }
 
-sp_inline void sp_copy_slots(struct sp_lane *c, u64 to, u64 from_at)
+sp_inline void sp_copy_slots(struct sp_scratch *c, u64 to, u64 from_at)
 {
 	SP_MATCHING;
 
@@ -64,7 +64,7 @@ sp_inline void sp_copy_slots(struct sp_lane *c, u64 to, u64 from_at)
 
 #define sp_move_slots(c, to, from) sp_copy_slots(c, to, SP_REGEX_AT + 4 * (u64)(from))
 
-sp_inline void sp_push(struct sp_lane *c, u32 slot, u32 value)
+sp_inline void sp_push(struct sp_scratch *c, u32 slot, u32 value)
 {
 	SP_MATCHING;
 
@@ -73,7 +73,7 @@ sp_inline void sp_push(struct sp_lane *c, u32 slot, u32 value)
 	work->top += 2;
 }
 
-sp_inline void sp_follow(struct sp_lane *c, u32 at)
+sp_inline void sp_follow(struct sp_scratch *c, u32 at)
 {
 	SP_MATCHING;
 	s32 instruction = sp_program(SP_CODE + at), operand = instruction >> SP_OPERATION_BITS;
@@ -119,7 +119,7 @@ sp_inline void sp_follow(struct sp_lane *c, u32 at)
 	sp_push(c, SP_TO_FOLLOW, next);
 }
 
-sp_inline void sp_offer_byte(struct sp_lane *c)
+sp_inline void sp_offer_byte(struct sp_scratch *c)
 {
 	SP_MATCHING;
 	u64 thread = work->next_thread, at = sp_memory(thread);
@@ -135,7 +135,7 @@ sp_inline void sp_offer_byte(struct sp_lane *c)
 	sp_push(c, SP_TO_FOLLOW, at + 1);
 }
 
-sp_inline void sp_begin_here(struct sp_lane *c)
+sp_inline void sp_begin_here(struct sp_scratch *c)
 {
 	SP_MATCHING;
 	u64 byte = sp_byte(c, SP_SUBJECT_AT, work->position);
@@ -147,7 +147,7 @@ sp_inline void sp_begin_here(struct sp_lane *c)
 	sp_push(c, SP_TO_FOLLOW, 0);
 }
 
-sp_inline bool sp_match_on(struct sp_lane *c)
+sp_inline bool sp_match_on(struct sp_scratch *c)
 {
 	SP_MATCHING;
 
@@ -176,9 +176,9 @@ sp_inline bool sp_match_on(struct sp_lane *c)
 	return false;
 }
 
-SP_STEPS(sp_match_on, SP_REGEX_LAPS)
+SP_STEPS(sp_match_on, SP_REGEX_ITERATIONS)
 
-sp_inline s64 sp_match(struct sp_lane *c, u64 program, u64 subject, u64 keeps_groups)
+sp_inline s64 sp_match(struct sp_scratch *c, u64 program, u64 subject, u64 keeps_groups)
 {
 	SP_MATCHING;
 
@@ -192,14 +192,14 @@ sp_inline s64 sp_match(struct sp_lane *c, u64 program, u64 subject, u64 keeps_gr
 	work->spare = SP_FIRST_THREAD + sp_program(SP_THREADS) * (1 + work->slots);
 	sp_memory(SP_STAMP)++;
 	if (!sp_match_on_repeatedly(c))
-		sp_fail(c, SP_LONG_MATCH, SP_REGEX_LAPS * SP_REGEX_LAPS);
+		sp_fail(c, SP_LONG_MATCH, SP_REGEX_ITERATIONS * SP_REGEX_ITERATIONS);
 	sp_memory(SP_GROUPS) = work->found * sp_program(SP_SLOTS) / 2;
 	return work->found;
 }
 
 SP_SUBPROGRAM(sp_match, a, b, d)
 
-sp_inline void sp_match_group(struct sp_lane *c, u64 to, u64 group)
+sp_inline void sp_match_group(struct sp_scratch *c, u64 to, u64 group)
 {
 	u64 groups = sp_memory(SP_GROUPS), start, end;
 
@@ -210,7 +210,7 @@ sp_inline void sp_match_group(struct sp_lane *c, u64 to, u64 group)
 	sp_assign_part(c, to, SP_SUBJECT_AT, start - 1, (end - start) & sp_sign_mask(-start));
 }
 
-sp_inline s64 sp_match_group_count(struct sp_lane *c)
+sp_inline s64 sp_match_group_count(struct sp_scratch *c)
 {
 	if (!sp_memory(SP_GROUPS))
 		sp_fail(c, SP_GROUPS_OF_NO_MATCH, 0);

@@ -30,7 +30,7 @@ struct sp_finding {
 
 enum sp_progress { SP_SEARCHING, SP_FOUND, SP_NOT_FOUND };
 
-sp_inline enum sp_progress sp_search_on(struct sp_lane *c)
+sp_inline enum sp_progress sp_search_on(struct sp_scratch *c)
 {
 	volatile struct sp_finding *work = SP_WORK(struct sp_finding);
 	u64 length = sp_text(c, work->part)->length, same = work->same;
@@ -49,7 +49,7 @@ sp_inline enum sp_progress sp_search_on(struct sp_lane *c)
 	return SP_SEARCHING;
 }
 
-sp_inline volatile struct sp_finding *sp_start_finding(struct sp_lane *c, u64 string, u64 part)
+sp_inline volatile struct sp_finding *sp_start_finding(struct sp_scratch *c, u64 string, u64 part)
 {
 	volatile struct sp_finding *work = SP_WORK(struct sp_finding);
 
@@ -60,11 +60,11 @@ sp_inline volatile struct sp_finding *sp_start_finding(struct sp_lane *c, u64 st
 }
 
 /* Enough for a part of half the length at each of the other half's places. */
-#define SP_SEARCH_LAPS (SP_MAX_STRING / 4 + 16)
+#define SP_SEARCH_ITERATIONS (SP_MAX_STRING / 4 + 16)
 
-SP_STEPS(sp_search_on, SP_SEARCH_LAPS)
+SP_STEPS(sp_search_on, SP_SEARCH_ITERATIONS)
 
-sp_inline s64 sp_find_any(struct sp_lane *c, u64 string, u64 part)
+sp_inline s64 sp_find_any(struct sp_scratch *c, u64 string, u64 part)
 {
 	volatile struct sp_finding *work = sp_start_finding(c, string, part);
 
@@ -74,7 +74,7 @@ sp_inline s64 sp_find_any(struct sp_lane *c, u64 string, u64 part)
 
 SP_SUBPROGRAM(sp_find_any, a, b)
 
-sp_inline bool sp_replace_on(struct sp_lane *c)
+sp_inline bool sp_replace_on(struct sp_scratch *c)
 {
 	volatile struct sp_finding *work = SP_WORK(struct sp_finding);
 	enum sp_progress progress = sp_search_on(c);
@@ -88,9 +88,9 @@ sp_inline bool sp_replace_on(struct sp_lane *c)
 	return false;
 }
 
-SP_STEPS(sp_replace_on, SP_SEARCH_LAPS)
+SP_STEPS(sp_replace_on, SP_SEARCH_ITERATIONS)
 
-sp_inline s64 sp_replace_any(struct sp_lane *c, u64 result, u64 string, u64 old, u64 new)
+sp_inline s64 sp_replace_any(struct sp_scratch *c, u64 result, u64 string, u64 old, u64 new)
 {
 	volatile struct sp_finding *work = sp_start_finding(c, string, old);
 
@@ -111,7 +111,7 @@ SP_SUBPROGRAM(sp_replace_any, a, b, d, e)
 	SP_CALL(sp_replace_any, to, (string).at, (old).at, (new).at)
 #else
 /* The part is a literal. */
-sp_inline s64 sp_find(struct sp_lane *c, struct sp_string string, struct sp_string part)
+sp_inline s64 sp_find(struct sp_scratch *c, struct sp_string string, struct sp_string part)
 {
 	const char *text = sp_text(c, string.at)->text, *wanted = sp_text(c, part.at)->text;
 	s64 last = sp_length(c, string) - part.most, start;

@@ -1,6 +1,6 @@
 /*
- * Making and comparing strings. Each is a struct sp_bpf_text in the lane, with room for the longest
- * value that the translator can foresee, and 8 bytes more.
+ * Making and comparing strings. Each is a struct sp_bpf_text in the scratch area, with room for the
+ * longest value that the translator can foresee, and 8 bytes more.
  */
 #ifndef SP_BPF_STRINGS_H
 #define SP_BPF_STRINGS_H
@@ -21,22 +21,22 @@ struct sp_string {
 /* The bytes of a string of this length, padded. */
 #define sp_padded(length) (((length) | 7) + 1)
 
-sp_inline struct sp_bpf_text *sp_text(struct sp_lane *c, u64 at)
+sp_inline struct sp_bpf_text *sp_text(struct sp_scratch *c, u64 at)
 {
 	return sp_at(c, at);
 }
 
-sp_inline u64 sp_length(struct sp_lane *c, struct sp_string string)
+sp_inline u64 sp_length(struct sp_scratch *c, struct sp_string string)
 {
 	return string.is_literal ? string.most : sp_text(c, string.at)->length;
 }
 
-sp_inline u64 sp_byte(struct sp_lane *c, u64 at, u64 position)
+sp_inline u64 sp_byte(struct sp_scratch *c, u64 at, u64 position)
 {
 	return *(u8 *)sp_at(c, at + sizeof(struct sp_bpf_text) + position);
 }
 
-sp_inline void sp_truncate(struct sp_lane *c, u64 at, u64 length)
+sp_inline void sp_truncate(struct sp_scratch *c, u64 at, u64 length)
 {
 	struct sp_bpf_text *string = sp_text(c, at);
 
@@ -55,7 +55,7 @@ sp_inline void sp_truncate(struct sp_lane *c, u64 at, u64 length)
 			sizeof(*source) + sp_padded(sp_masked(source->length, (width) - 1)));	\
 } while (0)
 
-sp_inline void sp_assign(struct sp_lane *c, u64 to, struct sp_string from)
+sp_inline void sp_assign(struct sp_scratch *c, u64 to, struct sp_string from)
 {
 	if (from.is_literal || sp_padded(from.most) < SP_MOST_UNROLLED_BYTES)
 		sp_copy_words(sp_at(c, to), sp_at(c, from.at), 8 + sp_padded(from.most));
@@ -64,7 +64,7 @@ sp_inline void sp_assign(struct sp_lane *c, u64 to, struct sp_string from)
 }
 
 /* `from` is the offset of the bytes. What does not fit is cut off. */
-sp_inline s64 sp_append_bytes(struct sp_lane *c, u64 to, u64 from, u64 count)
+sp_inline s64 sp_append_bytes(struct sp_scratch *c, u64 to, u64 from, u64 count)
 {
 	struct sp_bpf_text *string = sp_text(c, to);
 	u64 length = string->length;
@@ -75,13 +75,13 @@ sp_inline s64 sp_append_bytes(struct sp_lane *c, u64 to, u64 from, u64 count)
 	return 0;
 }
 
-sp_inline void sp_append(struct sp_lane *c, u64 to, struct sp_string from)
+sp_inline void sp_append(struct sp_scratch *c, u64 to, struct sp_string from)
 {
 	sp_append_bytes(c, to, from.at + sizeof(struct sp_bpf_text), sp_length(c, from));
 }
 
 /* From a string with no length, in `size` bytes that hold its NUL. */
-sp_inline void sp_assign_c_string(struct sp_lane *c, u64 to, const void *from, u64 size)
+sp_inline void sp_assign_c_string(struct sp_scratch *c, u64 to, const void *from, u64 size)
 {
 	int copied = bpf_probe_read_kernel_str(sp_text(c, to)->text, size, (u64)from);
 
@@ -110,7 +110,7 @@ sp_inline s64 sp_order_of(const u64 *left, const u64 *right, u64 width)
 	return 0;
 }
 
-sp_inline s64 sp_compare_any(struct sp_lane *c, u64 left, u64 right)
+sp_inline s64 sp_compare_any(struct sp_scratch *c, u64 left, u64 right)
 {
 	return sp_order_of(sp_at(c, left + 8), sp_at(c, right + 8), sp_padded(SP_MAX_STRING - 1));
 }
@@ -118,7 +118,7 @@ sp_inline s64 sp_compare_any(struct sp_lane *c, u64 left, u64 right)
 SP_SUBPROGRAM(sp_compare_any, a, b)
 
 /* Below, at or above zero. Bytes compare as unsigned. */
-sp_inline s64 sp_compare(struct sp_lane *c, struct sp_string left, struct sp_string right)
+sp_inline s64 sp_compare(struct sp_scratch *c, struct sp_string left, struct sp_string right)
 {
 	u64 width = sp_padded(left.most < right.most ? left.most : right.most);
 
@@ -127,7 +127,7 @@ sp_inline s64 sp_compare(struct sp_lane *c, struct sp_string left, struct sp_str
 	return sp_order_of(sp_at(c, left.at + 8), sp_at(c, right.at + 8), width);
 }
 
-sp_inline bool sp_equal(struct sp_lane *c, struct sp_string left, struct sp_string right)
+sp_inline bool sp_equal(struct sp_scratch *c, struct sp_string left, struct sp_string right)
 {
 	u64 width = sp_padded(left.is_literal ? left.most : right.most), difference = 0;
 	const u64 *a = sp_at(c, left.at), *b = sp_at(c, right.at);

@@ -13,7 +13,7 @@ struct sp_tokenizing {
 	u64 end;
 };
 
-sp_inline bool sp_try_delimiter(struct sp_lane *c)
+sp_inline bool sp_try_delimiter(struct sp_scratch *c)
 {
 	volatile struct sp_tokenizing *work = SP_WORK(struct sp_tokenizing);
 	u64 byte = sp_byte(c, SP_INPUT_AT, work->end);
@@ -33,7 +33,7 @@ sp_inline bool sp_try_delimiter(struct sp_lane *c)
 
 SP_STEPS(sp_try_delimiter, SP_MAX_STRING + 1)
 
-sp_inline s64 sp_cut_token(struct sp_lane *c, u64 token, u64 input, u64 delimiters)
+sp_inline s64 sp_cut_token(struct sp_scratch *c, u64 token, u64 input, u64 delimiters)
 {
 	volatile struct sp_tokenizing *work = SP_WORK(struct sp_tokenizing);
 

@@ -15,7 +15,7 @@ struct sp_widening {
 	u64 unit_size;
 };
 
-sp_inline u64 sp_read_code_point(struct sp_lane *c)
+sp_inline u64 sp_read_code_point(struct sp_scratch *c)
 {
 	volatile struct sp_widening *work = SP_WORK(struct sp_widening);
 	u64 code = sp_read_number(c, work->in_user_space, work->next, work->unit_size), low;
@@ -29,7 +29,7 @@ sp_inline u64 sp_read_code_point(struct sp_lane *c)
 	return 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
 }
 
-sp_inline bool sp_add_code_point(struct sp_lane *c)
+sp_inline bool sp_add_code_point(struct sp_scratch *c)
 {
 	volatile struct sp_widening *work = SP_WORK(struct sp_widening);
 	u64 code = sp_read_code_point(c), bytes = 0;
@@ -57,7 +57,7 @@ sp_inline bool sp_add_code_point(struct sp_lane *c)
 
 SP_STEPS(sp_add_code_point, 33)
 
-sp_inline s64 sp_widen(struct sp_lane *c, u64 result, u64 in_user_space, u64 address, u64 unit_size)
+sp_inline s64 sp_widen(struct sp_scratch *c, u64 result, u64 in_user_space, u64 address, u64 unit_size)
 {
 	volatile struct sp_widening *work = SP_WORK(struct sp_widening);
 

@@ -17,8 +17,8 @@ static struct sp_aggregate total_of(const struct sp_map *map, const struct sp_en
 {
 	struct sp_aggregate total = { 0 };
 
-	for (u32 lane = 0; lane < map->lanes; lane++)
-		sp_merge_samples(&total, sp_value_at(map, entry, lane));
+	for (u32 cpu_slot = 0; cpu_slot < map->cpu_slots; cpu_slot++)
+		sp_merge_samples(&total, sp_value_at(map, entry, cpu_slot));
 	return total;
 }
 

@@ -30,7 +30,7 @@ static inline struct sp_aggregate *sp_accumulate(const struct sp_context *c,
 						 const struct sp_map *map,
 						 const struct sp_entry *entry, s64 sample)
 {
-	struct sp_aggregate *share = sp_value_at(map, entry, c->lane);
+	struct sp_aggregate *share = sp_value_at(map, entry, c->cpu_slot);
 
 	if (sp_unlikely(!share->count++))
 		share->min = share->max = sample;

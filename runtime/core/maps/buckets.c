@@ -6,8 +6,8 @@ static s64 bucket_total(const struct sp_map *map, const struct sp_entry *entry, 
 {
 	s64 total = 0;
 
-	for (u32 lane = 0; lane < map->lanes; lane++) {
-		const char *share = sp_value_at(map, entry, lane);
+	for (u32 cpu_slot = 0; cpu_slot < map->cpu_slots; cpu_slot++) {
+		const char *share = sp_value_at(map, entry, cpu_slot);
 
 		total += ((const s64 *)(share + sp_buckets_offset(map)))[bucket];
 	}

@@ -133,9 +133,9 @@ static struct sp_entry *add(struct sp_context *c, struct sp_map *map, const unio
 			set_key(sp_key_at(map, entry, column), keys[column].string,
 				sp_key_room(map, column));
 	}
-	for (u32 lane = 0; lane < map->lanes; lane++) {
+	for (u32 cpu_slot = 0; cpu_slot < map->cpu_slots; cpu_slot++) {
 		if (map->value_type == SP_AGGREGATES)
-			__builtin_memset(sp_value_at(map, entry, lane), 0, map->value_size);
+			__builtin_memset(sp_value_at(map, entry, cpu_slot), 0, map->value_size);
 		else
 			*(s64 *)entry->value = 0;
 	}
@@ -155,16 +155,16 @@ struct sp_entry *sp_map_insert(struct sp_context *c, struct sp_map *map, const u
 
 	if (entry)
 		return entry;
-	if (map->lanes == 1)
+	if (map->cpu_slots == 1)
 		return add(c, map, keys, hash);
 
-	if (!sp_take_lock(&map->inserting, SP_WRITE, c->lane)) {
+	if (!sp_take_lock(&map->inserting, SP_WRITE, c->cpu_slot)) {
 		/* The handler is partly done, so it cannot be run again. */
 		c->will_retry = false;
 		c->failure = SP_SKIPPED;
 		return NULL;
 	}
 	entry = find_hashed(map, keys, hash) ?: add(c, map, keys, hash);
-	sp_release_lock(&map->inserting, SP_WRITE, c->lane);
+	sp_release_lock(&map->inserting, SP_WRITE, c->cpu_slot);
 	return entry;
 }

@@ -36,7 +36,7 @@ struct sp_rank {
 	struct sp_entry *next;
 } __attribute__((__aligned__(8)));
 
-/* One allocation: the entries of some elements, and then their values, lane by lane. */
+/* One allocation: the entries of some elements, and then their values, CPU by CPU. */
 struct sp_block {
 	struct sp_block *next;
 	u64 entries[];
@@ -59,8 +59,8 @@ struct sp_map {
 	u32 rank_count;
 	u32 entry_size;
 	u32 value_size;
-	u32 lanes;
-	unsigned long lane_size;
+	u32 cpu_slots;
+	unsigned long slot_size;
 	u32 root_shift;			/* leaves those bits of a hash that choose its root */
 	struct sp_entry **roots;
 	void *no_value;			/* zero, empty or without samples */
@@ -84,9 +84,9 @@ static inline void *sp_key_at(const struct sp_map *map, const struct sp_entry *e
 	return (char *)entry + map->key_offsets[column];
 }
 
-static inline void *sp_value_at(const struct sp_map *map, const struct sp_entry *entry, u32 lane)
+static inline void *sp_value_at(const struct sp_map *map, const struct sp_entry *entry, u32 cpu_slot)
 {
-	return (char *)entry->value + lane * map->lane_size;
+	return (char *)entry->value + cpu_slot * map->slot_size;
 }
 
 /* Of an element that may not exist. */
@@ -106,7 +106,7 @@ static inline u32 sp_map_room(const struct sp_map *map)
 	       __atomic_load_n(&map->highest_used, __ATOMIC_RELAXED);
 }
 
-bool sp_map_create(struct sp_map *map, u32 lanes);
+bool sp_map_create(struct sp_map *map, u32 cpu_slots);
 void sp_map_destroy(struct sp_map *map);
 
 /* Adds map->block_size zeroed bytes. Callers must take turns, but handlers may be using the map. */

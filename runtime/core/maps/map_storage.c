@@ -18,7 +18,7 @@ static u32 size_of(bool is_string, u32 string_size)
 	return is_string ? round_up_to(sizeof(struct sp_buffer) + string_size, 8) : 8;
 }
 
-static void lay_out_element(struct sp_map *map, u32 lanes)
+static void lay_out_element(struct sp_map *map, u32 cpu_slots)
 {
 	bool aggregates = map->value_type == SP_AGGREGATES;
 
@@ -30,7 +30,7 @@ static void lay_out_element(struct sp_map *map, u32 lanes)
 	map->entry_size += map->rank_count * sizeof(struct sp_rank);
 	map->value_size = aggregates ? sp_aggregate_size(map) :
 				       size_of(map->value_type == SP_STRINGS, sp_script.max_string);
-	map->lanes = aggregates ? lanes : 1;
+	map->cpu_slots = aggregates ? cpu_slots : 1;
 }
 
 static u32 values_offset(const struct sp_map *map)
@@ -40,16 +40,16 @@ static u32 values_offset(const struct sp_map *map)
 
 static void lay_out_block(struct sp_map *map)
 {
-	u32 element = map->entry_size + map->lanes * map->value_size;
-	u32 padding = (2 + map->lanes) * CACHE_LINE;
+	u32 element = map->entry_size + map->cpu_slots * map->value_size;
+	u32 padding = (2 + map->cpu_slots) * CACHE_LINE;
 	u64 size = map->grows ? sp_platform_block_size(element, padding) :
 				padding + (u64)element * map->capacity;
 
 	if (size > LARGEST_BLOCK)
 		size = LARGEST_BLOCK;
 	map->block_elements = sp_unsigned_quotient(size - padding, element);
-	map->lane_size = round_up_to(map->block_elements * map->value_size, CACHE_LINE);
-	map->block_size = values_offset(map) + map->lanes * map->lane_size;
+	map->slot_size = round_up_to(map->block_elements * map->value_size, CACHE_LINE);
+	map->block_size = values_offset(map) + map->cpu_slots * map->slot_size;
 }
 
 static void append_block(struct sp_map *map, struct sp_block *block)
@@ -76,7 +76,7 @@ static bool allocate_whole(struct sp_map *map)
 	return true;
 }
 
-sp_cold bool sp_map_create(struct sp_map *map, u32 lanes)
+sp_cold bool sp_map_create(struct sp_map *map, u32 cpu_slots)
 {
 	u32 root_bits = 1;
 
@@ -86,7 +86,7 @@ sp_cold bool sp_map_create(struct sp_map *map, u32 lanes)
 	while (1U << root_bits < map->capacity)
 		root_bits++;
 	map->root_shift = 64 - root_bits;
-	lay_out_element(map, lanes);
+	lay_out_element(map, cpu_slots);
 	lay_out_block(map);
 
 	map->roots = sp_platform_allocate((u64)sizeof(*map->roots) << root_bits);

@@ -23,8 +23,8 @@ s64 sp_variance(const struct sp_map *map, const struct sp_entry *entry, s64 coun
 
 	if (count < 2)
 		return 0;
-	for (u32 lane = 0; lane < map->lanes; lane++) {
-		const struct sp_aggregate *share = sp_value_at(map, entry, lane);
+	for (u32 cpu_slot = 0; cpu_slot < map->cpu_slots; cpu_slot++) {
+		const struct sp_aggregate *share = sp_value_at(map, entry, cpu_slot);
 
 		sp_merge_moments(&work.moments, (const void *)(share + 1));
 	}

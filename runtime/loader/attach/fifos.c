@@ -100,7 +100,7 @@ static void *serve_readers(void *file)
 	while ((reader = openat(directory, request.file->path, O_WRONLY | O_CLOEXEC)) >= 0) {
 		ssize_t written = 0;
 
-		send_errand(fill, &request);
+		call_on_main_thread(fill, &request);
 		for (u32 done = 0; done < request.value.length && written >= 0; done += written)
 			written = write(reader, request.value.text + done, request.value.length - done);
 		close(reader);
@@ -134,7 +134,7 @@ static void *serve_writers(void *file)
 
 	while ((count = read(both_ends, request.value.text, size)) > 0) {
 		request.value.length = count;
-		send_errand(take_lines, &request);
+		call_on_main_thread(take_lines, &request);
 	}
 	return NULL;
 }

@@ -83,8 +83,8 @@ static u64 false_misses(void)
 	if (uname(&kernel) || sscanf(kernel.release, "%u.%u", &major, &minor) != 2 || major > 5 ||
 	    (major == 5 && minor >= 14))
 		return 0;
-	for_each_lane(lane)
-		faults += lane->most_faults;
+	for_each_scratch(scratch)
+		faults += scratch->most_faults;
 	return faults * most_probes_at_one_point();
 }
 

@@ -95,15 +95,15 @@ static void empty_array(struct shared *global, u32 half, bool will_be_reused)
 }
 
 /* The hash had each of these keys too, so the runner's copy has it, unless that has overflowed. */
-static void empty_shelf(const struct shared *global, u32 entry)
+static void empty_key_cache(const struct shared *global, u32 entry)
 {
-	static u64 shelf[SP_SHELF_SIZE / sizeof(u64)];
+	static u64 cache[SP_KEY_CACHE_SIZE / sizeof(u64)];
 	const struct sp_map *map = global->own->map;
-	int shelves = map_named("sp_shelves");
+	int key_caches = map_named("sp_key_caches");
 
-	read_entry(shelves, entry, shelf);
-	for (u32 at = 0; at < SP_SHELF_SIZE; at += global->layout->place_size) {
-		const u64 *place = shelf + at / sizeof(u64);
+	read_entry(key_caches, entry, cache);
+	for (u32 at = 0; at < SP_KEY_CACHE_SIZE; at += global->layout->place_size) {
+		const u64 *place = cache + at / sizeof(u64);
 		union sp_value keys[SP_MAX_KEYS];
 		struct sp_entry *total;
 
@@ -113,7 +113,7 @@ static void empty_shelf(const struct shared *global, u32 entry)
 		if ((total = sp_map_find(map, keys)))
 			merge_share(map, total->value, (const s64 *)place + 1);
 	}
-	write_entry(shelves, entry, memset(shelf, 0, sizeof(shelf)));
+	write_entry(key_caches, entry, memset(cache, 0, sizeof(cache)));
 }
 
 void empty_half(struct shared *global, u32 half, bool will_be_reused)
@@ -127,5 +127,6 @@ void empty_half(struct shared *global, u32 half, bool will_be_reused)
 	empty_array(global, half, will_be_reused);
 	if (layout->place_size && global->known_elements.count)
 		for (u32 cpu = 0; cpu < possible_cpus(); cpu++)
-			empty_shelf(global, SP_SHELF_ENTRY(cpu, half, layout->shelf, sp_bpf_shelf_count));
+			empty_key_cache(global, SP_KEY_CACHE_ENTRY(cpu, half, layout->cache,
+								   sp_bpf_key_cache_count));
 }

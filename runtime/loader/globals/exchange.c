@@ -67,7 +67,7 @@ static void take_idle_half(const struct sp_bpf_exchange *exchange)
 	u32 idle = !active_half_of(global);
 
 	global->has_failed_reset = false;
-	if (global->layout->sharing == SP_SHARED_HALVES || exchange->kind == SP_EXCHANGE_PUBLISH)
+	if (global->layout->sharing == SP_SHARED_BUFFERED || exchange->kind == SP_EXCHANGE_PUBLISH)
 		return;
 	if (exchange->kind == SP_EXCHANGE_COPY)
 		finish_copy(global, idle);

@@ -1,4 +1,4 @@
-/* The runner's part of a roster: see struct sp_bpf_listing. */
+/* The runner's part of a key index: see struct sp_bpf_listing. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,7 +11,7 @@ void list_elements(struct shared *global, const struct hash *hash)
 	const struct sp_bpf_global *layout = global->layout;
 	struct snapshot *now = &global->known_elements;
 	struct sp_bpf_listing *listing = grow(NULL, sizeof(*listing) + layout->key_size);
-	int roster = map_named(layout->roster);
+	int key_index = map_named(layout->key_index);
 
 	take_snapshot(now, hash);
 	for (u32 i = 0; i < now->count; i++) {
@@ -19,9 +19,9 @@ void list_elements(struct shared *global, const struct hash *hash)
 
 		listing->born_ns = item->born_ns;
 		memcpy(listing->key, item->key, layout->key_size);
-		write_entry(roster, SP_RUNNER_LISTINGS(hash->capacity, hash->half) + i, listing);
+		write_entry(key_index, SP_RUNNER_LISTINGS(hash->capacity, hash->half) + i, listing);
 	}
 	listing->born_ns = now->count;
-	write_entry(roster, SP_RUNNER_LISTED + hash->half, listing);
+	write_entry(key_index, SP_RUNNER_LISTED + hash->half, listing);
 	free(listing);
 }

@@ -109,7 +109,7 @@ static void push_array(struct shared *global, struct hash *hash)
 		if (!store_in_hash(hash, key, element))
 			report_full_hash(hash, hash->capacity);
 	}
-	if (global->layout->roster)
+	if (global->layout->key_index)
 		list_elements(global, hash);
 	free(element);
 	free(key);

@@ -12,7 +12,7 @@ bool are_globals_shared;
 
 static bool is_only_added_to(const struct shared *global)
 {
-	return global->layout->sharing == SP_SHARED_HALVES;
+	return global->layout->sharing == SP_SHARED_BUFFERED;
 }
 
 u32 active_half_of(const struct shared *global)
@@ -35,13 +35,14 @@ static void size_array(struct shared *global, bool needs_second_half)
 						      .half = half };
 		size_hash(&global->hashes[half], !half || needs_second_half);
 	}
-	resize_map(global->layout->roster, SP_ROSTER_SIZE(global->hashes->capacity, 1 + needs_second_half));
+	resize_map(global->layout->key_index,
+		   SP_KEY_INDEX_SIZE(global->hashes->capacity, 1 + needs_second_half));
 }
 
 void size_shared_globals(void)
 {
 	shared_globals = sp_platform_allocate(sp_bpf_global_count * sizeof(*shared_globals));
-	resize_map("sp_shelves", SP_SHELF_ENTRY(possible_cpus(), 0, 0, sp_bpf_shelf_count));
+	resize_map("sp_key_caches", SP_KEY_CACHE_ENTRY(possible_cpus(), 0, 0, sp_bpf_key_cache_count));
 	for_each_shared(global) {
 		global->layout = &sp_bpf_globals[global - shared_globals];
 		global->own = &sp_script.globals[global->layout->global];

@@ -19,7 +19,7 @@ s64 sp_returning_from(sp_unused struct sp_context *c)
 	return 0;
 }
 
-static void narrow(struct sp_name *name)
+static void truncate_address(struct sp_name *name)
 {
 	if (sp_loader.word_size == 4 && (s64)name->address == (s32)name->address)
 		name->address = (u32)name->address;
@@ -27,7 +27,7 @@ static void narrow(struct sp_name *name)
 
 void sp_name_user_address(sp_unused struct sp_context *c, struct sp_name *name)
 {
-	narrow(name);
+	truncate_address(name);
 	take_seen_code();
 	sp_name_in_past_code(name);
 }
@@ -50,7 +50,7 @@ void sp_name_kernel_address(struct sp_context *c, struct sp_name *name)
 	bool follows_call = name->follows_call;
 	u64 code;
 
-	narrow(name);
+	truncate_address(name);
 	look_up(name, false);
 	/* A call that never returns may be the last thing in its function. */
 	if (follows_call && !name->offset &&

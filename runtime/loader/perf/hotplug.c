@@ -100,12 +100,12 @@ static void *listen_to_kernel(sp_unused void *nothing)
 
 	if (bind(uevents, (void *)&kernel, sizeof(kernel)))
 		return NULL;
-	send_errand(catch_up, NULL);
+	call_on_main_thread(catch_up, NULL);
 	for (;;) {
 		bool has_overflowed = recv(uevents, text, sizeof(text) - 1, 0) < 0 && errno == ENOBUFS;
 
 		if (has_overflowed || sscanf(text, "online@/devices/system/cpu/cpu%u", &cpu) == 1)
-			send_errand(catch_up, NULL);
+			call_on_main_thread(catch_up, NULL);
 	}
 }
 

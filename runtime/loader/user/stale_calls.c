@@ -25,13 +25,13 @@
 static struct sp_call *calls;
 static u32 capacity;
 static int hash;
-static char *seats;
-static u32 seat_size;
+static char *entry_slots;
+static u32 slot_size;
 static bool sees_threads;
 
-static struct sp_seat_header *seat_at(u32 number)
+static struct sp_slot_header *slot_at(u32 number)
 {
-	return (void *)(seats + number * seat_size);
+	return (void *)(entry_slots + number * slot_size);
 }
 
 /* System calls and idle tasks have the ID 0. */
@@ -63,21 +63,22 @@ static u32 list_calls(void)
 
 static void forget(const struct sp_call *call)
 {
-	if (!bpf_map_delete_elem(hash, call) && seats)
-		__atomic_fetch_sub(&seat_at(sp_seat_number(call))->calls, 1, __ATOMIC_SEQ_CST);
+	if (!bpf_map_delete_elem(hash, call) && entry_slots)
+		__atomic_fetch_sub(&slot_at(sp_entry_slot_number(call))->calls, 1, __ATOMIC_SEQ_CST);
 }
 
-static void free_seats(void)
+static void free_slots(void)
 {
-	for (u32 number = 0; seats && number < 1 << SP_SEAT_BITS; number++) {
-		struct sp_seat_header *seat = seat_at(number);
-		u64 owner = __atomic_load_n(&seat->call[1], __ATOMIC_SEQ_CST);
+	for (u32 number = 0; entry_slots && number < 1 << SP_ENTRY_SLOT_BITS; number++) {
+		struct sp_slot_header *slot = slot_at(number);
+		u64 owner = __atomic_load_n(&slot->call[1], __ATOMIC_SEQ_CST);
 
-		/* The owner may have returned before it went, and another have the seat by now. */
+		/* The owner may have returned before it went, and another have the slot by now. */
 		if (has_gone(owner) &&
-		    __atomic_compare_exchange_n(&seat->call[1], &owner, 0, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {
-			seat->call[0] = 0;
-			__atomic_fetch_sub(&seat->calls, 1, __ATOMIC_SEQ_CST);
+		    __atomic_compare_exchange_n(&slot->call[1], &owner, 0, false, __ATOMIC_SEQ_CST,
+						__ATOMIC_SEQ_CST)) {
+			slot->call[0] = 0;
+			__atomic_fetch_sub(&slot->calls, 1, __ATOMIC_SEQ_CST);
 		}
 	}
 }
@@ -134,7 +135,7 @@ static void sweep(bool is_due)
 	count = list_calls();
 	if (count >= fewest + LEAST_GROWTH || count >= crowd) {
 		fewest = count = forget_those(count, is_of_gone_thread);
-		free_seats();
+		free_slots();
 	}
 	if (count >= crowd)
 		count = forget_those(count, is_of_missed_returns);
@@ -144,22 +145,23 @@ static void sweep(bool is_due)
 
 static void prepare(void)
 {
-	if (find_map("sp_seats"))
-		bpf_map__set_map_flags(find_map("sp_seats"), MAP_IS_MAPPABLE);
+	if (find_map("sp_entry_slots"))
+		bpf_map__set_map_flags(find_map("sp_entry_slots"), MAP_IS_MAPPABLE);
 }
 
 static bool arm(void)
 {
-	struct bpf_map *seat_map = find_map("sp_seats");
+	struct bpf_map *slot_map = find_map("sp_entry_slots");
 
 	hash = map_named("sp_saved");
 	capacity = bpf_map__max_entries(find_map("sp_saved"));
 	calls = grow(NULL, 2 * (size_t)capacity * sizeof(*calls));
-	if (seat_map) {
-		seat_size = bpf_map__value_size(seat_map);
-		seats = mmap(NULL, (size_t)seat_size << SP_SEAT_BITS, PROT_READ | PROT_WRITE, MAP_SHARED,
-			     bpf_map__fd(seat_map), 0);
-		if (seats == MAP_FAILED)
+	if (slot_map) {
+		slot_size = bpf_map__value_size(slot_map);
+		entry_slots = mmap(NULL, (size_t)slot_size << SP_ENTRY_SLOT_BITS,
+				   PROT_READ | PROT_WRITE, MAP_SHARED,
+				   bpf_map__fd(slot_map), 0);
+		if (entry_slots == MAP_FAILED)
 			die("cannot map the calls in progress: %m; %s", advice_for(errno));
 	}
 	sees_threads = has_global_pids();

@@ -1,4 +1,6 @@
-/* set_int_arg() and its kin mention this in every script, so it must not link the system calls in. */
+/*
+ * set_int_arg() and the like mention this in every script, so it must not link the system calls in.
+ */
 #include "module/events/event_sites.h"
 #include "core/syscalls/events.h"
 

@@ -18,7 +18,7 @@
 #include "runner/files/file_identity.h"
 #include "runner/leftovers.h"
 #include "runner/module/checks.h"
-#include "runner/module/unloader.h"
+#include "runner/module/keeper.h"
 #include "runner/output/output.h"
 #include "runner/files/probed_changes.h"
 #include "runner/files/probed_file.h"

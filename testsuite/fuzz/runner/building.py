@@ -29,7 +29,7 @@ _PARTS = (
     ),
     *("replay/reader.c", "runner/**/*.c", "stapyrun/pack*.c"),
 )
-_NOT_READERS = re.compile(r"runner/(user/|main\.|module/(backend|unloader)|files/probed_|input)")
+_NOT_READERS = re.compile(r"runner/(user/|main\.|module/(backend|keeper)|files/probed_|input)")
 
 
 def build_fuzzers(names):

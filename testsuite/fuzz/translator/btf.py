@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from fuzz.translator.promises import MACHINES, check_recipe, refusal_allowed
+from fuzz.translator.promises import MACHINES, check_value_expr, refusal_allowed
 from stapy.debuginfo.declarations.btf import Btf
 from stapy.debuginfo.model.expressions import Constant, Operand, Register
 from stapy.debuginfo.model.locations import InMemory
@@ -43,7 +43,7 @@ def check(data):
                 _check_type(type_, btf.path)
         btf.function_names()
         btf.names_after("s")
-        check_recipe(Constant(btf.enumerator("a") or 0), _MACHINE)
+        check_value_expr(Constant(btf.enumerator("a") or 0), _MACHINE)
 
 
 def _check_type(type_, path):
@@ -60,10 +60,10 @@ def _check_data(data):
     assert data.type_name
     hash(data.type_identity)
     with refusal_allowed():
-        check_recipe(data.value(), _MACHINE)
+        check_value_expr(data.value(), _MACHINE)
     for index in (Constant(1), Operand(0)):
         with refusal_allowed():
-            check_recipe(data.element(index).value(), _MACHINE)
+            check_value_expr(data.element(index).value(), _MACHINE)
     with refusal_allowed():
         for field in data.rendering(2).fields:
-            check_recipe(field.value, _MACHINE)
+            check_value_expr(field.value, _MACHINE)

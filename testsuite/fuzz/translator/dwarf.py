@@ -1,15 +1,15 @@
-"""DWARF location expressions, from their bytes to the recipes of a variable and its parts."""
+"""DWARF location expressions, from their bytes to the expressions of a variable and its parts."""
 
 from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
 from fuzz.translator import stack_model
-from fuzz.translator.promises import MACHINES, check_recipe, refusal_allowed
+from fuzz.translator.promises import MACHINES, check_value_expr, refusal_allowed
 from harness.debuginfo import evaluate
 from stapy.debuginfo.dwarf.entries import parse_expression
 from stapy.debuginfo.dwarf.expressions import locate
-from stapy.debuginfo.dwarf.stack_machine import Frame
+from stapy.debuginfo.dwarf.stack_machine import EvaluationContext
 from stapy.debuginfo.model.expressions import Constant, Operand, Register
 from stapy.debuginfo.model.locations import Computed, InRegister
 from stapy.debuginfo.model.types import Array, Integer, Pointer, Unreadable
@@ -53,7 +53,7 @@ def check(data):
             _check_uses(Data("$x", type_, place, Memory(True, machine.word_size, _FILE)), machine)
 
 
-def _compare_with_model(operations, recipe, machine):
+def _compare_with_model(operations, value_expr, machine):
     word = 2 ** (8 * machine.word_size)
     for number in (0, 5, -3, word // 2, word // 2 - 1):
         process = SimpleNamespace(
@@ -62,20 +62,20 @@ def _compare_with_model(operations, recipe, machine):
         )
         with suppress(stack_model.UndefinedError):
             expected = stack_model.run(operations, machine, process)
-            assert evaluate(recipe, process) % word == expected, (operations, number)
+            assert evaluate(value_expr, process) % word == expected, (operations, number)
 
 
 def _check_uses(variable, machine):
     with refusal_allowed():
-        check_recipe(variable.value(), machine)
+        check_value_expr(variable.value(), machine)
     for index in (Constant(0), Constant(3), Operand(0)):
         with refusal_allowed():
-            check_recipe(variable.element(index).value(), machine)
+            check_value_expr(variable.element(index).value(), machine)
 
 
 def _frame_for(machine):
     register = machine.dwarf_registers[1]
-    return Frame(
+    return EvaluationContext(
         machine,
         is_at_entry=True,
         frame_base=lambda: Register(register),

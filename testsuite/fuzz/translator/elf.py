@@ -5,9 +5,9 @@ import tempfile
 from array import array
 from pathlib import Path
 
-from fuzz.translator.promises import MACHINES, check_recipe, refusal_allowed
+from fuzz.translator.promises import MACHINES, check_value_expr, refusal_allowed
 from harness.running import Recorder
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.model.functions import FunctionPattern
 from stapy.debuginfo.scopes.scope import FunctionScope, ReturnScope
 from stapy.debuginfo.unwind.runtime_tables import image_of
@@ -36,7 +36,7 @@ def seeds():
 
 def check(data):
     with refusal_allowed():
-        program = Program(ElfFile(Path("/library"), data), MACHINES[0], Recorder())
+        program = Binary(ElfFile(Path("/library"), data), MACHINES[0], Recorder())
         with program.decoding():
             marks_in(program.file)
         image = image_of(program, ("frames", "symbols", "lines"))
@@ -55,4 +55,4 @@ def _check_variables(scope):
             for name in scope.names(kind):
                 with refusal_allowed():
                     for field in scope.variable(name).rendering(2).fields:
-                        check_recipe(field.value, MACHINES[0])
+                        check_value_expr(field.value, MACHINES[0])

@@ -1,6 +1,6 @@
 """The operands of USDT marks, in the syntax of each architecture."""
 
-from fuzz.translator.promises import MACHINES, check_recipe
+from fuzz.translator.promises import MACHINES, check_value_expr
 from stapy.debuginfo.model.locations import Missing, read
 from stapy.debuginfo.scopes.mark_operands import parse_argument
 
@@ -21,4 +21,4 @@ def check(data):
     for machine in MACHINES:
         place, size, signed = parse_argument(text, machine, lambda name: _SYMBOLS.get(name, set()))
         if not isinstance(place, Missing):
-            check_recipe(read(place, 0, 8 * size, signed), machine)
+            check_value_expr(read(place, 0, 8 * size, signed), machine)

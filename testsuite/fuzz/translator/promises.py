@@ -17,7 +17,7 @@ from stapy.debuginfo.model.expressions import (
 from stapy.diagnostics import StapyError, render_error
 
 MACHINES = [architecture_named(name) for name in ("x86_64", "arm64", "arm")]
-_LARGEST_RECIPE = 20_000
+_LARGEST_EXPRESSION = 20_000
 
 
 @contextmanager
@@ -31,10 +31,10 @@ def refusal_allowed():
         shown.encode()
 
 
-def check_recipe(recipe, machine):
+def check_value_expr(value_expr, machine):
     """The C that is made from it must compile, and be defined for every value."""
-    assert not is_larger_than(recipe, _LARGEST_RECIPE)
-    for part in parts_of(recipe):
+    assert not is_larger_than(value_expr, _LARGEST_EXPRESSION)
+    for part in parts_of(value_expr):
         match part:
             case Constant(value):
                 assert -(2**63) <= value < 2**63, part

@@ -1,4 +1,4 @@
-"""DWARF's stack machine on plain numbers, as the standard has it, to compare recipes with."""
+"""DWARF's stack machine on plain numbers, as the standard has it, to compare expressions with."""
 
 import operator
 

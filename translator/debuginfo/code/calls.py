@@ -9,24 +9,24 @@ from stapy.debuginfo.dwarf import functions as dwarf_functions
 from stapy.debuginfo.dwarf.inline_entries import repeated_entries
 from stapy.debuginfo.dwarf.raw_units import Tag
 from stapy.debuginfo.dwarf.statements import frame_holding
-from stapy.debuginfo.model.functions import Copy
+from stapy.debuginfo.model.functions import FunctionInstance
 from stapy.debuginfo.processors.instructions import Branch
 
 if TYPE_CHECKING:
-    from stapy.debuginfo.binary import Program
+    from stapy.debuginfo.binary import Binary
 
 _PROFILING_HOOKS = ("__fentry__", "mcount", "_mcount", "__gnu_mcount_nc")
 
 
 class Call(NamedTuple):
-    callee: Copy
+    callee: FunctionInstance
     kind: Literal["inlined", "call", "jump"]
     is_fragment: bool
     """Whether the callee is only a piece that was split off a function."""
     branch: Branch | None = None
 
 
-def calls_of(program: Program, caller: Copy) -> Iterator[Call]:
+def calls_of(program: Binary, caller: FunctionInstance) -> Iterator[Call]:
     """What `caller` itself calls: not what the functions inlined into it do."""
     if caller.entry is None:
         return
@@ -63,12 +63,12 @@ def calls_of(program: Program, caller: Copy) -> Iterator[Call]:
         callee = described.get(branch.target)
         if symbol.is_fragment:
             callee = frame_holding(program, symbol.address + program.entry_padding(symbol.address))
-        callee = callee or Copy(symbol.source_name, symbol.address, symbol.address)
+        callee = callee or FunctionInstance(symbol.source_name, symbol.address, symbol.address)
         if symbol.name not in _PROFILING_HOOKS:
             yield Call(callee, "call" if branch.is_call else "jump", symbol.is_fragment, branch)
 
 
-def _tail_call_marks(program: Program, entry: int) -> set[tuple[str, int]]:
+def _tail_call_marks(program: Binary, entry: int) -> set[tuple[str, int]]:
     """Where the jumps that are calls start or end: compilers give one or the other."""
     code, marks = program.unit_code(entry), set()
     tags = {int(Tag.CALL_SITE), int(Tag.GNU_CALL_SITE)}

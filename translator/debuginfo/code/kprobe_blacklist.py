@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.cache import remembered
 from stapy.debuginfo.processors.instructions import Transfer
 
@@ -74,7 +74,7 @@ _ROWS_CHECKED = 32
 
 
 class UnsafeCode:
-    def __init__(self, kernel: Program) -> None:
+    def __init__(self, kernel: Binary) -> None:
         self._kernel = kernel
         with kernel.decoding():
             anchor, ranges, reserved = remembered(kernel.debug_file, "unsafe code", self._survey)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Literal, NamedTuple
 
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.code.transfers import (
     function_with_code_at,
     functions_in,
@@ -48,7 +48,7 @@ class _Outline(NamedTuple):
 class ExitFinder:
     """Decodes each function of a program at most once."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Binary) -> None:
         self._program = program
         self._outline = cache(self._read_outline)
         self._side_entrances = cache(self._find_side_entrances)
@@ -151,7 +151,7 @@ class ExitFinder:
             yield Transfer(table.address, "case", target)
 
 
-def is_switch(program: Program, jump: int, transfers: list[Transfer]) -> bool:
+def is_switch(program: Binary, jump: int, transfers: list[Transfer]) -> bool:
     """A tail call drops the frame first. The returns show whether the tables would say so."""
     if program.instructions.knows_switches or not _has_frame_at(program, jump):
         return False
@@ -159,7 +159,7 @@ def is_switch(program: Program, jump: int, transfers: list[Transfer]) -> bool:
     return bool(returns) and not any(_has_frame_at(program, at) for at in returns)
 
 
-def _has_frame_at(program: Program, address: int) -> bool:
+def _has_frame_at(program: Binary, address: int) -> bool:
     machine = program.architecture
     rule = program.frame_rule_at(address)
     at_entry = machine.dwarf_registers.index(machine.stack_pointer), machine.entry_frame_offset

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from functools import lru_cache
 from operator import attrgetter
 
-from stapy.debuginfo.binary import Program
-from stapy.debuginfo.processors.instructions import Body, CallInstruction, Transfer
+from stapy.debuginfo.binary import Binary
+from stapy.debuginfo.processors.instructions import CallInstruction, FunctionCode, Transfer
 from stapy.elf.symbols import FunctionSymbol
 
 
-def function_with_code_at(program: Program, address: int) -> FunctionSymbol | None:
+def function_with_code_at(program: Binary, address: int) -> FunctionSymbol | None:
     """None unless its extent and its instruction set are known. Aliases give the same one."""
     function = program.function_around(address)
     if function and function.name:
@@ -25,7 +25,7 @@ def function_with_code_at(program: Program, address: int) -> FunctionSymbol | No
     return None if program.symbols.is_thumb(address) else function
 
 
-def functions_in(program: Program, addresses: range) -> set[FunctionSymbol]:
+def functions_in(program: Binary, addresses: range) -> set[FunctionSymbol]:
     """Those that start there, with or without a symbol."""
     starts, end = [], addresses.stop
     while (symbol := program.symbols.function_before(end)) and symbol.address >= addresses.start:
@@ -36,20 +36,20 @@ def functions_in(program: Program, addresses: range) -> set[FunctionSymbol]:
     return {*named, *unnamed[first:last]}
 
 
-def transfers_in(program: Program, function: FunctionSymbol) -> Iterator[Transfer]:
+def transfers_in(program: Binary, function: FunctionSymbol) -> Iterator[Transfer]:
     """All but calls."""
     return program.instructions.transfers(_body(program, function))
 
 
-def calls_in(program: Program, function: FunctionSymbol) -> Iterator[CallInstruction]:
+def calls_in(program: Binary, function: FunctionSymbol) -> Iterator[CallInstruction]:
     return program.instructions.calls(_body(program, function))
 
 
 @lru_cache(64)
-def instruction_starts(program: Program, function: FunctionSymbol) -> list[int]:
+def instruction_starts(program: Binary, function: FunctionSymbol) -> list[int]:
     return program.instructions.starts(_body(program, function))
 
 
-def _body(program: Program, function: FunctionSymbol) -> Body:
+def _body(program: Binary, function: FunctionSymbol) -> FunctionCode:
     code = program.file.code(function.address, function.size)
-    return Body(function.address, code, program.symbols, program.file)
+    return FunctionCode(function.address, code, program.symbols, program.file)

@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.declarations.sources import Prototype
 from stapy.debuginfo.declarations.type_names import parse_declaration, type_name_of
 from stapy.debuginfo.dwarf.raw_units import Attribute, Tag
@@ -28,12 +28,12 @@ _OTHER_CONVENTIONS = {"ms_abi", "__ms_abi__", "interrupt", "__interrupt__"}
 class CompiledTypes:
     """The `Declarations` of compiled headers that give types alone."""
 
-    def __init__(self, path: Path, open_object: Callable[[], Program]) -> None:
+    def __init__(self, path: Path, open_object: Callable[[], Binary]) -> None:
         self.path = path
         self._open_object = open_object
 
     @cached_property
-    def _object(self) -> Program:
+    def _object(self) -> Binary:
         return self._open_object()
 
     def named(self, keyword: str, name: str) -> Type | None:

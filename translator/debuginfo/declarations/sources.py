@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.model.types import Type
 
 
@@ -36,11 +36,11 @@ class Declarations(Protocol):
     def enumerator(self, name: str) -> int | None: ...
 
 
-class DeclaredProgram(Program):
+class DeclaredProgram(Binary):
     """A program with something to fall back on where its DWARF is silent."""
 
     declarations: Sequence[Declarations] = ()
 
 
-def declarations_of(program: Program) -> Sequence[Declarations]:
+def declarations_of(program: Binary) -> Sequence[Declarations]:
     return program.declarations if isinstance(program, DeclaredProgram) else ()

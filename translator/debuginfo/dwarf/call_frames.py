@@ -37,7 +37,7 @@ _PLT_FORMULA = re.compile(rb"\x77\x08\x80\x00\x3f\x1a([\x30-\x3f])\x2a\x33\x24\x
 _PLT_ENTRY_SIZE = 16
 
 
-class Function(NamedTuple):
+class FunctionFrames(NamedTuple):
     start: int
     size: int
     rows: list[Row]
@@ -56,7 +56,7 @@ class _Common(NamedTuple):
     has_extra_data: bool
 
 
-class Description(NamedTuple):
+class Fde(NamedTuple):
     """An FDE: the call frame information of one function."""
 
     start: int
@@ -69,7 +69,7 @@ class _UnsupportedError(Exception):
     """Nothing is known of the rest of a function."""
 
 
-def described_functions(file: ElfFile, name: str, registers: Registers) -> Iterator[Function]:
+def described_functions(file: ElfFile, name: str, registers: Registers) -> Iterator[FunctionFrames]:
     # Many functions have the same instructions.
     known: dict[tuple[int, bytes], list[Row]] = {}
     for description in descriptions_in(file, name):
@@ -83,11 +83,11 @@ def described_functions(file: ElfFile, name: str, registers: Registers) -> Itera
             rows = machine.rows
             if not machine.depends_on_extent:
                 known[key] = rows
-        yield Function(start, size, rows)
+        yield FunctionFrames(start, size, rows)
 
 
 @reading("its call frame information")
-def descriptions_in(file: ElfFile, name: str) -> list[Description]:
+def descriptions_in(file: ElfFile, name: str) -> list[Fde]:
     """The FDEs of a section, except those whose CIE has an unknown augmentation."""
     section = file.section(name)
     if section is None:
@@ -111,7 +111,7 @@ def descriptions_in(file: ElfFile, name: str) -> list[Description]:
         body = fields + common.extent.size
         if common.has_extra_data:
             body = sum(uleb128(data, body))
-        descriptions.append(Description(low, size, common, data[body:at]))
+        descriptions.append(Fde(low, size, common, data[body:at]))
     return descriptions
 
 
@@ -147,10 +147,10 @@ def _read_common(data: bytes, at: int, word_size: int) -> _Common | None:
     return _Common(*units, data[at:end], extent, is_relative, bool(augmentation))
 
 
-class Machine(ABC):
+class CfiMachine(ABC):
     """Runs the instructions of one FDE. A subclass keeps what it needs of each row."""
 
-    def __init__(self, description: Description, register_count: int) -> None:
+    def __init__(self, description: Fde, register_count: int) -> None:
         self._start, self._size, self._common, self._instructions = description
         self._register_count = register_count
         self._location = 0
@@ -263,8 +263,8 @@ class Machine(ABC):
         return places.get(formula[end:], NOWHERE)
 
 
-class _UnwindMachine(Machine):
-    def __init__(self, description: Description, registers: Registers) -> None:
+class _UnwindMachine(CfiMachine):
+    def __init__(self, description: Fde, registers: Registers) -> None:
         super().__init__(description, registers.total)
         self._registers = registers
         self.rows: list[Row] = []

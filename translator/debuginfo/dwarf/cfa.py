@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from operator import itemgetter
 from typing import NamedTuple
 
-from stapy.debuginfo.dwarf.call_frames import Description, Machine, descriptions_in
+from stapy.debuginfo.dwarf.call_frames import CfiMachine, Fde, descriptions_in
 from stapy.elf.file import ElfFile
 
 _FUNCTIONS_KEPT = 64
@@ -51,7 +51,7 @@ class FrameTable:
         return [range(start, start + size) for start, size, _, _ in self._functions]
 
     @cached_property
-    def _functions(self) -> list[Description]:
+    def _functions(self) -> list[Fde]:
         described = descriptions_in(self._file, self._section_name)
         return sorted((each for each in described if each.start and each.size > 0), key=_start_of)
 
@@ -61,8 +61,8 @@ class FrameTable:
         return machine.rules
 
 
-class _FrameMachine(Machine):
-    def __init__(self, description: Description, register_count: int) -> None:
+class _FrameMachine(CfiMachine):
+    def __init__(self, description: Fde, register_count: int) -> None:
         super().__init__(description, register_count)
         self.rules: list[tuple[int, FrameRule | None]] = []
         self._extents: Counter[tuple[int, int]] = Counter()

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from stapy.debuginfo.dwarf.stack_machine import (
     TOO_COMPLEX,
-    Frame,
+    EvaluationContext,
     evaluate,
     register_name,
     register_number,
 )
-from stapy.debuginfo.model.expressions import Constant, Register, Value
+from stapy.debuginfo.model.expressions import Constant, Register, ValueExpr
 from stapy.debuginfo.model.locations import (
     OPTIMISED_OUT,
     Computed,
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 _MAX_OPERATIONS = 128
 
 
-def locate(operations: list[Operation], frame: Frame) -> Place:
+def locate(operations: list[Operation], frame: EvaluationContext) -> Place:
     if len(operations) > _MAX_OPERATIONS:
         return Missing(TOO_COMPLEX)
     pieces, start = [], 0
@@ -48,7 +48,7 @@ def locate(operations: list[Operation], frame: Frame) -> Place:
     return _locate_whole(operations, 0, frame)
 
 
-def address_from(operations: list[Operation], frame: Frame) -> Value:
+def address_from(operations: list[Operation], frame: EvaluationContext) -> ValueExpr:
     """The result of an expression that gives a frame's address, in a register or otherwise."""
     match locate(operations, frame):
         case InMemory(address):
@@ -71,7 +71,7 @@ def constant_place(data: bytes) -> Place:
     )
 
 
-def _locate_whole(operations: list[Operation], start: int, frame: Frame) -> Place:
+def _locate_whole(operations: list[Operation], start: int, frame: EvaluationContext) -> Place:
     """The operations before `start` are there only because jumps count from the first."""
     count = len(operations) - start
     if not count:

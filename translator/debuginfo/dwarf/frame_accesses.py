@@ -8,7 +8,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
-    from stapy.debuginfo.binary import Program
+    from stapy.debuginfo.binary import Binary
 
 _CFA = "cfa"
 # Capstone's name for each ELF machine, and for its mode.
@@ -65,7 +65,7 @@ class Step(NamedTuple):
     """0 for a call through a pointer."""
 
 
-def steps_of(program: Program, parts: list[range]) -> dict[int, Step]:
+def steps_of(program: Binary, parts: list[range]) -> dict[int, Step]:
     """The instructions in some ranges of addresses. Empty for code that cannot be decoded."""
     if program.file.machine not in _DECODERS:
         return {}
@@ -79,7 +79,7 @@ def steps_of(program: Program, parts: list[range]) -> dict[int, Step]:
     }
 
 
-def slot_at(program: Program, address: int, register: str) -> Slot | None:
+def slot_at(program: Binary, address: int, register: str) -> Slot | None:
     """Where the stack pointer or the frame pointer points at an instruction."""
     machine, rule = program.architecture, program.frame_rule_at(address)
     if rule and not rule.expression and machine.dwarf_registers[rule.register] == register:
@@ -90,7 +90,7 @@ def slot_at(program: Program, address: int, register: str) -> Slot | None:
 class _Reader:
     """Follows pointers into the frame in order of address, which suits compiled code."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Binary) -> None:
         self._program = program
         self._machine = program.architecture
         self._pointers: dict[str, Slot] = {}

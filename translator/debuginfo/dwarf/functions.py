@@ -7,16 +7,16 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from stapy.debuginfo.dwarf.inline_entries import repeated_entries
-from stapy.debuginfo.model.functions import Copy, FunctionPattern, is_glob
+from stapy.debuginfo.model.functions import FunctionInstance, FunctionPattern, is_glob
 
 if TYPE_CHECKING:
-    from stapy.debuginfo.binary import Program
+    from stapy.debuginfo.binary import Binary
     from stapy.debuginfo.dwarf.entries import Entry
 
 _FEW_UNITS = 4
 
 
-def matching(program: Program, pattern: FunctionPattern) -> list[Copy]:
+def matching(program: Binary, pattern: FunctionPattern) -> list[FunctionInstance]:
     """Those copies that DWARF knows by a matching name."""
     copies = list(filter(None, (placed(program, copy) for copy in _described(program, pattern))))
     if not pattern.lines:
@@ -29,7 +29,7 @@ def matching(program: Program, pattern: FunctionPattern) -> list[Copy]:
     return [copy for copy in copies if (copy.file, copy.line) in spanning]
 
 
-def starting_at(program: Program, addresses: set[int]) -> dict[int, Copy]:
+def starting_at(program: Binary, addresses: set[int]) -> dict[int, FunctionInstance]:
     """The functions that start at some addresses, whatever DWARF calls them."""
 
     def is_wanted(described_start: int) -> bool:
@@ -58,10 +58,10 @@ def entry_address(function: Entry) -> int | None:
     return None if start is None else start + (entry_pc or 0)
 
 
-def _described(program: Program, pattern: FunctionPattern) -> list[Copy]:
+def _described(program: Binary, pattern: FunctionPattern) -> list[FunctionInstance]:
     from stapy.debuginfo.dwarf.scanner import scan
 
-    def read_unit(offset: int) -> list[Copy]:
+    def read_unit(offset: int) -> list[FunctionInstance]:
         code = program.unit_code(offset)
         copies = [
             code.after_prologue(copy)
@@ -79,7 +79,7 @@ def _described(program: Program, pattern: FunctionPattern) -> list[Copy]:
     return [copy for unit in program.search.visit(units) for copy in read_unit(unit.offset)]
 
 
-def _few_units_for(program: Program, pattern: FunctionPattern) -> list[int] | None:
+def _few_units_for(program: Binary, pattern: FunctionPattern) -> list[int] | None:
     """For most names, a search of the raw bytes beats even the scanner."""
     if is_glob(pattern.name):
         return None
@@ -87,7 +87,7 @@ def _few_units_for(program: Program, pattern: FunctionPattern) -> list[int] | No
     return sorted(units) if len(units) <= _FEW_UNITS else None
 
 
-def _units_for(program: Program, pattern: FunctionPattern) -> list[int]:
+def _units_for(program: Binary, pattern: FunctionPattern) -> list[int]:
     search, base_name = program.search, posixpath.basename(pattern.file)
     if not is_glob(pattern.name):
         return sorted(search.units_naming(pattern.name))
@@ -100,7 +100,7 @@ def _units_for(program: Program, pattern: FunctionPattern) -> list[int]:
     return sorted(units.union(search.units_with_foreign_origins))
 
 
-def _spans(program: Program, copy: Copy, pattern: FunctionPattern) -> bool:
+def _spans(program: Binary, copy: FunctionInstance, pattern: FunctionPattern) -> bool:
     assert copy.frame_entry is not None
     return any(
         copy.line in lines
@@ -109,7 +109,7 @@ def _spans(program: Program, copy: Copy, pattern: FunctionPattern) -> bool:
     )
 
 
-def placed(program: Program, copy: Copy) -> Copy | None:
+def placed(program: Binary, copy: FunctionInstance) -> FunctionInstance | None:
     """With what the symbol table adds, or None if no call enters it."""
     # What the linker has discarded keeps its entries, at or near address 0.
     if not program.file.code_section_at(copy.address):
@@ -129,6 +129,6 @@ def placed(program: Program, copy: Copy) -> Copy | None:
     )
 
 
-def _is_overridden(program: Program, nameless: Copy) -> bool:
+def _is_overridden(program: Binary, nameless: FunctionInstance) -> bool:
     """A weak function that lost to another keeps its code and its DWARF, but not its symbol."""
     return nameless.is_external and program.symbols.has_function(nameless.name)

@@ -24,7 +24,7 @@ from stapy.elf.symbols import SymbolTable
 from stapy.support.damage import reading
 
 if TYPE_CHECKING:
-    from stapy.debuginfo.binary import Program
+    from stapy.debuginfo.binary import Binary
 
 # R_X86_64_GLOB_DAT, R_AARCH64_GLOB_DAT and R_ARM_GLOB_DAT, by ELF machine.
 _GOT_RELOCATIONS = {62: 6, 183: 1025, 40: 21}
@@ -35,7 +35,7 @@ class Global(NamedTuple):
     place: Place
 
 
-def name_seen_from(program: Program, function: Entry, name: str) -> str | None:
+def name_seen_from(program: Binary, function: Entry, name: str) -> str | None:
     """The global that a function's code would mean by `name`: never another unit's static."""
     *_, definition = function.origins()
     scopes = cxx_names.path_of(function)[:-1]
@@ -46,7 +46,7 @@ def name_seen_from(program: Program, function: Entry, name: str) -> str | None:
     return name if _is_linked(program, name) else None
 
 
-def find_global(program: Program, name: str, file: str, near: Unit | None) -> Global | None:
+def find_global(program: Binary, name: str, file: str, near: Unit | None) -> Global | None:
     """As C would see it from the unit `near`; failing that, the only one of that name."""
     name = cxx_names.demangle_variable(name)
     own = _defined(program, _entries_in(program, near, name)) if near and not file else []
@@ -57,7 +57,7 @@ def find_global(program: Program, name: str, file: str, near: Unit | None) -> Gl
 
 
 @lru_cache(maxsize=256)
-def _is_linked(program: Program, name: str) -> bool:
+def _is_linked(program: Binary, name: str) -> bool:
     return any(not symbol.is_local for symbol in program.symbols.data_named(name))
 
 
@@ -68,7 +68,7 @@ def _refuse_several_scopes(name: str, found: list[Global]) -> None:
         raise StapyError("ambiguous-variable", message, hint=f'write @var("{names[0]}")')
 
 
-def _as_linked(program: Program, static: Global) -> Global:
+def _as_linked(program: Binary, static: Global) -> Global:
     """With link-time optimisation, one unit describes a variable and another places it."""
     if not isinstance(static.place, Missing):
         return static
@@ -82,7 +82,7 @@ def _as_linked(program: Program, static: Global) -> Global:
 
 
 @lru_cache(maxsize=256)
-def _anywhere(program: Program, name: str, file: str, near: Unit | None) -> Global | None:
+def _anywhere(program: Binary, name: str, file: str, near: Unit | None) -> Global | None:
     """A name may be declared in thousands of units, so its addresses are tried first."""
     search, symbols = program.search, program.symbols.data_named(name)
     pattern = FunctionPattern(name, file)
@@ -117,18 +117,18 @@ def _anywhere(program: Program, name: str, file: str, near: Unit | None) -> Glob
     return next(iter(found), None)
 
 
-def _declaration(program: Program, name: str, near: Unit | None) -> Entry | None:
+def _declaration(program: Binary, name: str, near: Unit | None) -> Entry | None:
     others = map(program.dwarf.units.at, program.search.units_naming(name))
     units = chain([near] if near else [], others)
     entries = (entry for unit in units for entry in _entries_in(program, unit, name))
     return next(filter(_is_external, entries), None)
 
 
-def _entries_in(program: Program, unit: Unit, name: str) -> list[Entry]:
+def _entries_in(program: Binary, unit: Unit, name: str) -> list[Entry]:
     return cxx_names.find(program.dwarf, unit, (Tag.VARIABLE,), name)
 
 
-def _defined(program: Program, entries: Iterable[Entry]) -> list[Global]:
+def _defined(program: Binary, entries: Iterable[Entry]) -> list[Global]:
     """One definition for each distinct place, and last those that have none."""
     definitions = (entry for entry in entries if not entry.get("declaration"))
     places = {static_place(entry, program.architecture): entry for entry in definitions}
@@ -140,7 +140,7 @@ def _is_external(variable: Entry) -> bool:
     return bool(variable.holder_of("external").get("external"))
 
 
-def _live_copy(program: Program, place: Place) -> Place:
+def _live_copy(program: Binary, place: Place) -> Place:
     """An executable that uses a library's variable has its own copy, which the GOT points to."""
     if program.is_kernel and (per_cpu := program.file.section(".data..percpu")):
         match place:

@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from stapy.debuginfo.model.functions import Copy
+from stapy.debuginfo.model.functions import FunctionInstance
 
 if TYPE_CHECKING:
     from stapy.debuginfo.dwarf.entries import Entry
@@ -22,12 +22,12 @@ _Head = tuple[str, int, int]
 """The file, line and column of a function's name."""
 
 
-def repeated_entries(code: UnitCode, wanted: list[Copy]) -> Iterator[Copy]:
+def repeated_entries(code: UnitCode, wanted: list[FunctionInstance]) -> Iterator[FunctionInstance]:
     inlined = {copy.entry: copy.frame_entry for copy in wanted if copy.is_inlined}
     if not inlined or "GNU" not in code.producer or code.is_unoptimised:
         return
     for frame in dict.fromkeys(filter(None, inlined.values())):
-        copies: dict[_Head, list[Copy]] = defaultdict(list)
+        copies: dict[_Head, list[FunctionInstance]] = defaultdict(list)
         for copy in code.within(frame):
             holder = code.entry(copy.entry or 0).holder_of("decl_line")
             copies[copy.file, copy.line, holder.get("decl_column", 0)].append(copy)
@@ -41,7 +41,7 @@ def repeated_entries(code: UnitCode, wanted: list[Copy]) -> Iterator[Copy]:
                 yield from _entries(code, alike, rows[head])
 
 
-def _has_own_head(code: UnitCode, copies: list[Copy], head: _Head) -> bool:
+def _has_own_head(code: UnitCode, copies: list[FunctionInstance], head: _Head) -> bool:
     """All that one macro defines has one position, so a row there may be any statement."""
     definitions = {each.offset: each for each in (_definition(code, copy) for copy in copies)}
     if len(definitions) > 1 or not head[2]:
@@ -53,11 +53,13 @@ def _has_own_head(code: UnitCode, copies: list[Copy], head: _Head) -> bool:
     )
 
 
-def _definition(code: UnitCode, copy: Copy) -> Entry:
+def _definition(code: UnitCode, copy: FunctionInstance) -> Entry:
     return list(code.entry(copy.entry or 0).origins())[-1]
 
 
-def _entries(code: UnitCode, copies: list[Copy], rows: list[Row]) -> Iterator[Copy]:
+def _entries(
+    code: UnitCode, copies: list[FunctionInstance], rows: list[Row]
+) -> Iterator[FunctionInstance]:
     known = Counter(copy.address for copy in copies)
     # More rows than entries at one address also give a macro away.
     if Counter(row.address for row in rows if row.address in known) - known:
@@ -72,6 +74,6 @@ def _entries(code: UnitCode, copies: list[Copy], rows: list[Row]) -> Iterator[Co
             )
 
 
-def _holds(code: UnitCode, copy: Copy, address: int) -> bool:
+def _holds(code: UnitCode, copy: FunctionInstance, address: int) -> bool:
     parts = code.entry(copy.entry or 0).ranges()
     return any(address in part or address == part.start for part in parts)

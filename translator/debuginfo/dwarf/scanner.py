@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from stapy.debuginfo.model.functions import Copy, FunctionPattern, source_path
+from stapy.debuginfo.model.functions import FunctionInstance, FunctionPattern, source_path
 from stapy.diagnostics import Reporter, StapyError
 from stapy.elf.file import ElfFile
 from stapy.support.input_recorder import accounted_for
@@ -40,8 +40,8 @@ def scan(
     file: ElfFile,
     pattern: FunctionPattern,
     reporter: Reporter,
-    read_unit: Callable[[int], Iterable[Copy]],
-) -> list[Copy] | None:
+    read_unit: Callable[[int], Iterable[FunctionInstance]],
+) -> list[FunctionInstance] | None:
     """The copies that match by name and file, or None if the scanner cannot serve.
 
     `read_unit` is given the units that the scanner declines.
@@ -60,7 +60,7 @@ def scan(
         return None
     with process:
         assert process.stdout
-        copies: list[Copy] = []
+        copies: list[FunctionInstance] = []
         size = places[1]
         for unit, found in _units(process.stdout, pattern):
             copies += read_unit(unit) if found is None else found
@@ -96,7 +96,7 @@ def _built(reporter: Reporter) -> Path | None:
 
 def _units(
     lines: Iterable[bytes], pattern: FunctionPattern
-) -> Iterator[tuple[int, list[Copy] | None]]:
+) -> Iterator[tuple[int, list[FunctionInstance] | None]]:
     @lru_cache(_DEFINITIONS_KEPT)
     def define(text: bytes) -> tuple[str, str, int, bool] | None:
         name, line, is_external, *parts = os.fsdecode(text).removesuffix("\n").split("\t")
@@ -105,7 +105,7 @@ def _units(
             return sys.intern(name), sys.intern(path), int(line), is_external == "1"
         return None
 
-    copies: list[Copy] = []
+    copies: list[FunctionInstance] = []
     frame = 0
     for line in lines:
         if line[0] in b"=?":
@@ -120,5 +120,7 @@ def _units(
             frame = frame if frame == int(frame_text) else int(frame_text)
             place = (name, address, address, entry != frame, "", False, 0, path, number)
             copies.append(
-                Copy(*place, entry, frame, is_external, None if view == b"-1" else int(view))
+                FunctionInstance(
+                    *place, entry, frame, is_external, None if view == b"-1" else int(view)
+                )
             )

@@ -16,7 +16,7 @@ from stapy.diagnostics import Reporter
 from stapy.elf.file import align, encode, occurrences
 from stapy.support.damage import reading
 
-# With less DWARF than this, skimming every unit is as quick as narrowing them.
+# With less DWARF than this, scanning every unit is as quick as narrowing them.
 SMALL_DEBUG_INFO = 1 << 18
 # gcc writes names that are no longer than an offset into the entry, not into .debug_str.
 _LONGEST_NAME_IN_PLACE = 3
@@ -71,7 +71,7 @@ class Search:
 
     @cached_property
     def function_index(self) -> dict[str, list[int]]:
-        """The units that define each function. This skims them all, once for each build."""
+        """The units that define each function. This scans them all, once for each build."""
         index: dict[str, list[int]] = remembered(self._file, "functions", self._index_functions)
         return index
 

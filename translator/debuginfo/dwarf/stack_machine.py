@@ -1,7 +1,7 @@
-"""DWARF's stack machine, run on recipes instead of numbers.
+"""DWARF's stack machine, run on value expressions instead of numbers.
 
-Its words are as wide as the target's or as their type, while recipes have 64 bits. The bits above
-a word are left as they fall, and put right only for the operations that can see them.
+Its words are as wide as the target's or as their type, while value expressions have 64 bits. The
+bits above a word are left as they fall, and put right only for the operations that can see them.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from stapy.debuginfo.model.expressions import (
     Constant,
     Load,
     Register,
-    Value,
+    ValueExpr,
     is_larger_than,
 )
 from stapy.debuginfo.model.locations import Place, UnavailableError, bits, constant, plus
@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     from stapy.debuginfo.dwarf.entries import Operation
 
 TOO_COMPLEX = "the debug information computes it in a way that stapy cannot follow"
-# Each copy of a word can double a recipe, and each branch the steps that remain.
-_LARGEST_RECIPE = 200
+# Each copy of a word can double a value expression, and each branch the steps that remain.
+_LARGEST_EXPRESSION = 200
 _MAX_STEPS = 512
 
 _WRAPPING: dict[str, Any] = {
@@ -70,14 +70,14 @@ def _no_entry(_offset: int) -> NoReturn:
     raise UnavailableError(TOO_COMPLEX)
 
 
-class Frame(NamedTuple):
+class EvaluationContext(NamedTuple):
     """What an expression may ask about the instruction that it is evaluated for."""
 
     architecture: Architecture
     is_at_entry: bool = False
     """Whether the registers are still as the caller left them."""
-    frame_base: Callable[[], Value] = _no_frame
-    canonical_frame_address: Callable[[], Value] = _no_frame
+    frame_base: Callable[[], ValueExpr] = _no_frame
+    canonical_frame_address: Callable[[], ValueExpr] = _no_frame
     type_at: Callable[[int], Type] = _no_entry
     """By its offset in the unit."""
     place_of: Callable[[int], Place] = _no_entry
@@ -85,17 +85,20 @@ class Frame(NamedTuple):
 
 
 class Word(NamedTuple):
-    value: Value
+    value: ValueExpr
     width: int
     signed: bool | None = None
     """None if it has no type: then each operation decides."""
 
-    def extended(self, signed: bool) -> Value:
+    def extended(self, signed: bool) -> ValueExpr:
         return bits(self.value, 0, self.width, signed)
 
 
 def evaluate(
-    operations: list[Operation], frame: Frame, start: int = 0, given: Sequence[Value] = ()
+    operations: list[Operation],
+    frame: EvaluationContext,
+    start: int = 0,
+    given: Sequence[ValueExpr] = (),
 ) -> Word:
     """The top of the stack at the end. `given` is on it at the start."""
     machine = _Machine(operations, frame)
@@ -116,13 +119,13 @@ def register_number(operation: Operation) -> int | None:
 
 
 class _Machine:
-    def __init__(self, operations: list[Operation], frame: Frame) -> None:
+    def __init__(self, operations: list[Operation], frame: EvaluationContext) -> None:
         self._operations = operations
         self._frame = frame
         self._word_size = frame.architecture.word_size
         self._steps = 0
 
-    def untyped(self, value: Value) -> Word:
+    def untyped(self, value: ValueExpr) -> Word:
         return Word(value, 8 * self._word_size)
 
     def run(self, at: int, stack: list[Word]) -> Word:
@@ -139,7 +142,7 @@ class _Machine:
                 at = arguments[0]
             else:
                 self._step(name, arguments, stack)
-                _require(not stack or not is_larger_than(stack[-1].value, _LARGEST_RECIPE))
+                _require(not stack or not is_larger_than(stack[-1].value, _LARGEST_EXPRESSION))
         return _top(stack)
 
     def _branch(self, target: int, following: int, stack: list[Word]) -> Word:
@@ -147,7 +150,7 @@ class _Machine:
         stack.pop()
         taken, other = self.run(target, stack.copy()), self.run(following, stack)
         choice = Choice(condition, taken.value, other.value)
-        _require(taken.width == other.width and not is_larger_than(choice, _LARGEST_RECIPE))
+        _require(taken.width == other.width and not is_larger_than(choice, _LARGEST_EXPRESSION))
         return taken._replace(value=choice)
 
     def _step(self, name: str, arguments: list[Any], stack: list[Word]) -> None:
@@ -193,7 +196,7 @@ class _Machine:
             case _:
                 stack.append(self.untyped(self._operand(name, arguments)))
 
-    def _typed(self, value: Value, type_offset: int) -> Word:
+    def _typed(self, value: ValueExpr, type_offset: int) -> Word:
         if not type_offset:
             return self.untyped(value)
         type_ = self._frame.type_at(type_offset)
@@ -209,10 +212,10 @@ class _Machine:
         _require(all(operation.name != "entry_value" for operation in operations))
         return evaluate(operations, self._frame)
 
-    def _register(self, number: int) -> Value:
+    def _register(self, number: int) -> ValueExpr:
         return Register(register_name(number, self._frame.architecture))
 
-    def _operand(self, name: str, arguments: list[Any]) -> Value:
+    def _operand(self, name: str, arguments: list[Any]) -> ValueExpr:
         if name == "addr":
             if not arguments[0]:
                 raise UnavailableError("the linker discarded it")
@@ -241,7 +244,7 @@ def _top(stack: list[Word]) -> Word:
     return stack[-1]
 
 
-def _unary(name: str, arguments: list[Any], word: Word) -> Value:
+def _unary(name: str, arguments: list[Any], word: Word) -> ValueExpr:
     if name == "plus_uconst":
         return plus(word.value, arguments[0])
     if name == "not":
@@ -254,14 +257,14 @@ def _unary(name: str, arguments: list[Any], word: Word) -> Value:
     return Choice(Arithmetic("<", word.extended(True), Constant(0)), negated, word.value)
 
 
-def _ordered(word: Word) -> Value:
+def _ordered(word: Word) -> ValueExpr:
     """A number that a signed comparison puts in the word's own order."""
     if word.signed is False:
         return Arithmetic("^", word.extended(False), constant(1 << 63))
     return word.extended(True)
 
 
-def _binary(name: str, left: Word, right: Word) -> Value:
+def _binary(name: str, left: Word, right: Word) -> ValueExpr:
     if name == "plus" and isinstance(right.value, Constant):
         return plus(left.value, right.value.value)
     if name in _WRAPPING:
@@ -271,7 +274,7 @@ def _binary(name: str, left: Word, right: Word) -> Value:
     return _divide(name, left, right)
 
 
-def _divide(name: str, left: Word, right: Word) -> Value:
+def _divide(name: str, left: Word, right: Word) -> ValueExpr:
     """Only by a positive constant, so that no debug information can make a handler fail."""
     signed = name == "div" if left.signed is None else left.signed
     dividend, divisor = left.extended(signed), right.extended(signed)

@@ -19,7 +19,7 @@ from stapy.debuginfo.dwarf.frame_accesses import Slot, Step, steps_of
 from stapy.debuginfo.dwarf.line_program import Row
 
 if TYPE_CHECKING:
-    from stapy.debuginfo.binary import Program
+    from stapy.debuginfo.binary import Binary
 
 _Line = tuple[str, int]
 
@@ -27,7 +27,7 @@ _Line = tuple[str, int]
 class FrameSlots:
     """Those of one function that is not inlined."""
 
-    def __init__(self, program: Program, frame_entry: int) -> None:
+    def __init__(self, program: Binary, frame_entry: int) -> None:
         self._program = program
         self._code = program.unit_code(frame_entry)
         self._function = self._code.entry(frame_entry)

@@ -1,6 +1,7 @@
 """Where the statements and the labels of a function start.
 
-Each is given as the function's `Copy`, with the `line`, `body_address` and `view` of the place.
+Each is given as the function's `FunctionInstance`, with the `line`, `body_address` and `view` of
+the place.
 """
 
 from __future__ import annotations
@@ -13,16 +14,16 @@ from typing import TYPE_CHECKING
 
 from stapy.debuginfo.dwarf.line_program import Row
 from stapy.debuginfo.dwarf.raw_units import Tag
-from stapy.debuginfo.model.functions import Copy, FunctionPattern
+from stapy.debuginfo.model.functions import FunctionInstance, FunctionPattern
 
 if TYPE_CHECKING:
-    from stapy.debuginfo.binary import Program
+    from stapy.debuginfo.binary import Binary
 
 
 class FrameStatements:
     """Those of a function that is not inlined, and of all that is inlined into it."""
 
-    def __init__(self, program: Program, frame_entry: int) -> None:
+    def __init__(self, program: Binary, frame_entry: int) -> None:
         self._code = code = program.unit_code(frame_entry)
         frame, *inlined = code.within(frame_entry)
         start = program.function_start(frame.address)
@@ -36,14 +37,14 @@ class FrameStatements:
         # says no more than that the code is back on a line.
         self._has_markers = "GNU" in code.producer and not code.is_unoptimised
         self._owned: dict[int | None, list[Row]] = defaultdict(list)
-        self._by_file: dict[str, list[Copy]] = defaultdict(list)
+        self._by_file: dict[str, list[FunctionInstance]] = defaultdict(list)
         for copy in self._copies:
             self._by_file[copy.file].append(copy)
         for row in self._rows:
             if row.is_statement and (owner := self._owner(row)):
                 self._owned[owner.entry].append(row)
 
-    def of(self, entry: int | None) -> list[Copy]:
+    def of(self, entry: int | None) -> list[FunctionInstance]:
         """The statements of one copy, in order of line."""
         copy = next((copy for copy in self._copies if copy.entry == entry), None)
         if copy is None:
@@ -54,19 +55,19 @@ class FrameStatements:
             runs.pop(copy.line, None)
         return [self._at(copy, row) for line in sorted(runs) for row in self._starts(runs[line])]
 
-    def unmarked(self, entry: int | None) -> list[Copy]:
+    def unmarked(self, entry: int | None) -> list[FunctionInstance]:
         """The first instruction of each line that has code, but no start of a statement."""
         copy = next((copy for copy in self._copies if copy.entry == entry), None)
         if copy is None:
             return []
-        found: dict[int, Copy] = {}
+        found: dict[int, FunctionInstance] = {}
         marked = self._runs(entry)
         for row in (row for part in self._ranges[copy] for row in self._code.lines.rows_in(part)):
             if row.line not in marked and row.line not in found and self._owner(row) is copy:
                 found[row.line] = self._at(copy, row)
         return list(found.values())
 
-    def is_inexact(self, statement: Copy) -> bool:
+    def is_inexact(self, statement: FunctionInstance) -> bool:
         """Whether the place may be reached more or less often than its line runs."""
         runs = self._runs(statement.entry).get(statement.line)
         if not runs or self._has_markers or self._code.is_unoptimised:
@@ -74,7 +75,7 @@ class FrameStatements:
         first, *others = runs
         return any(run[0].column == first[0].column for run in others)
 
-    def at_address(self, address: int) -> Copy | None:
+    def at_address(self, address: int) -> FunctionInstance | None:
         """None unless the line table vouches that an instruction starts there."""
         rows = [row for row in self._rows if row.address == address]
         if not rows:
@@ -83,7 +84,7 @@ class FrameStatements:
         owner = self._owner(row) or self._frame
         return owner._replace(body_address=address, line=row.line, view=row.view)
 
-    def _owner(self, row: Row) -> Copy | None:
+    def _owner(self, row: Row) -> FunctionInstance | None:
         """Scheduling puts a statement's start among another function's code, so lines decide."""
         of_file = self._by_file[row.file]
         head = max((copy.line for copy in of_file if copy.line <= row.line), default=None)
@@ -92,7 +93,7 @@ class FrameStatements:
             return next(iter(candidates), None)
         return min(candidates, key=lambda copy: self._distance(copy, row))
 
-    def _distance(self, copy: Copy, row: Row) -> float:
+    def _distance(self, copy: FunctionInstance, row: Row) -> float:
         if copy.is_inlined and copy.address == row.address:
             # Two copies can start at one address, or one start where the last has just ended.
             view = self._code.entry(copy.entry or 0).get("GNU_entry_view", 0)
@@ -117,13 +118,13 @@ class FrameStatements:
         stacks = [sum(row.address == run[0].address for row in run) for run in runs]
         return [run[0] for run, stack in zip(runs, stacks, strict=True) if stack == stacks[0]]
 
-    def _at(self, copy: Copy, row: Row) -> Copy:
+    def _at(self, copy: FunctionInstance, row: Row) -> FunctionInstance:
         if self._frame.address <= row.address < self._frame.body_address:
             return copy._replace(body_address=self._frame.body_address, line=row.line, view=0)
         return copy._replace(body_address=row.address, line=row.line, view=row.view)
 
 
-def with_fragments(program: Program, copies: list[Copy]) -> Iterator[Copy]:
+def with_fragments(program: Binary, copies: list[FunctionInstance]) -> Iterator[FunctionInstance]:
     """All the code of some functions: the pieces that were split off have statements too."""
     described = sorted((copy for copy in copies if copy.entry), key=attrgetter("entry"))
     for code, of_unit in groupby(described, lambda copy: program.unit_code(copy.entry or 0)):
@@ -135,7 +136,7 @@ def with_fragments(program: Program, copies: list[Copy]) -> Iterator[Copy]:
                 yield copy
 
 
-def labels(program: Program, copy: Copy) -> Iterator[tuple[str, Copy]]:
+def labels(program: Binary, copy: FunctionInstance) -> Iterator[tuple[str, FunctionInstance]]:
     """Those that the compiler has kept an address for, with their names."""
     assert copy.entry is not None
     code = program.unit_code(copy.entry)
@@ -147,7 +148,7 @@ def labels(program: Program, copy: Copy) -> Iterator[tuple[str, Copy]]:
             yield label.name, copy._replace(body_address=address, line=line, view=0)
 
 
-def frame_holding(program: Program, address: int) -> Copy | None:
+def frame_holding(program: Binary, address: int) -> FunctionInstance | None:
     """The function, not inlined, whose code includes an address."""
     unit = program.search.unit_with_code_at(address)
     if unit is None:

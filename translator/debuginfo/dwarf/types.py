@@ -12,8 +12,8 @@ from stapy.debuginfo.dwarf import cxx_names
 from stapy.debuginfo.dwarf.entries import Dwarf, Entry, Operation
 from stapy.debuginfo.dwarf.raw_units import Attribute, Tag, Unit
 from stapy.debuginfo.dwarf.search import Search
-from stapy.debuginfo.dwarf.stack_machine import Frame, evaluate
-from stapy.debuginfo.model.expressions import Value
+from stapy.debuginfo.dwarf.stack_machine import EvaluationContext, evaluate
+from stapy.debuginfo.model.expressions import ValueExpr
 from stapy.debuginfo.model.types import (
     Alias,
     Array,
@@ -189,14 +189,14 @@ class DwarfTypes:
             raise DamageError("a member of one of its types is out of bounds")
         return Member(entry.name, member_type, bit_offset, width, is_base)
 
-    def _find(self, steps: list[Operation], holder: Value) -> Value:
+    def _find(self, steps: list[Operation], holder: ValueExpr) -> ValueExpr:
         """A virtual base class is wherever its object's table says."""
         file = self._dwarf.file
         machine = next((each for each in ARCHITECTURES if each.elf_machine == file.machine), None)
         with file.decoding():
             if machine is None:
                 raise DamageError("it is not for the processor of its program")
-            return evaluate(steps, Frame(machine), given=[holder]).value
+            return evaluate(steps, EvaluationContext(machine), given=[holder]).value
 
     def _definition(
         self, keyword: str, name: str, near: Unit | None, is_exact: bool = False

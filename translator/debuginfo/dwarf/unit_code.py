@@ -13,10 +13,10 @@ from stapy.debuginfo.dwarf.entries import Entry
 from stapy.debuginfo.dwarf.functions import entry_address
 from stapy.debuginfo.dwarf.lines import LineTable
 from stapy.debuginfo.dwarf.raw_units import Attribute, Found, Tag, Unit
-from stapy.debuginfo.model.functions import Copy, FunctionPattern
+from stapy.debuginfo.model.functions import FunctionInstance, FunctionPattern
 
 if TYPE_CHECKING:
-    from stapy.debuginfo.binary import Program
+    from stapy.debuginfo.binary import Binary
 
 _FORM_ADDR, _LANGUAGE_ASSEMBLY = 0x01, 0x8001
 _CODE_TAGS = frozenset(map(int, (Tag.SUBPROGRAM, Tag.INLINED_SUBROUTINE, Tag.LEXICAL_BLOCK)))
@@ -26,14 +26,14 @@ _SCOPE_TAGS = _CODE_TAGS | {int(Tag.NAMESPACE)}
 class UnitCode:
     """Its copies are as DWARF has them: the symbol table has not been consulted."""
 
-    def __init__(self, program: Program, unit: Unit) -> None:
+    def __init__(self, program: Binary, unit: Unit) -> None:
         self._program = program
         self._dwarf = program.dwarf
         self.unit = unit
         self._scopes = {found.offset: found for found in unit.find(_CODE_TAGS, _SCOPE_TAGS)}
         self._line_tables: dict[int, LineTable] = {}
 
-    def matching(self, pattern: FunctionPattern) -> Iterator[Copy]:
+    def matching(self, pattern: FunctionPattern) -> Iterator[FunctionInstance]:
         """By name and file. The pieces that gcc split off and inlined back are among them."""
         verdicts: dict[int, bool] = {}
         inlined: set[int] = set()
@@ -54,7 +54,7 @@ class UnitCode:
             if verdicts[origin] and (copy := self._copy(found)):
                 yield copy
 
-    def frames(self, may_start_at: Callable[[int], bool] = bool) -> Iterator[Copy]:
+    def frames(self, may_start_at: Callable[[int], bool] = bool) -> Iterator[FunctionInstance]:
         """The functions that are not inlined. Most that start elsewhere are passed over."""
         for found in self._functions_with_code():
             if found.shape.tag != Tag.SUBPROGRAM:
@@ -63,7 +63,7 @@ class UnitCode:
             if not is_plain or may_start_at(self.unit.number(found.offset, Attribute.LOW_PC) or 0):
                 yield from filter(None, [self._copy(found)])
 
-    def within(self, entry: int) -> list[Copy]:
+    def within(self, entry: int) -> list[FunctionInstance]:
         """A function, and all that is inlined into it. Outer ones come first."""
         tags = {int(Tag.INLINED_SUBROUTINE)}
         inner = [f for f in self.unit.find(tags, _CODE_TAGS, under=entry) if _has_code(f)]
@@ -78,7 +78,7 @@ class UnitCode:
         """The function that another is inlined into."""
         return next((found.offset for found in self._enclosing_functions(entry)), None)
 
-    def is_rejoined_fragment(self, copy: Copy) -> bool:
+    def is_rejoined_fragment(self, copy: FunctionInstance) -> bool:
         """Whether this is a `.part` that gcc split off a function and then inlined back into it.
 
         That looks like recursion, but the call is placed at the function's own head.
@@ -92,7 +92,7 @@ class UnitCode:
         call = (inlined.get("call_line"), inlined.get("call_column"))
         return not call[0] or call == (head.get("decl_line"), head.get("decl_column"))
 
-    def spans(self, copy: Copy, lines: range) -> bool:
+    def spans(self, copy: FunctionInstance, lines: range) -> bool:
         """Whether one of `lines` lies between a function's head and its last line of code."""
         if copy.line >= lines.start:
             return copy.line in lines
@@ -102,7 +102,7 @@ class UnitCode:
             row.file == copy.file and lines.start <= row.line < limit for row in self.lines.rows
         )
 
-    def after_prologue(self, copy: Copy) -> Copy:
+    def after_prologue(self, copy: FunctionInstance) -> FunctionInstance:
         """Unoptimised code has its parameters where DWARF says only from there on."""
         if copy.is_inlined or copy.entry is None or not self.is_unoptimised:
             return copy
@@ -163,7 +163,7 @@ class UnitCode:
             if not _has_code(each) and each.offset not in compiled
         ]
 
-    def calls(self, function: Copy) -> bool:
+    def calls(self, function: FunctionInstance) -> bool:
         """Whether any code here calls a function directly. Without call sites in DWARF, it may."""
         if not self._callees:
             return not self.unit.has_location_lists
@@ -204,7 +204,7 @@ class UnitCode:
             if found.shape.tag != Tag.LEXICAL_BLOCK and _has_code(found):
                 yield found
 
-    def _copy(self, found: Found) -> Copy | None:
+    def _copy(self, found: Found) -> FunctionInstance | None:
         entry = self.entry(found.offset)
         is_inlined = found.shape.tag == Tag.INLINED_SUBROUTINE
         nest = (found, *self._enclosing_functions(found.offset))
@@ -213,7 +213,7 @@ class UnitCode:
         if not address or frame is None:
             return None
         file, line = self.declaration(entry)
-        return Copy(
+        return FunctionInstance(
             entry.name or "",
             address,
             address,

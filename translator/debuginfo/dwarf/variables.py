@@ -14,10 +14,17 @@ from stapy.debuginfo.dwarf.expressions import address_from, constant_place, loca
 from stapy.debuginfo.dwarf.frame_accesses import Slot, slot_at
 from stapy.debuginfo.dwarf.functions import entry_address
 from stapy.debuginfo.dwarf.raw_units import Attribute, Unit
-from stapy.debuginfo.dwarf.stack_machine import Frame, register_name, register_number
+from stapy.debuginfo.dwarf.stack_machine import EvaluationContext, register_name, register_number
 from stapy.debuginfo.model import conventions
-from stapy.debuginfo.model.expressions import Address, Arithmetic, Constant, Load, Register, Value
-from stapy.debuginfo.model.functions import Copy
+from stapy.debuginfo.model.expressions import (
+    Address,
+    Arithmetic,
+    Constant,
+    Load,
+    Register,
+    ValueExpr,
+)
+from stapy.debuginfo.model.functions import FunctionInstance
 from stapy.debuginfo.model.locations import (
     OPTIMISED_OUT,
     Computed,
@@ -43,7 +50,7 @@ from stapy.debuginfo.model.types import (
 )
 
 if TYPE_CHECKING:
-    from stapy.debuginfo.binary import Program
+    from stapy.debuginfo.binary import Binary
     from stapy.debuginfo.dwarf.stale_slots import FrameSlots
     from stapy.debuginfo.dwarf.unit_code import UnitCode
 
@@ -59,7 +66,7 @@ class Variable(NamedTuple):
 class FunctionVariables:
     """The parameters and locals of one copy of a function, at one of its instructions."""
 
-    def __init__(self, program: Program, copy: Copy, address: int) -> None:
+    def __init__(self, program: Binary, copy: FunctionInstance, address: int) -> None:
         assert copy.entry is not None and copy.frame_entry is not None
         self._program = program
         self._architecture = program.architecture
@@ -223,8 +230,10 @@ class FunctionVariables:
         return entry.expression(attribute, Moment(self._end_of_padding))
 
     @cached_property
-    def _frame(self) -> Frame:
-        return Frame(self._architecture, self._is_at_entry, self._frame_base, self._frame_address)
+    def _frame(self) -> EvaluationContext:
+        return EvaluationContext(
+            self._architecture, self._is_at_entry, self._frame_base, self._frame_address
+        )
 
     def _locate(self, variable: Entry, operations: list[Operation]) -> Place:
         unit, types = variable.unit, self._program.types
@@ -262,13 +271,13 @@ class FunctionVariables:
     def _end_of_padding(self) -> int:
         return self._frame_start + self._program.entry_padding(self._frame_start)
 
-    def _frame_base(self) -> Value:
+    def _frame_base(self) -> ValueExpr:
         operations = self._expression(self._frame_function, "frame_base")
         number = register_number(operations[0]) if len(operations) == 1 else None
         is_fixed = number is not None and not self._frame_function.has_location_list("frame_base")
         if number is not None and is_fixed and not self._has_frame_in(number):
             raise UnavailableError(_NOT_SET_UP.reason)
-        frame = Frame(self._architecture, canonical_frame_address=self._frame_address)
+        frame = EvaluationContext(self._architecture, canonical_frame_address=self._frame_address)
         return address_from(operations, frame)
 
     def _has_frame_in(self, register: int) -> bool:
@@ -291,14 +300,14 @@ class FunctionVariables:
         """If so, its callers follow the calling convention."""
         return bool(self.function.holder_of("external").get("external"))
 
-    def _frame_address(self) -> Value:
+    def _frame_address(self) -> ValueExpr:
         if self._is_at_entry:
             return conventions.entry_frame_address(self._architecture)
         rule = self._program.frame_rule_at(self._moment.address)
         if rule is None:
             raise UnavailableError("it is on the stack, and there is no call frame information")
         if rule.expression:
-            frame = Frame(self._architecture)
+            frame = EvaluationContext(self._architecture)
             return address_from(self.function.operations(rule.expression), frame)
         return plus(Register(register_name(rule.register, self._architecture)), rule.offset)
 
@@ -364,7 +373,7 @@ def static_place(variable: Entry, architecture: Architecture) -> Place:
         if value is not None:
             return constant_place(bytes(value))
         if entry.get("location") is not None and not entry.has_location_list("location"):
-            frame = Frame(architecture)
+            frame = EvaluationContext(architecture)
             place = locate(entry.expression("location", Moment(0)), frame)
             return place if _is_static(place) else OPTIMISED_OUT
     return OPTIMISED_OUT
@@ -392,7 +401,7 @@ def _place_of_pointer(place: Place, architecture: Architecture) -> Place:
     return place
 
 
-def _register_and_offset(address: Value) -> tuple[str, int] | None:
+def _register_and_offset(address: ValueExpr) -> tuple[str, int] | None:
     match address:
         case Register(name):
             return name, 0

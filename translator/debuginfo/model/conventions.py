@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from stapy.arch.architecture import Architecture
-from stapy.debuginfo.model.expressions import Register, Value
+from stapy.debuginfo.model.expressions import Register, ValueExpr
 from stapy.debuginfo.model.locations import InMemory, InRegister, Piece, Pieces, Place, plus
 from stapy.debuginfo.model.types import Enumeration, Integer, Pointer, Type, Void, concrete
 from stapy.elf.file import align
 
 
-def entry_frame_address(architecture: Architecture) -> Value:
+def entry_frame_address(architecture: Architecture) -> ValueExpr:
     """The CFA at a function's first instruction, which is where its stack arguments start."""
     return plus(Register(architecture.stack_pointer), architecture.entry_frame_offset)
 

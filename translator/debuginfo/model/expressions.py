@@ -1,7 +1,7 @@
-"""Recipes for reading a value of the probed program when a probe fires.
+"""Value expressions for reading a value of the probed program when a probe fires.
 
-A recipe is a tree without loops that yields one 64-bit integer. It is hashable, so that sites
-with equal recipes can share a handler.
+A value expression is a tree without loops that yields one 64-bit integer. It is hashable, so that
+sites with equal value expressions can share a handler.
 """
 
 from __future__ import annotations
@@ -61,7 +61,7 @@ class Operand:
 class Load:
     """1, 2, 4 or 8 bytes of the probed program's memory, zero-extended."""
 
-    address: Value
+    address: ValueExpr
     size: int
 
 
@@ -69,7 +69,7 @@ class Load:
 class Bits:
     """`width` bits of a value, from bit `shift` up, sign- or zero-extended."""
 
-    value: Value
+    value: ValueExpr
     shift: int
     width: int
     signed: bool
@@ -81,18 +81,18 @@ class Bits:
 class Joined:
     """A value that is kept in two places, as in a pair of registers. `low` is zero-extended."""
 
-    low: Value
+    low: ValueExpr
     low_width: int
-    high: Value
+    high: ValueExpr
 
 
 @dataclass(frozen=True)
 class Choice:
     """Only the side that is chosen is evaluated."""
 
-    condition: Value
-    if_true: Value
-    if_false: Value
+    condition: ValueExpr
+    if_true: ValueExpr
+    if_false: ValueExpr
 
 
 @dataclass(frozen=True)
@@ -102,17 +102,17 @@ class Arithmetic:
     operator: Literal[
         "+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>", ">>>", "==", "!=", "<", "<=", ">", ">="
     ]
-    left: Value
-    right: Value
+    left: ValueExpr
+    right: ValueExpr
 
 
 @dataclass(frozen=True)
 class RealReturn:
     """A return address on the kernel's stack, as it was before any return probe replaced it."""
 
-    found: Value
-    stack_pointer: Value
-    frame_pointer: Value
+    found: ValueExpr
+    stack_pointer: ValueExpr
+    frame_pointer: ValueExpr
     """Both are the caller's."""
     route: tuple[str, ...]
     """The functions whose return probes might, down to the probed one."""
@@ -145,11 +145,11 @@ class MemberOffset:
 class MemberValue:
     """An integer member of the record at an address, of whatever size and sign it turns out."""
 
-    record: Value
+    record: ValueExpr
     path: MemberPath
 
 
-Value = (
+ValueExpr = (
     Constant
     | Register
     | Argument
@@ -169,7 +169,7 @@ Value = (
 
 
 class Field(NamedTuple):
-    value: Value
+    value: ValueExpr
     is_string: bool
     """If so, the value is the address of a C string, which is shown in quotes."""
 
@@ -189,25 +189,25 @@ class Rendering(NamedTuple):
         )
 
 
-def parts_of(value: Value) -> Iterator[Value]:
-    """A recipe and everything in it."""
+def parts_of(value: ValueExpr) -> Iterator[ValueExpr]:
+    """A value expression and everything in it."""
     pending = [value]
     while pending:
         yield (part := pending.pop())
-        pending += (each for each in vars(part).values() if isinstance(each, Value))
+        pending += (each for each in vars(part).values() if isinstance(each, ValueExpr))
 
 
-def is_larger_than(value: Value, size: int) -> bool:
+def is_larger_than(value: ValueExpr, size: int) -> bool:
     return any(islice(parts_of(value), size, None))
 
 
-def with_addresses(value: Value, convert: Callable[[int], Value]) -> Value:
+def with_addresses(value: ValueExpr, convert: Callable[[int], ValueExpr]) -> ValueExpr:
     """`value` with each link-time address replaced."""
     if isinstance(value, Address):
         return convert(value.link_address)
     inner = {
         name: with_addresses(part, convert)
         for name, part in vars(value).items()
-        if isinstance(part, Value)
+        if isinstance(part, ValueExpr)
     }
     return replace(value, **inner) if inner else value  # type: ignore[arg-type]

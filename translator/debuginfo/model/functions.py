@@ -26,7 +26,7 @@ class FunctionPattern(NamedTuple):
         """The longest text that every matching name has in it."""
         return max(re.split(r"[*?]|\[.*\]", self.name), key=len)
 
-    def lines_of(self, function: Copy) -> list[range]:
+    def lines_of(self, function: FunctionInstance) -> list[range]:
         base = function.line if self.is_relative else 0
         return [range(base + part.start, base + part.stop) for part in self.lines]
 
@@ -37,7 +37,7 @@ class FunctionPattern(NamedTuple):
         return not self.file or fnmatchcase(path, self.file) or fnmatchcase(path, f"*/{self.file}")
 
 
-class Copy(NamedTuple):
+class FunctionInstance(NamedTuple):
     """One copy of a function's code. Each call of the function enters exactly one."""
 
     name: str

@@ -1,4 +1,4 @@
-"""Where a variable is, and the recipes that read bits from there."""
+"""Where a variable is, and the value expressions that read bits from there."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ from stapy.debuginfo.model.expressions import (
     Joined,
     Load,
     Register,
-    Value,
+    ValueExpr,
 )
 from stapy.diagnostics import Diagnostic
 from stapy.errors import UnreadableValueError
 
 
 class InMemory(NamedTuple):
-    address: Value
+    address: ValueExpr
     is_current: Callable[[int, int], bool] | None = None
     """If the memory may lag behind the variable: whether the bytes at an offset and size do not."""
 
@@ -41,7 +41,7 @@ class InArgument(NamedTuple):
 class Computed(NamedTuple):
     """A value that is stored nowhere."""
 
-    value: Value
+    value: ValueExpr
     bits: int
 
 
@@ -98,7 +98,7 @@ def constant(number: int) -> Constant:
     return Constant((number + (1 << 63)) % (1 << 64) - (1 << 63))
 
 
-def plus(value: Value, offset: int) -> Value:
+def plus(value: ValueExpr, offset: int) -> ValueExpr:
     match value:
         case _ if not offset:
             return value
@@ -112,7 +112,7 @@ def plus(value: Value, offset: int) -> Value:
             return Arithmetic("+", value, constant(offset))
 
 
-def bits(value: Value, shift: int, width: int, signed: bool) -> Value:
+def bits(value: ValueExpr, shift: int, width: int, signed: bool) -> ValueExpr:
     if width == 64:
         return value
     if isinstance(value, Constant):
@@ -121,7 +121,7 @@ def bits(value: Value, shift: int, width: int, signed: bool) -> Value:
     return Bits(value, shift, width, signed)
 
 
-def read_only(value: Value) -> Value:
+def read_only(value: ValueExpr) -> ValueExpr:
     """The same number, in a shape that `Datum.value` does not promise to be writable.
 
     A computed value may be a bare register, but that register belongs to another variable.
@@ -131,7 +131,7 @@ def read_only(value: Value) -> Value:
     return Arithmetic("|", value, Constant(0)) if is_stored else value
 
 
-def read(place: Place, offset: int, width: int, signed: bool, is_part: bool = False) -> Value:
+def read(place: Place, offset: int, width: int, signed: bool, is_part: bool = False) -> ValueExpr:
     """The `width` bits, at most 64, that start `offset` bits into a place.
 
     `is_part` says that they are a member or an element of what is there.
@@ -159,12 +159,12 @@ def read(place: Place, offset: int, width: int, signed: bool, is_part: bool = Fa
             return read_only(bits(value, offset, width, signed))
 
 
-def _field(word: Value, size: int, shift: int, width: int, signed: bool) -> Value:
+def _field(word: ValueExpr, size: int, shift: int, width: int, signed: bool) -> ValueExpr:
     """Bits of a zero-extended word."""
     return word if width == size and not signed else bits(word, shift, width, signed)
 
 
-def _read_memory(address: Value, offset: int, width: int, signed: bool) -> Value:
+def _read_memory(address: ValueExpr, offset: int, width: int, signed: bool) -> ValueExpr:
     if offset % 8 == 0 and width in (8, 16, 32, 64):
         return _field(Load(plus(address, offset // 8), width // 8), width, 0, width, signed)
     for size in (8, 16, 32, 64):
@@ -180,7 +180,7 @@ def _read_memory(address: Value, offset: int, width: int, signed: bool) -> Value
 
 def _read_pieces(
     pieces: tuple[Piece, ...], offset: int, width: int, signed: bool, is_part: bool
-) -> Value:
+) -> ValueExpr:
     for index, (place, size) in enumerate(pieces):
         if offset + width <= size:
             return read(place, offset, width, signed, is_part and width < size)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from stapy.debuginfo.model.expressions import Value
+from stapy.debuginfo.model.expressions import ValueExpr
 
 
 class Void(NamedTuple):
@@ -55,7 +55,7 @@ class Member(NamedTuple):
     bit_offset: int
     bit_width: int | None = None
     is_base: bool = False
-    locate: Callable[[Value], Value] | None = None
+    locate: Callable[[ValueExpr], ValueExpr] | None = None
     """For a virtual base class: its address, from that of the object."""
 
 

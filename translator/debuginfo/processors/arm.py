@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator
 
-from stapy.debuginfo.model.expressions import Arithmetic, Constant, Register, Value
+from stapy.debuginfo.model.expressions import Arithmetic, Constant, Register, ValueExpr
 from stapy.debuginfo.model.locations import InRegister, Piece, Pieces, Place, bits
 from stapy.debuginfo.processors.arm_conditions import Flow
 from stapy.debuginfo.processors.instructions import (
-    Body,
     Branch,
     CallInstruction,
+    FunctionCode,
     StandIn,
     Stubs,
     Transfer,
@@ -82,12 +82,12 @@ _OBSTACLES: Obstacles = (
 
 
 class _Syntax(LoadStoreSyntax):
-    def register(self, name: str) -> Value | None:
+    def register(self, name: str) -> ValueExpr | None:
         aliases = {"sb": "r9", "sl": "r10", "fp": "r11", "ip": "r12", "r13": "sp", "r14": "lr"}
         name = aliases.get(name, name)
         return Register(name) if re.fullmatch(r"r(\d|1[0-2])|sp|lr", name) else None
 
-    def in_register(self, register: Value, size: int) -> Place:
+    def in_register(self, register: ValueExpr, size: int) -> Place:
         assert isinstance(register, Register)
         names = [register.name]
         if size == 8:
@@ -97,7 +97,7 @@ class _Syntax(LoadStoreSyntax):
             names.append(f"r{int(register.name[1:]) + 1}")
         return Pieces(tuple(Piece(InRegister(name, 32), 32) for name in names))
 
-    def indexed(self, base: Value, index: str, shift: str) -> Value:
+    def indexed(self, base: ValueExpr, index: str, shift: str) -> ValueExpr:
         how = re.fullmatch(r"(?:([la]s[lr]) #?([12]?\d|3[01]))?", shift)
         if not how:
             raise unknown_form()
@@ -134,7 +134,7 @@ class _Instructions(WordInstructions):
     def is_conditional(self, word: int) -> bool:
         return word >> 28 < _ALWAYS
 
-    def words(self, body: Body) -> list[tuple[int, int]]:
+    def words(self, body: FunctionCode) -> list[tuple[int, int]]:
         words = super().words(body)
         # Constants lie among the code, and a breakpoint on one would change it.
         if not body.symbols.has_mapping_symbols and any(_may_address_constant(w) for _, w in words):
@@ -160,7 +160,7 @@ class _Instructions(WordInstructions):
                 if words[last] >> 12 == _LDR_PC_IP:
                     yield here, (slot + (words[last] & 0xFFF)) % (1 << 32)
 
-    def transfers(self, body: Body) -> Iterator[Transfer]:
+    def transfers(self, body: FunctionCode) -> Iterator[Transfer]:
         words = self.words(body)
         yield from self._transfers(words)
         yield from self.onward(body, words)
@@ -179,7 +179,7 @@ class _Instructions(WordInstructions):
             elif fits(word, *_COMPUTED) and not fits(word, *_SWITCHES):
                 yield Transfer(at, "computed")
 
-    def calls(self, body: Body) -> Iterator[CallInstruction]:
+    def calls(self, body: FunctionCode) -> Iterator[CallInstruction]:
         for at, word in self.words(body):
             if fits(word, _BLX_REGISTER):
                 yield CallInstruction(at + 4, None)
@@ -194,7 +194,11 @@ class _Instructions(WordInstructions):
         return len(code) >= 4 and self.is_conditional(words_of(code)[0])
 
     def stand_ins(
-        self, body: Body, address: int, can_probe: Callable[[int], bool], patched: list[Transfer]
+        self,
+        body: FunctionCode,
+        address: int,
+        can_probe: Callable[[int], bool],
+        patched: list[Transfer],
     ) -> list[StandIn]:
         # Without mapping symbols, a constant is taken for code. But none is ever run into.
         words = dict(super().words(body))

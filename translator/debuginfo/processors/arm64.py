@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from stapy.debuginfo.model.expressions import Arithmetic, Constant, Register, Value
+from stapy.debuginfo.model.expressions import Arithmetic, Constant, Register, ValueExpr
 from stapy.debuginfo.model.locations import Computed, InRegister, Place, bits
 from stapy.debuginfo.processors.instructions import (
-    Body,
     Branch,
     CallInstruction,
+    FunctionCode,
     Stubs,
     Transfer,
     UndecodableError,
@@ -30,7 +30,7 @@ from stapy.debuginfo.processors.unwind_rules import Registers
 _RETURN, _BTI_C = 0xD65F03C0, 0xD503245F
 # Each is a mask and a value.
 _B, _BL, _BLR = (0xFC000000, 0x14000000), (0xFC000000, 0x94000000), (0xFEFF0000, 0xD63F0000)
-# br, ret and their authenticating kin, but not blr.
+# br, ret and their authenticating forms, but not blr.
 _COMPUTED = (0xFE200000, 0xD6000000)
 _RETURN_THROUGH_ANY = (0xFFFFFC1F, 0xD65F0000)
 _BRANCHES, _LITERAL = (0x1C000000, 0x14000000), (0x3B000000, 0x18000000)
@@ -58,7 +58,7 @@ _OBSTACLES: Obstacles = (
 
 
 class _Syntax(LoadStoreSyntax):
-    def register(self, name: str) -> Value | None:
+    def register(self, name: str) -> ValueExpr | None:
         if name in ("xzr", "wzr"):
             return Constant(0)
         name = {"fp": "x29", "lr": "x30", "wsp": "sp"}.get(name, name)
@@ -66,12 +66,12 @@ class _Syntax(LoadStoreSyntax):
             return Register(f"x{name[1:]}")
         return Register(name) if name == "sp" else None
 
-    def in_register(self, register: Value, size: int) -> Place:
+    def in_register(self, register: ValueExpr, size: int) -> Place:
         if isinstance(register, Register):
             return InRegister(register.name, 64)
         return Computed(register, 64)
 
-    def indexed(self, base: Value, index: str, shift: str) -> Value:
+    def indexed(self, base: ValueExpr, index: str, shift: str) -> ValueExpr:
         how = re.fullmatch(r"(?:(lsl|[su]xt[wx])(?: #?([0-4]))?)?", shift)
         if not how:
             raise unknown_form()
@@ -115,7 +115,7 @@ class _Instructions(WordInstructions):
                 slot = ((here >> 12) + pages << 12) + 8 * (ldr >> 10 & 0xFFF)
                 yield here - 4 * (words[index - 1] == _BTI_C), slot
 
-    def transfers(self, body: Body) -> Iterator[Transfer]:
+    def transfers(self, body: FunctionCode) -> Iterator[Transfer]:
         words = self.words(body)
         _check_for_literals(body, words)
         for index, (at, word) in enumerate(words):
@@ -131,7 +131,7 @@ class _Instructions(WordInstructions):
                 yield Transfer(at, "computed")
         yield from self.onward(body, words)
 
-    def calls(self, body: Body) -> Iterator[CallInstruction]:
+    def calls(self, body: FunctionCode) -> Iterator[CallInstruction]:
         for at, word in self.words(body):
             if fits(word, _BLR):
                 yield CallInstruction(at + 4, None)
@@ -147,7 +147,7 @@ def _adds_offset(word: int, jump: int) -> bool:
     return fits(word, *_ADD_TIMES_FOUR) and word & 0x1F == jump >> 5 & 0x1F
 
 
-def _check_for_literals(body: Body, words: list[tuple[int, int]]) -> None:
+def _check_for_literals(body: FunctionCode, words: list[tuple[int, int]]) -> None:
     """A breakpoint on a constant would change it."""
     loads = ((at, word) for at, word in words if word & _LITERAL[0] == _LITERAL[1])
     offsets = (at + 4 * signed(word >> 5, 19) - body.address for at, word in loads)

@@ -19,7 +19,7 @@ Stubs = Iterator[tuple[int, int]]
 """The address of each stub of a PLT, and that of its slot."""
 
 
-class Body(NamedTuple):
+class FunctionCode(NamedTuple):
     """A whole function."""
 
     address: int
@@ -114,11 +114,11 @@ class InstructionSet(ABC):
         return 0
 
     @abstractmethod
-    def starts(self, body: Body) -> list[int]:
+    def starts(self, body: FunctionCode) -> list[int]:
         """The addresses of its instructions. This and the next two may raise UndecodableError."""
 
     @abstractmethod
-    def transfers(self, body: Body) -> Iterator[Transfer]:
+    def transfers(self, body: FunctionCode) -> Iterator[Transfer]:
         """All but calls."""
 
     def cases(self, file: ElfFile, table: int) -> Iterator[int]:
@@ -126,7 +126,7 @@ class InstructionSet(ABC):
         return iter(())
 
     @abstractmethod
-    def calls(self, body: Body) -> Iterator[CallInstruction]: ...
+    def calls(self, body: FunctionCode) -> Iterator[CallInstruction]: ...
 
     @abstractmethod
     def is_taken_if_probed(self, jump: bytes) -> bool:
@@ -137,7 +137,11 @@ class InstructionSet(ABC):
         return False
 
     def stand_ins(
-        self, body: Body, address: int, can_probe: Callable[[int], bool], patched: list[Transfer]
+        self,
+        body: FunctionCode,
+        address: int,
+        can_probe: Callable[[int], bool],
+        patched: list[Transfer],
     ) -> list[StandIn]:
         """For such an instruction; empty if there are none. The kernel may add `patched` jumps."""
         return []

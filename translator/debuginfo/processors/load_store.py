@@ -8,9 +8,9 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from itertools import count, takewhile
 
-from stapy.debuginfo.model.expressions import Address, Value
+from stapy.debuginfo.model.expressions import Address, ValueExpr
 from stapy.debuginfo.model.locations import Computed, InMemory, Place, plus
-from stapy.debuginfo.processors.instructions import Body, InstructionSet, Transfer
+from stapy.debuginfo.processors.instructions import FunctionCode, InstructionSet, Transfer
 from stapy.debuginfo.processors.operand_syntax import (
     NUMBER,
     OperandSyntax,
@@ -51,21 +51,21 @@ class WordInstructions(InstructionSet):
     def is_conditional(self, word: int) -> bool:
         return False
 
-    def words(self, body: Body) -> list[tuple[int, int]]:
+    def words(self, body: FunctionCode) -> list[tuple[int, int]]:
         """The address and the bits of each instruction."""
         words = zip(count(body.address, 4), words_of(body.code))
         if not body.symbols.has_mapping_symbols:
             return list(words)
         return [each for each in words if not body.symbols.is_data(each[0])]
 
-    def starts(self, body: Body) -> list[int]:
+    def starts(self, body: FunctionCode) -> list[int]:
         return [at for at, _ in self.words(body)]
 
     def jump_targets(self, code: bytes) -> Iterator[int]:
         for index, word in enumerate(words_of(code)):
             yield from self._targets(4 * index, word)
 
-    def onward(self, body: Body, words: list[tuple[int, int]]) -> Iterator[Transfer]:
+    def onward(self, body: FunctionCode, words: list[tuple[int, int]]) -> Iterator[Transfer]:
         """If the last of a function's instructions runs on into what follows."""
         code = (word for _, word in reversed(words) if not self._is_nop(word))
         end = body.address + len(body.code)
@@ -106,13 +106,13 @@ class LoadStoreSyntax(OperandSyntax):
     """`[BASE]`, `[BASE, #OFFSET]` and `[BASE, INDEX, SHIFT]`."""
 
     @abstractmethod
-    def register(self, name: str) -> Value | None: ...
+    def register(self, name: str) -> ValueExpr | None: ...
 
     @abstractmethod
-    def in_register(self, register: Value, size: int) -> Place: ...
+    def in_register(self, register: ValueExpr, size: int) -> Place: ...
 
     @abstractmethod
-    def indexed(self, base: Value, index: str, shift: str) -> Value: ...
+    def indexed(self, base: ValueExpr, index: str, shift: str) -> ValueExpr: ...
 
     def place(self, operand: str, size: int) -> Place:
         # `[BASE], OFFSET` moves the base after the access, and `[BASE, OFFSET]!` before.
@@ -124,7 +124,7 @@ class LoadStoreSyntax(OperandSyntax):
             return self.in_register(register, size)
         return Computed(self.expression(operand.removeprefix("#")), 64)
 
-    def _address(self, base_name: str, offset: str = "0", shift: str = "") -> Value:
+    def _address(self, base_name: str, offset: str = "0", shift: str = "") -> ValueExpr:
         base, offset = self.required_register(base_name), offset.removeprefix("#")
         if offset.startswith(":lo12:"):
             target = self.expression(offset.removeprefix(":lo12:"))
@@ -134,7 +134,7 @@ class LoadStoreSyntax(OperandSyntax):
             return sum_of(base, self.expression(offset))
         return self.indexed(base, offset, shift)
 
-    def required_register(self, name: str) -> Value:
+    def required_register(self, name: str) -> ValueExpr:
         if register := self.register(name):
             return register
         raise unknown_form()

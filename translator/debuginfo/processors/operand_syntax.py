@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from stapy.debuginfo.model.expressions import Address, Arithmetic, Constant, Value
+from stapy.debuginfo.model.expressions import Address, Arithmetic, Constant, ValueExpr
 from stapy.debuginfo.model.locations import Place, UnavailableError, constant, plus
 
 Locator = Callable[[str], set[int]]
@@ -24,7 +24,7 @@ def in_floating_point_register() -> UnavailableError:
     return UnavailableError("a probe cannot see the floating-point registers")
 
 
-def sum_of(left: Value, right: Value) -> Value:
+def sum_of(left: ValueExpr, right: ValueExpr) -> ValueExpr:
     if isinstance(right, Constant):
         return plus(left, right.value)
     return plus(right, left.value) if isinstance(left, Constant) else Arithmetic("+", left, right)

@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from operator import itemgetter
 from typing import Any
 
-from stapy.debuginfo.model.expressions import Address, Arithmetic, Constant, Register, Value
+from stapy.debuginfo.model.expressions import Address, Arithmetic, Constant, Register, ValueExpr
 from stapy.debuginfo.model.locations import (
     Computed,
     InMemory,
@@ -19,9 +19,9 @@ from stapy.debuginfo.model.locations import (
     bits,
 )
 from stapy.debuginfo.processors.instructions import (
-    Body,
     Branch,
     CallInstruction,
+    FunctionCode,
     InstructionSet,
     Stubs,
     Transfer,
@@ -104,7 +104,7 @@ class _Syntax(OperandSyntax):
         if not parts or not any(parts.groups()):
             raise unknown_form()
         displacement, base, index, scale = parts.groups()
-        address: Value = self.expression(displacement or "0")
+        address: ValueExpr = self.expression(displacement or "0")
         if base == "%rip" and not isinstance(address, Address):
             raise unknown_form()
         if base and base != "%rip":
@@ -120,7 +120,7 @@ class _Syntax(OperandSyntax):
             return self._REGISTERS[name[1:]]
         raise in_floating_point_register() if re.match(r"%([xyz]?mm|st)", name) else unknown_form()
 
-    def _value(self, name: str) -> Value:
+    def _value(self, name: str) -> ValueExpr:
         whole, shift, width = self._register(name)
         return bits(Register(whole), shift, width, False)
 
@@ -184,10 +184,10 @@ class _Instructions(InstructionSet):
                 break
         return 0
 
-    def starts(self, body: Body) -> list[int]:
+    def starts(self, body: FunctionCode) -> list[int]:
         return [at for at, *_ in _decoded(body.code, body.address)]
 
-    def transfers(self, body: Body) -> Iterator[Transfer]:
+    def transfers(self, body: FunctionCode) -> Iterator[Transfer]:
         instructions = _decoded(body.code, body.address)
         starts, end = set(map(itemgetter(0), instructions)), body.address + len(body.code)
         has_switch = False
@@ -226,7 +226,7 @@ class _Instructions(InstructionSet):
             for (entry,) in struct.iter_unpack(layout, entries[: len(entries) // size * size]):
                 yield base + entry
 
-    def calls(self, body: Body) -> Iterator[CallInstruction]:
+    def calls(self, body: FunctionCode) -> Iterator[CallInstruction]:
         for at, size, mnemonic, operand in _decoded(body.code, body.address):
             if mnemonic.split()[-1] == "call":
                 yield CallInstruction(at + size, int(operand, 0) if operand[0].isdigit() else None)

@@ -8,10 +8,10 @@ from collections import defaultdict
 from collections.abc import Callable
 from itertools import groupby, islice
 
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.dwarf.statements import with_fragments
 from stapy.debuginfo.dwarf.variables import FunctionVariables
-from stapy.debuginfo.model.functions import Copy, FunctionPattern
+from stapy.debuginfo.model.functions import FunctionInstance, FunctionPattern
 from stapy.debuginfo.model.locations import OPTIMISED_OUT, Place, UnavailableError
 
 _MOST_TRIED = 1000
@@ -19,13 +19,15 @@ _MOST_COPIES = 50
 _MOST_RUNS_NAMED = 12
 
 
-def advice(program: Program, copy: Copy, name: str, check: Callable[[Place], object]) -> str:
+def advice(
+    program: Binary, copy: FunctionInstance, name: str, check: Callable[[Place], object]
+) -> str:
     """`check` raises an `UnavailableError` for a place that will not do.
 
     A probe point stands for every copy of a function, so what is advised must hold for them all.
     """
 
-    def has_it(site: Copy) -> bool:
+    def has_it(site: FunctionInstance) -> bool:
         if site.entry is None:
             return False
         variables = FunctionVariables(program, site, site.body_address)
@@ -73,6 +75,6 @@ def advice(program: Program, copy: Copy, name: str, check: Callable[[Place], obj
     )
 
 
-def _copies_of(program: Program, copy: Copy, function: str) -> list[Copy]:
+def _copies_of(program: Binary, copy: FunctionInstance, function: str) -> list[FunctionInstance]:
     copies = program.functions(FunctionPattern(glob.escape(function)))
     return [each for each in copies if each.file == copy.file] or [copy]

@@ -13,7 +13,7 @@ from stapy.debuginfo.model.expressions import (
     MemberPath,
     MemberValue,
     Rendering,
-    Value,
+    ValueExpr,
 )
 from stapy.debuginfo.model.locations import InMemory
 from stapy.debuginfo.scopes.data import Cast, Data
@@ -30,7 +30,7 @@ _KINDS: dict[type, str] = {
 @dataclass(frozen=True)
 class PortableData(Data):
     is_cast: bool = False
-    base: Value | None = None
+    base: ValueExpr | None = None
     path: MemberPath | None = None
     """For a member: the way to it from the record at `base`."""
 
@@ -60,7 +60,7 @@ class PortableData(Data):
             text, found.type, place, self.memory, bit_width=found.bit_width, base=base, path=path
         )
 
-    def element(self, index: Value) -> PortableData:
+    def element(self, index: ValueExpr) -> PortableData:
         found = self._fixed.element(index)
         if index != Constant(0) and kind_of(found.type, found.text).endswith("record"):
             raise not_portable(f"the size of each element of {self.text} may differ")
@@ -74,7 +74,7 @@ class PortableData(Data):
             raise not_portable(f"the members of {self.text} may differ")
         return super().rendering(depth)
 
-    def value(self) -> Value:
+    def value(self) -> ValueExpr:
         if self.base and self.path and self.path.kind in ("integer", "enumeration"):
             return MemberValue(self.base, self.path)
         return self._fixed.value()

@@ -13,7 +13,7 @@ from stapy.debuginfo.model.expressions import (
     Constant,
     Operand,
     Rendering,
-    Value,
+    ValueExpr,
     with_addresses,
 )
 from stapy.debuginfo.model.locations import (
@@ -56,7 +56,7 @@ class Memory:
     is_user_space: bool
     word_size: int
     described_by: Path
-    run_time_address: Callable[[int], Value] = Address
+    run_time_address: Callable[[int], ValueExpr] = Address
 
 
 Advice = Callable[[Callable[[Place], object]], str]
@@ -120,7 +120,7 @@ class Data:
                 seen.add(name)
                 yield name, owner._part(member)
 
-    def element(self, index: Value) -> Data:
+    def element(self, index: ValueExpr) -> Data:
         type_ = concrete(self.type)
         if not isinstance(type_, Pointer | Array):
             raise StapyError(
@@ -147,7 +147,7 @@ class Data:
             address = Arithmetic("+", start, Arithmetic("*", index, Constant(stride)))
         return Data(text, element, InMemory(address), self.memory)
 
-    def address(self) -> Value:
+    def address(self) -> ValueExpr:
         return self.pointer().value()
 
     def pointer(self) -> Data:
@@ -166,10 +166,10 @@ class Data:
     def rendering(self, depth: int) -> Rendering:
         return render(self, depth)
 
-    def value(self) -> Value:
+    def value(self) -> ValueExpr:
         return with_addresses(self._value(), self.memory.run_time_address)
 
-    def _value(self) -> Value:
+    def _value(self) -> ValueExpr:
         match concrete(self.type):
             case Integer(_, size, signed) | Enumeration(_, size, signed):
                 return self._read(min(self.bit_width or 64, 8 * size), signed)
@@ -189,13 +189,13 @@ class Data:
             hint=hint,
         )
 
-    def _pointer(self) -> Value:
+    def _pointer(self) -> ValueExpr:
         match self.place:
             case Computed(Address() as address) if not self.bit_offset:
                 return address
         return self._read(8 * self.memory.word_size, False)
 
-    def _read(self, width: int, signed: bool) -> Value:
+    def _read(self, width: int, signed: bool) -> ValueExpr:
         reader = partial(read, offset=self.bit_offset, width=width, signed=signed)
         try:
             return reader(self.place, is_part=self.is_part)
@@ -203,7 +203,7 @@ class Data:
             advice = partial(self.advice, reader) if self.advice else str
             raise NotHereError(self.text, str(error), advice) from None
 
-    def _address(self) -> Value:
+    def _address(self) -> ValueExpr:
         if isinstance(self.place, Missing):
             raise NotHereError(self.text, self.place.reason)
         if self.bit_width is not None:
@@ -267,7 +267,7 @@ class Cast(Data):
     """The result of `@cast`: a pointer that `&` leaves as it is."""
 
     @classmethod
-    def of(cls, pointer: Value, target: Type, memory: Memory) -> Cast:
+    def of(cls, pointer: ValueExpr, target: Type, memory: Memory) -> Cast:
         text = f'@cast(..., "{spelling(target)}")'
         return cls(text, Pointer(target, memory.word_size), Computed(pointer, 64), memory)
 

@@ -6,9 +6,9 @@ import re
 from functools import cached_property
 from typing import Literal
 
-from stapy.debuginfo.binary import Program
-from stapy.debuginfo.model.expressions import Address, Value
-from stapy.debuginfo.model.functions import Copy
+from stapy.debuginfo.binary import Binary
+from stapy.debuginfo.model.expressions import Address, ValueExpr
+from stapy.debuginfo.model.functions import FunctionInstance
 from stapy.debuginfo.model.locations import Missing
 from stapy.debuginfo.model.types import Integer
 from stapy.debuginfo.scopes.data import Data
@@ -22,7 +22,7 @@ from stapy.errors import UnreadableValueError
 class MarkScope(ProgramScope):
     """Its arguments need no debug information. With that, there are the function's variables."""
 
-    def __init__(self, program: Program, open_program: ProgramOpener, mark: Mark) -> None:
+    def __init__(self, program: Binary, open_program: ProgramOpener, mark: Mark) -> None:
         super().__init__(program, open_program)
         self._mark = mark
         self.texts = {"$name": mark.name, "$provider": mark.provider}
@@ -37,14 +37,14 @@ class MarkScope(ProgramScope):
     def program_variable(self, name: str, module: str | None) -> Data:
         return self._function.program_variable(name, module)
 
-    def cast(self, pointer: Value, type_name: str, module: str | None) -> Data:
+    def cast(self, pointer: ValueExpr, type_name: str, module: str | None) -> Data:
         return self._function.cast(pointer, type_name, module)
 
     def names(self, kind: Literal["parms", "locals", "return"]) -> list[str]:
         count = len(self._mark.arguments) if kind == "parms" else 0
         return [f"arg{number + 1}" for number in range(count)]
 
-    def _run_time_address(self, link_address: int) -> Value:
+    def _run_time_address(self, link_address: int) -> ValueExpr:
         return Address(link_address)
 
     def _argument(self, number: int) -> Data:
@@ -81,5 +81,7 @@ class MarkScope(ProgramScope):
         with program.decoding():
             frame = frame_holding(program, address) if program.has_dwarf else None
             place = frame and program.frame_statements(frame.entry).at_address(address)
-        place = place or (frame or Copy(self._mark.name, address, 0))._replace(body_address=address)
+        place = place or (frame or FunctionInstance(self._mark.name, address, 0))._replace(
+            body_address=address
+        )
         return FunctionScope(program, self._open_program, place, address)

@@ -7,12 +7,12 @@ from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Literal
 
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.declarations.sources import Prototype, declarations_of
 from stapy.debuginfo.declarations.type_names import parse_type_name
 from stapy.debuginfo.model import conventions
-from stapy.debuginfo.model.expressions import Address, KernelAnchor, LoadBias, Value
-from stapy.debuginfo.model.functions import Copy
+from stapy.debuginfo.model.expressions import Address, KernelAnchor, LoadBias, ValueExpr
+from stapy.debuginfo.model.functions import FunctionInstance
 from stapy.debuginfo.model.locations import (
     Computed,
     InMemory,
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from stapy.debuginfo.dwarf.raw_units import Unit
     from stapy.debuginfo.dwarf.variables import FunctionVariables
 
-ProgramOpener = Callable[[str], Program]
+ProgramOpener = Callable[[str], Binary]
 """Opens the module that `@cast` or `@var` names: "kernel", or a path."""
 
 _ENUMERATOR = Integer("long long int", 8, True)
@@ -42,7 +42,7 @@ _ENUMERATOR = Integer("long long int", 8, True)
 class ProgramScope:
     """The globals and the types of a program, from a probe that is not in its code."""
 
-    def __init__(self, program: Program, open_program: ProgramOpener) -> None:
+    def __init__(self, program: Binary, open_program: ProgramOpener) -> None:
         self._program = program
         self._open_program = open_program
 
@@ -74,7 +74,7 @@ class ProgramScope:
             hint="check the spelling; a static variable inside a function is seen only from there",
         )
 
-    def cast(self, pointer: Value, type_name: str, module: str | None) -> Data:
+    def cast(self, pointer: ValueExpr, type_name: str, module: str | None) -> Data:
         """`module` may list several, separated by colons; the first with the type is taken."""
         *others, last = module.split(":") if module else [""]
         for candidate in others:
@@ -114,7 +114,7 @@ class ProgramScope:
         """The full name of the global that `$name` can mean."""
         return name
 
-    def _run_time_address(self, link_address: int) -> Value:
+    def _run_time_address(self, link_address: int) -> ValueExpr:
         """A module can be found only from its own code."""
         program = self._program
         if program.known_as:
@@ -158,7 +158,7 @@ class ProgramScope:
         memory = replace(_memory_of(self._program), run_time_address=self._run_time_address)
         return Data(text, type_, place, memory, advice=advice)
 
-    def _cast(self, pointer: Value, type_name: str, module: str) -> Data:
+    def _cast(self, pointer: ValueExpr, type_name: str, module: str) -> Data:
         program = self._open_program(module) if module else self._program
         word_size = program.architecture.word_size
         parsed = parse_type_name(type_name, program.architecture)
@@ -171,7 +171,7 @@ class ProgramScope:
             target = outer.target
         return Cast.of(pointer, target, _memory_of(program))
 
-    def _named_type(self, program: Program, keyword: str, name: str) -> Type:
+    def _named_type(self, program: Binary, keyword: str, name: str) -> Type:
         spelled = f"{keyword} {name}".strip()
         if program.has_dwarf:
             with program.decoding():
@@ -194,7 +194,7 @@ class FunctionScope(ProgramScope):
     """The view from one instruction of a function."""
 
     def __init__(
-        self, program: Program, open_program: ProgramOpener, copy: Copy, address: int
+        self, program: Binary, open_program: ProgramOpener, copy: FunctionInstance, address: int
     ) -> None:
         super().__init__(program, open_program)
         self._copy = copy
@@ -221,7 +221,7 @@ class FunctionScope(ProgramScope):
         with self._program.decoding():
             return name_seen_from(self._program, self._variables.function, name)
 
-    def _run_time_address(self, link_address: int) -> Value:
+    def _run_time_address(self, link_address: int) -> ValueExpr:
         return self._program.run_time_address(link_address)
 
     def names(self, kind: Literal["parms", "locals", "return"]) -> list[str]:
@@ -368,7 +368,7 @@ class ReturnScope(FunctionScope):
 
 
 @lru_cache(maxsize=1)
-def _anchor_of(kernel: Program) -> int | None:
+def _anchor_of(kernel: Binary) -> int | None:
     with kernel.decoding():
         return next((each.address for each in kernel.symbols.data_named("init_task")), None)
 
@@ -380,5 +380,5 @@ def _require(place: Place) -> None:
         read(place, 0, 8, signed=False)  # Its slot may be stale.
 
 
-def _memory_of(program: Program) -> Memory:
+def _memory_of(program: Binary) -> Memory:
     return Memory(not program.is_kernel, program.architecture.word_size, program.debug_file.path)

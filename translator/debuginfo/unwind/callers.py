@@ -1,4 +1,4 @@
-"""Recipes that unwind the stack, to tell who has called a function."""
+"""Value expressions that unwind the stack, to tell who has called a function."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from stapy.debuginfo.model.expressions import (
     Load,
     RealReturn,
     Register,
-    Value,
+    ValueExpr,
 )
 from stapy.debuginfo.processors.unwind_rules import offset_from_cfa
 
 if TYPE_CHECKING:
-    from stapy.debuginfo.binary import Program
+    from stapy.debuginfo.binary import Binary
 
 
 class _Frame(NamedTuple):
@@ -30,28 +30,28 @@ class _Frame(NamedTuple):
     """The offsets from that address at which the caller's registers are."""
 
 
-class _Registers(dict[str, Value]):
+class _Registers(dict[str, ValueExpr]):
     """As they were in some caller."""
 
-    def __missing__(self, name: str) -> Value:
+    def __missing__(self, name: str) -> ValueExpr:
         return Register(name)
 
 
 class Callers:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Binary) -> None:
         self._program = program
         self._machine = program.architecture
 
     def return_through(
         self, address: int, chain: tuple[int, ...], route: tuple[str, ...]
-    ) -> Value | None:
+    ) -> ValueExpr | None:
         """Whether the frames above an instruction return to `chain`, innermost first.
 
         `route` names the functions that were called on the way. None if the call frame
         information does not say.
         """
         registers, width = _Registers(), self._machine.return_address_bits
-        holds: Value = Constant(1)
+        holds: ValueExpr = Constant(1)
         is_at_entry = bool(self._program.symbols.functions_at(address))
         for expected in chain:
             frame = self._entry_frame() if is_at_entry else self._frame_at(address)
@@ -81,12 +81,12 @@ class Callers:
         }
         return _Frame(names[rule.register], rule.offset, saved)
 
-    def _unwind(self, frame: _Frame, registers: _Registers, holds: Value) -> Value:
+    def _unwind(self, frame: _Frame, registers: _Registers, holds: ValueExpr) -> ValueExpr:
         """Steps `registers` up by one frame, and gives the return address."""
         stack, word_size = self._machine.stack_pointer, self._machine.word_size
         address = Arithmetic("+", registers[frame.register], Constant(frame.offset))
 
-        def load(offset: int) -> Value:
+        def load(offset: int) -> ValueExpr:
             # Under another caller the place is nonsense, so the top of the stack is read instead.
             distance = Arithmetic("-", Arithmetic("+", address, Constant(offset)), Register(stack))
             return Load(

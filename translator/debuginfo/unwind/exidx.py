@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator
 from functools import cache
 
-from stapy.debuginfo.dwarf.call_frames import Function
+from stapy.debuginfo.dwarf.call_frames import FunctionFrames
 from stapy.debuginfo.dwarf.raw_units import uleb128
 from stapy.debuginfo.processors.arm import INSTRUCTIONS
 from stapy.debuginfo.processors.unwind_rules import (
@@ -26,7 +26,7 @@ _FINISH = 0xB0
 _PUSH_MANY, _PUSH_ONE, _BRANCH = 0xE92D, 0xE52D_0004, 0b101
 
 
-def indexed_functions(file: ElfFile) -> Iterator[Function]:
+def indexed_functions(file: ElfFile) -> Iterator[FunctionFrames]:
     """Each entry reaches to the next, so one may stand for several functions."""
     section = file.section(".ARM.exidx")
     if section is None:
@@ -43,7 +43,7 @@ def indexed_functions(file: ElfFile) -> Iterator[Function]:
     for (start, word, place), end in zip(entries, ends, strict=True):
         if word != _CANNOT_UNWIND and (code := file.code_section_at(start)):
             size = min(end, code.address + code.size) - start
-            yield Function(start, size, [(0, _rule(_opcodes(file, word, place)))])
+            yield FunctionFrames(start, size, [(0, _rule(_opcodes(file, word, place)))])
 
 
 def always_pushes(code: bytes) -> bool:

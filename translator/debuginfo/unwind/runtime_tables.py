@@ -8,7 +8,7 @@ from functools import cache
 from itertools import chain
 from typing import Literal, NamedTuple
 
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.cache import remembered
 from stapy.elf.file import encode
 
@@ -28,7 +28,7 @@ class Image(NamedTuple):
     """By the names of their members in `struct sp_image`."""
 
 
-def image_of(program: Program, parts: Collection[Part]) -> Image:
+def image_of(program: Binary, parts: Collection[Part]) -> Image:
     file = program.file
     base = min((segment.address for segment in file.segments), default=0)
     ends = (section.address + section.size for section in file.sections if section.is_loaded)
@@ -43,7 +43,7 @@ def image_of(program: Program, parts: Collection[Part]) -> Image:
     return Image(base, max(ends, default=base) - base, tables)
 
 
-def kernel_lines_of(kernel: Program) -> Image:
+def kernel_lines_of(kernel: Binary) -> Image:
     code = [each for each in kernel.file.sections if each.holds_code_at(each.address)]
     base = min((section.address for section in code), default=0)
     with kernel.decoding():
@@ -51,7 +51,7 @@ def kernel_lines_of(kernel: Program) -> Image:
 
 
 def _cached(
-    program: Program, base: int, part: Part, make: Callable[[Program, int], dict[str, bytes]]
+    program: Binary, base: int, part: Part, make: Callable[[Binary, int], dict[str, bytes]]
 ) -> dict[str, bytes]:
     files = sorted((program.file, program.debug_file), key=lambda file: file.size)
     question = f"{part}, with {files[0].size} more bytes"
@@ -59,7 +59,7 @@ def _cached(
     return tables
 
 
-def _frame_tables(program: Program, base: int) -> dict[str, bytes]:
+def _frame_tables(program: Binary, base: int) -> dict[str, bytes]:
     from stapy.debuginfo.processors.unwind_rules import NO_RULE
     from stapy.debuginfo.unwind.table import unwind_rows
 
@@ -73,7 +73,7 @@ def _frame_tables(program: Program, base: int) -> dict[str, bytes]:
     }
 
 
-def _symbol_tables(program: Program, base: int) -> dict[str, bytes]:
+def _symbol_tables(program: Binary, base: int) -> dict[str, bytes]:
     def plainness(symbol: tuple[str, int, int, bool]) -> tuple[object, ...]:
         name, address, size, is_local = symbol
         return address, not size, len(name) - len(name.lstrip("_")), is_local, len(name), name
@@ -91,7 +91,7 @@ def _symbol_tables(program: Program, base: int) -> dict[str, bytes]:
     }
 
 
-def _line_tables(program: Program, base: int) -> dict[str, bytes]:
+def _line_tables(program: Binary, base: int) -> dict[str, bytes]:
     names, rows = _Names(), _line_rows(program, base)
     details = ((line, names.place_of(file)) for _, line, file in rows)
     return {
@@ -101,7 +101,7 @@ def _line_tables(program: Program, base: int) -> dict[str, bytes]:
     }
 
 
-def _line_blocks(program: Program, base: int) -> dict[str, bytes]:
+def _line_blocks(program: Binary, base: int) -> dict[str, bytes]:
     """As runtime/core/stacks/kernel_lines.h has them."""
     names, rows = _Names(), _line_rows(program, base)
     packed, places = bytearray(), [0]
@@ -122,7 +122,7 @@ def _line_blocks(program: Program, base: int) -> dict[str, bytes]:
     }
 
 
-def _line_rows(program: Program, base: int) -> list[tuple[int, int, str]]:
+def _line_rows(program: Binary, base: int) -> list[tuple[int, int, str]]:
     """Where each function starts and where the line changes, from `base` on, in order."""
     if not program.has_dwarf:
         return []

@@ -5,9 +5,9 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.code.plt import stubs_in
-from stapy.debuginfo.dwarf.call_frames import Function, described_functions
+from stapy.debuginfo.dwarf.call_frames import FunctionFrames, described_functions
 from stapy.debuginfo.processors.unwind_rules import NO_RULE, Registers, Row, Rule, everywhere
 from stapy.debuginfo.unwind.exidx import always_pushes, indexed_functions
 from stapy.elf.file import ElfFile, Section, occurrences
@@ -16,7 +16,7 @@ from stapy.elf.usdt_notes import marks_in
 _ARM_SYSTEM_CALLS = (bytes.fromhex("000000ef"), bytes.fromhex("00df"))
 
 
-def unwind_rows(program: Program) -> list[Row]:
+def unwind_rows(program: Binary) -> list[Row]:
     """Each rule holds up to the next. Where sources overlap, the more exact one counts."""
     file, registers = program.file, program.instructions.unwinding
     table = _Table()
@@ -32,11 +32,13 @@ def unwind_rows(program: Program) -> list[Row]:
     table.overlay(_signal_returns(file, registers))
     # A stub is entered as a function is, but has no symbol, and few linkers describe it.
     at_entry = [(0, registers.rule_at_entry)]
-    table.overlay(Function(stub, 1, at_entry) for stub in stubs_in(file, program.architecture))
+    table.overlay(
+        FunctionFrames(stub, 1, at_entry) for stub in stubs_in(file, program.architecture)
+    )
     return table.rows()
 
 
-def _settled_places(program: Program) -> Iterator[range]:
+def _settled_places(program: Binary) -> Iterator[range]:
     """Where ARM code is stopped most often, and is known to have its whole frame, as at a call."""
     # The number of a system call goes in r7, which the prologue must have saved.
     for system_call in _ARM_SYSTEM_CALLS:
@@ -51,11 +53,11 @@ def _settled_places(program: Program) -> Iterator[range]:
                 yield range(mark.address, mark.address + 1)
 
 
-def _trusted(table: _Table, place: range) -> Function:
-    return Function(place.start, len(place), [(0, everywhere(table.rule_at(place.start)))])
+def _trusted(table: _Table, place: range) -> FunctionFrames:
+    return FunctionFrames(place.start, len(place), [(0, everywhere(table.rule_at(place.start)))])
 
 
-def _entries(program: Program, registers: Registers) -> Iterator[Function]:
+def _entries(program: Binary, registers: Registers) -> Iterator[FunctionFrames]:
     """The calling convention describes the first instruction of any function that is called."""
     rows = [(0, registers.rule_at_entry)]
     for symbol in program.symbols.functions():
@@ -64,15 +66,17 @@ def _entries(program: Program, registers: Registers) -> Iterator[Function]:
             and not symbol.is_fragment
             and symbol.name not in ("_start", "_dl_start_user")
         ):
-            yield Function(symbol.address, 1, rows)
+            yield FunctionFrames(symbol.address, 1, rows)
 
 
-def _signal_returns(file: ElfFile, registers: Registers) -> Iterator[Function]:
+def _signal_returns(file: ElfFile, registers: Registers) -> Iterator[FunctionFrames]:
     """Few describe these, so they are known by their code."""
     for pattern, offset in registers.signal_returns.items():
         for address in _places_of(file, pattern):
             # A return address is looked up as the byte before it.
-            yield Function(address - 1, len(pattern) + 1, [(0, registers.signal_rule(offset))])
+            yield FunctionFrames(
+                address - 1, len(pattern) + 1, [(0, registers.signal_rule(offset))]
+            )
 
 
 def _code_sections(file: ElfFile) -> list[Section]:
@@ -90,7 +94,7 @@ class _Table:
         self._starts: list[int] = [0]
         self._rules: list[Rule] = [NO_RULE]
 
-    def overlay(self, functions: Iterable[Function]) -> None:
+    def overlay(self, functions: Iterable[FunctionFrames]) -> None:
         below, rules_below = self._starts, self._rules
         starts: list[int] = []
         rules: list[Rule] = []

@@ -14,7 +14,7 @@ class Binding(NamedTuple):
     text: str = ""
     """Its C, from {0}, {1}..., and {to} for a string result. By default a call of sp_NAME().
 
-    A long is an s64, a string is a struct sp_string, and `to` is an offset in the lane `c`.
+    A long is an s64, a string is a struct sp_string, and `to` is an offset in the scratch area `c`.
     """
     longest: Callable[[list[int]], int] = lambda _: _NO_BOUND
     """The longest result, from the longest of each string and the highest of each long."""

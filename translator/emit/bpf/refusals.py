@@ -56,5 +56,5 @@ class VerifierRestrictions:
         raise refusal("bpf-recursion", message, span, "write a loop")
 
     def refuse_loop(self, most_iterations: int, span: Span) -> None:
-        what = f"run a loop that constants do not end within {most_iterations} laps"
+        what = f"run a loop that constants do not end within {most_iterations} iterations"
         require_calls(self._features, what, span)

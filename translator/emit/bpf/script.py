@@ -15,7 +15,7 @@ from stapy.emit.bpf.interface import BpfCode, BpfOptions
 from stapy.emit.bpf.kernel.idle_pages import idle_page_constants
 from stapy.emit.bpf.plan.error_messages import NAMED
 from stapy.emit.bpf.plan.exchanges import Exchanges
-from stapy.emit.bpf.plan.fast_paths import has_seats, task_name_constants
+from stapy.emit.bpf.plan.fast_paths import has_entry_slots, task_name_constants
 from stapy.emit.bpf.plan.growth import Growths
 from stapy.emit.bpf.plan.locking import EventHandler, Locking
 from stapy.emit.bpf.plan.scratch_layout import padded, text_size
@@ -23,7 +23,7 @@ from stapy.emit.bpf.plan.sharing import half_of, live_globals, map_of, share_glo
 from stapy.emit.bpf.plan.string_bounds import Lengths
 from stapy.emit.bpf.plan.tasks import Follower, first_target_query
 from stapy.emit.bpf.plan.triggers import Trigger
-from stapy.emit.bpf.plan.unit import Unit
+from stapy.emit.bpf.plan.unit import BpfUnit
 from stapy.emit.bpf.refusals import refusal, too_large
 from stapy.emit.engine import Planner, placed_sites
 from stapy.emit.render import render
@@ -35,10 +35,10 @@ from stapy.ir.ops import Variable, walk
 from stapy.ir.program import Global, Probe, Program
 
 _LONGEST_STRING = 1024
-_LARGEST_LANE = 1 << 21
+_LARGEST_SCRATCH = 1 << 21
 _FAULT_HEADER = 48
 _LEAST_CALLS_FOLLOWED = 8192
-_FEWEST_LAPS, _MOST_LAPS = 128, 2048
+_FEWEST_ITERATIONS, _MOST_ITERATIONS = 128, 2048
 _REGEX_SLOTS = 66
 _PAUSE_SIZE = 1 << 15
 _TRACE_SIZE = 3072
@@ -120,9 +120,9 @@ def _groups(program: Program, options: BpfOptions, engines: Mapping[str, Planner
     return list(groups.values())
 
 
-def _laps_for(steps: int) -> int:
+def _iterations_for(steps: int) -> int:
     """For SP_STEPS(), which takes the square of this many."""
-    return min(max(isqrt(steps) + 2, _FEWEST_LAPS), _MOST_LAPS)
+    return min(max(isqrt(steps) + 2, _FEWEST_ITERATIONS), _MOST_ITERATIONS)
 
 
 class _Script:
@@ -161,7 +161,7 @@ class _Script:
         shared = share_globals(program, steps, lengths, self.features, locking, self.exchanges)
 
         growths = Growths(shared, [body for _, body in bodies], options)
-        self.unit = unit = Unit(options, tables, lengths, shared, growths)
+        self.unit = unit = BpfUnit(options, tables, lengths, shared, growths)
         unit.keeps_groups = any(group.invokes("match_group") for group in self.groups)
         for group in self.groups:
             group.write(unit)
@@ -179,19 +179,19 @@ class _Script:
         for kind in dict.fromkeys(type(each) for each in groups):
             kind.provide([each for each in groups if type(each) is kind], unit)
         self.follower = Follower(
-            (group.trigger.audience, group.probe.handler.span)
+            (group.trigger.task_filter, group.probe.handler.span)
             for group in self.groups
-            if group.trigger.audience is not None
+            if group.trigger.task_filter is not None
         )
         self.follower.provide(unit, first_target_query(program))
         self._reserve_regions()
         self.constants |= unit.space.constants()
-        if self.constants["LANE_SIZE"] > _LARGEST_LANE:
+        if self.constants["SCRATCH_SIZE"] > _LARGEST_SCRATCH:
             largest = max(self.groups, key=lambda group: group.routines[-1].body.frame.end)
             raise too_large("its variables take more than a megabyte", largest.probe.handler.span)
         if literals := bytes(unit.space.literals):
             self.contents.append(
-                _Contents("sp_lanes", True, self.constants["LITERALS_AT"], literals)
+                _Contents("sp_scratch_map", True, self.constants["LITERALS_AT"], literals)
             )
 
     @property
@@ -199,9 +199,9 @@ class _Script:
         return list(NAMED)
 
     @property
-    def laps(self) -> int:
-        """Every lap costs an action."""
-        return _laps_for(self.options.limits["MAXACTION"])
+    def iterations(self) -> int:
+        """Every iteration costs an action."""
+        return _iterations_for(self.options.limits["MAXACTION"])
 
     @property
     def services(self) -> list[str]:
@@ -229,12 +229,12 @@ class _Script:
     def _settings(self) -> dict[str, int]:
         features, architecture = self.features, self.options.target.architecture
         has = (*features._fields, "calls")
-        listed = (each.variable for each in self.unit.shared.values() if each.roster)
+        listed = (each.variable for each in self.unit.shared.values() if each.key_index)
         largest = max([_LEAST_LISTED, *map(self.capacity, listed)])
         has_kprobes = any(group.trigger.kind == "KPROBE" for group in self.groups)
         return {
             **{f"HAS_{name.upper()}": int(getattr(features, name)) for name in has},
-            "WALK_LAPS": _laps_for(_STEPS_PER_ELEMENT * largest),
+            "WALK_ITERATIONS": _iterations_for(_STEPS_PER_ELEMENT * largest),
             "WORD_SIZE": architecture.word_size,
             "TAG_BITS": architecture.tag_bits,
             "COUNTS_FAILED_READS": int(has_kprobes and not features.cookies),
@@ -244,8 +244,8 @@ class _Script:
             "SHARED_COUNT": len(self.unit.shared),
             "GROWTH_WORD_COUNT": self.unit.growths.word_count,
             "HAS_EXCHANGES": int(bool(self.exchanges.kinds)),
-            "SHELF_COUNT": len(self.unit.shelves),
-            "HAS_SEATS": int(has_seats(self.unit)),
+            "KEY_CACHE_COUNT": len(self.unit.key_caches),
+            "HAS_ENTRY_SLOTS": int(has_entry_slots(self.unit)),
         }
 
     def _lay_out_sites(self) -> dict[str, int]:

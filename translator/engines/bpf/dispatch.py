@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from stapy.diagnostics import Span
 from stapy.emit.bpf.code.decoding import signature_at
 from stapy.emit.bpf.code.events import Start, abi_flags_at, slots_read
-from stapy.emit.bpf.plan.unit import Unit
+from stapy.emit.bpf.plan.unit import BpfUnit
 from stapy.ir.ops import Op
 from stapy.ir.program import Placement
 from stapy.probes.sites import SyscallSite
@@ -22,7 +22,7 @@ class Dispatch:
     """One handler's rows of the map sp_dispatch."""
 
     def __init__(
-        self, placements: Mapping[int, Placement], wants_argstr: bool, unit: Unit, span: Span
+        self, placements: Mapping[int, Placement], wants_argstr: bool, unit: BpfUnit, span: Span
     ) -> None:
         self._architecture = unit.options.target.architecture
         self._abis = self._architecture.abis
@@ -55,8 +55,8 @@ class Dispatch:
         slots = slots_read(steps)
         for slot in range(NUMBER) if slots is None else (n for n in slots if n < NUMBER):
             abis = (self._abis[0], self._abis[-1])
-            native, narrow = (self._architecture.registers[abi.registers[slot]] for abi in abis)
-            statements.append(f"sp_load_argument(c, context, site, {slot}, {native}, {narrow});")
+            native, compat = (self._architecture.registers[abi.registers[slot]] for abi in abis)
+            statements.append(f"sp_load_argument(c, context, site, {slot}, {native}, {compat});")
         found = f"sp_find_system_call(context, {rows}, {self._flags_at})"
         return Start(found, tuple(statements), f"sp_await_return(c, {self._first}, site);")
 

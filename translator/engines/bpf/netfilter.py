@@ -13,7 +13,7 @@ from stapy.emit.bpf.engine import BpfEngine
 from stapy.emit.bpf.interface import Attachment
 from stapy.emit.bpf.kernel.features import setting_of
 from stapy.emit.bpf.plan.triggers import Trigger
-from stapy.emit.bpf.plan.unit import Unit
+from stapy.emit.bpf.plan.unit import BpfUnit
 from stapy.emit.bpf.refusals import too_old, unsupported
 from stapy.emit.engine import Plan, Subsystem
 from stapy.probes.facility_sites import PacketSite
@@ -32,7 +32,7 @@ class HookTables(NamedTuple):
 class PacketGroup(Group):
     """Programs that start by fetching the packet."""
 
-    def starts(self, unit: Unit) -> list[Start | None]:
+    def starts(self, unit: BpfUnit) -> list[Start | None]:
         return [packet_start(unit, self.invokes(*CONTENTS), self.probe.handler.span)]
 
 

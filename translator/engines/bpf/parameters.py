@@ -11,7 +11,7 @@ from stapy.emit.bpf.interface import Attachment, BpfOptions
 from stapy.ir import ops
 from stapy.ir.analysis import CallGraph
 from stapy.ir.program import Probe, Program
-from stapy.probes.family import Surroundings
+from stapy.probes.family import ResolveContext
 from stapy.probes.sites import SymbolSite
 from stapy.probes.traits import Site
 
@@ -35,7 +35,7 @@ def parameters_read(
     from stapy.probes.binaries import kernel_without_dwarf
 
     architecture, graph = options.target.architecture, CallGraph(program)
-    btf = kernel_without_dwarf(Surroundings(options.target, options.reporter)).btf
+    btf = kernel_without_dwarf(ResolveContext(options.target, options.reporter)).btf
     for attachment in attachments:
         number, site = attachment.index, attachment.site
         if not isinstance(site, SymbolSite) or not btf:

@@ -10,7 +10,7 @@ from stapy.emit.bpf.code.programs import Group
 from stapy.emit.bpf.engine import BpfEngine
 from stapy.emit.bpf.interface import Attachment
 from stapy.emit.bpf.plan.triggers import Trigger, on_tracepoint
-from stapy.emit.bpf.plan.unit import Unit
+from stapy.emit.bpf.plan.unit import BpfUnit
 from stapy.emit.engine import Plan, Subsystem
 from stapy.engines.bpf.dispatch import Dispatch
 from stapy.probes.sites import SyscallSite, TracepointSite
@@ -37,7 +37,7 @@ class TracepointTables(NamedTuple):
 class EventGroup(Group):
     """Programs that start by fetching their event's arguments."""
 
-    def starts(self, unit: Unit) -> list[Start | None]:
+    def starts(self, unit: BpfUnit) -> list[Start | None]:
         if self.trigger.event == "tracepoint":
             return [tracepoint_start(self.steps)]
         unit.headers.add("events/syscalls.h")

@@ -8,7 +8,7 @@ from typing import TypeVar
 from stapy.diagnostics import Diagnostic
 from stapy.emit.bpf.engine import BpfEngine
 from stapy.emit.bpf.interface import Attachment
-from stapy.emit.bpf.plan.tasks import Audience
+from stapy.emit.bpf.plan.tasks import TaskFilter
 from stapy.emit.bpf.plan.triggers import Trigger
 from stapy.emit.bpf.refusals import refusal
 from stapy.emit.engine import Plan
@@ -35,8 +35,8 @@ class Samples(BpfTableEngine[SampleSite]):
     """Runs a program at each overflow of a perf event."""
 
     def trigger(self, site: SampleSite) -> Trigger:
-        audience = Audience(executable=site.executable.path) if site.executable else None
-        trigger = super().trigger(site)._replace(audience=audience)
+        task_filter = TaskFilter(executable=site.executable.path) if site.executable else None
+        trigger = super().trigger(site)._replace(task_filter=task_filter)
         if site.is_clock:
             return trigger._replace(kind="CLOCK")
         # The kernel changes the period of an event with a frequency, so its count tells nothing.

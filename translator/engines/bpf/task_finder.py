@@ -8,7 +8,7 @@ from typing import NamedTuple
 from stapy.diagnostics import Diagnostic
 from stapy.emit.bpf.engine import BpfEngine
 from stapy.emit.bpf.interface import Attachment
-from stapy.emit.bpf.plan.tasks import Audience
+from stapy.emit.bpf.plan.tasks import TaskFilter
 from stapy.emit.bpf.plan.triggers import Trigger, on_tracepoint
 from stapy.emit.bpf.refusals import unsupported
 from stapy.emit.engine import Plan, Subsystem
@@ -37,8 +37,8 @@ class TaskFinder(BpfEngine[TaskSite]):
         return None
 
     def trigger(self, site: TaskSite) -> Trigger:
-        audience = Audience(site.selector.pid, site.selector.path, _event_of(site), id(site))
-        return on_tracepoint(self.options)._replace(audience=audience)
+        task_filter = TaskFilter(site.selector.pid, site.selector.path, _event_of(site), id(site))
+        return on_tracepoint(self.options)._replace(task_filter=task_filter)
 
     def plan(self, placements: Sequence[Attachment[TaskSite]]) -> Plan:
         return Plan(

@@ -9,7 +9,7 @@ from stapy.diagnostics import Diagnostic
 from stapy.emit.bpf.engine import BpfEngine
 from stapy.emit.bpf.interface import Attachment
 from stapy.emit.bpf.kernel.preemption import can_preempt_uprobes
-from stapy.emit.bpf.plan.tasks import Audience
+from stapy.emit.bpf.plan.tasks import TaskFilter
 from stapy.emit.bpf.plan.triggers import Trigger
 from stapy.emit.bpf.refusals import too_old, unsupported
 from stapy.emit.engine import Plan, Subsystem
@@ -53,7 +53,7 @@ class Uprobes(BpfEngine[UserSite]):
             is_preemptible=can_preempt_uprobes(self.options),
             may_sleep=self.options.features.sleepable_uprobes,
             bias="dynamic" if site.object.kind == "dynamic" else "none",
-            audience=Audience(site.pid, site.executable.path if site.executable else ""),
+            task_filter=TaskFilter(site.pid, site.executable.path if site.executable else ""),
         )
 
     def plan(self, placements: Sequence[Attachment[UserSite]]) -> Plan:

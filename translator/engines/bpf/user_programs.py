@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, Self
 from stapy.arch.architecture import Architecture
 from stapy.emit.bpf.code.programs import Group, Passage
 from stapy.emit.bpf.interface import Attachment
-from stapy.emit.bpf.plan.unit import Unit
+from stapy.emit.bpf.plan.unit import BpfUnit
 from stapy.engines.uprobes import Uprobe, uprobes_of
 from stapy.probes.sites import Role, UserSite
 from stapy.probes.traits import Site
@@ -38,7 +38,7 @@ class UserGroup(Group):
     """Programs that follow a call from its entry to whichever way it returns."""
 
     @classmethod
-    def provide(cls, groups: Sequence[Self], unit: Unit) -> None:
+    def provide(cls, groups: Sequence[Self], unit: BpfUnit) -> None:
         _provide_for_user_calls(groups, unit)
 
     @cached_property
@@ -172,7 +172,7 @@ def _job_of(uprobe: Uprobe) -> _Job:
     return _JOBS.get(uprobe.role, "")
 
 
-def _provide_for_user_calls(groups: Sequence[UserGroup], unit: Unit) -> None:
+def _provide_for_user_calls(groups: Sequence[UserGroup], unit: BpfUnit) -> None:
     """Adds the headers that their programs need, and the constants of those."""
     roles = {each.role for group in groups for each in group.uprobes}
     features, machine = unit.options.features, unit.options.target.architecture

@@ -6,11 +6,11 @@ from collections import defaultdict
 from functools import cache
 from typing import NamedTuple
 
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.code.calls import Call, calls_of
 from stapy.debuginfo.dwarf.statements import with_fragments
-from stapy.debuginfo.model.expressions import Arithmetic, Constant, Value
-from stapy.debuginfo.model.functions import Copy
+from stapy.debuginfo.model.expressions import Arithmetic, Constant, ValueExpr
+from stapy.debuginfo.model.functions import FunctionInstance
 from stapy.debuginfo.model.locations import Computed
 from stapy.debuginfo.model.types import Integer
 from stapy.debuginfo.scopes.data import Data
@@ -23,7 +23,7 @@ from stapy.probes.code.conditional import on_every_pass
 from stapy.probes.code.functions import find_functions, suffixes, warn_of_merging
 from stapy.probes.code.patterns import parse_pattern
 from stapy.probes.code.prober import Prober, listed, point_of, probeable, source_of
-from stapy.probes.family import CALLER_GUARD, Match, Parameters, Surroundings
+from stapy.probes.family import CALLER_GUARD, Match, Parameters, ResolveContext
 
 _MAX_DEPTH = 5
 _MAX_ROUTES = 20_000
@@ -32,8 +32,8 @@ _MAX_ROUTES = 20_000
 class _Route(NamedTuple):
     """One way in which a callee is reached."""
 
-    caller: Copy
-    callee: Copy
+    caller: FunctionInstance
+    callee: FunctionInstance
     chain: tuple[int, ...]
     """The return addresses on the stack that prove it, innermost first."""
     names: tuple[str, ...]
@@ -43,7 +43,9 @@ class _Route(NamedTuple):
 
 
 class _CalleeScope(FunctionScope):
-    def __init__(self, program: Program, opener: ProgramOpener, copy: Copy, guard: Value) -> None:
+    def __init__(
+        self, program: Binary, opener: ProgramOpener, copy: FunctionInstance, guard: ValueExpr
+    ) -> None:
         super().__init__(program, opener, copy, copy.body_address)
         self._guard = guard
 
@@ -53,7 +55,7 @@ class _CalleeScope(FunctionScope):
         return super().variable(name)
 
 
-def resolve_callees(parameters: Parameters, prober: Prober, around: Surroundings) -> list[Match]:
+def resolve_callees(parameters: Parameters, prober: Prober, around: ResolveContext) -> list[Match]:
     program, text = prober.program, str(parameters["function"])
     if not program.has_dwarf:
         raise program.missing_dwarf(".callee")
@@ -67,7 +69,7 @@ def resolve_callees(parameters: Parameters, prober: Prober, around: Surroundings
     warn_of_merging([route.callee for route in routes], around.reporter)
 
     on_return = "return" in parameters
-    by_place: dict[Copy, list[_Route]] = defaultdict(list)
+    by_place: dict[FunctionInstance, list[_Route]] = defaultdict(list)
     for route in routes:
         callee = route.callee
         address = route.jump or (callee.address if on_return else callee.body_address)
@@ -113,20 +115,25 @@ def resolve_callees(parameters: Parameters, prober: Prober, around: Surroundings
 
 
 class _Walk:
-    def __init__(self, program: Program, text: str) -> None:
+    def __init__(self, program: Binary, text: str) -> None:
         self._calls = cache(lambda caller: list(calls_of(program, caller)))
         self._text = text
         self.routes: dict[_Route, None] = {}
-        self.untraceable: list[Copy] = []
+        self.untraceable: list[FunctionInstance] = []
 
     def descend(
-        self, caller: Copy, chain: tuple[int, ...], names: tuple[str, ...], depth: int
+        self, caller: FunctionInstance, chain: tuple[int, ...], names: tuple[str, ...], depth: int
     ) -> None:
         for call in self._calls(caller):
             self._follow(caller, call, chain, names, depth)
 
     def _follow(
-        self, caller: Copy, call: Call, chain: tuple[int, ...], names: tuple[str, ...], depth: int
+        self,
+        caller: FunctionInstance,
+        call: Call,
+        chain: tuple[int, ...],
+        names: tuple[str, ...],
+        depth: int,
     ) -> None:
         callee, jump = call.callee, None
         if call.branch and call.kind == "call":
@@ -195,7 +202,7 @@ def _wanted(
     return kept
 
 
-def _any_of(guards: list[Value]) -> Value:
+def _any_of(guards: list[ValueExpr]) -> ValueExpr:
     if Constant(1) in guards:
         return Constant(1)
     half = len(guards) // 2

@@ -6,11 +6,16 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 
-from stapy.debuginfo.binary import Program
-from stapy.debuginfo.model.expressions import Register, Value, parts_of
+from stapy.debuginfo.binary import Binary
+from stapy.debuginfo.model.expressions import Register, ValueExpr, parts_of
 from stapy.debuginfo.model.locations import InRegister, Missing, Place
 from stapy.debuginfo.model.types import Type
-from stapy.debuginfo.processors.instructions import Body, StandIn, Transfer, UndecodableError
+from stapy.debuginfo.processors.instructions import (
+    FunctionCode,
+    StandIn,
+    Transfer,
+    UndecodableError,
+)
 from stapy.debuginfo.scopes.data import Advice, Data
 from stapy.debuginfo.scopes.scope import FunctionScope
 from stapy.diagnostics import Diagnostic
@@ -64,7 +69,7 @@ def _stand_ins(address: int, prober: Prober) -> list[StandIn]:
     with suppress(UndecodableError):
         if function := program.function_around(address):
             code = program.file.code(function.address, function.size)
-            body = Body(function.address, code, program.symbols, program.file)
+            body = FunctionCode(function.address, code, program.symbols, program.file)
             extent = range(function.address, function.address + function.size)
             patched = [each for each in _static_branches(program) if each.address in extent]
             return program.instructions.stand_ins(body, address, can_probe, patched)
@@ -72,7 +77,7 @@ def _stand_ins(address: int, prober: Prober) -> list[StandIn]:
 
 
 @lru_cache(maxsize=1)
-def _static_branches(program: Program) -> list[Transfer]:
+def _static_branches(program: Binary) -> list[Transfer]:
     from stapy.debuginfo.code.kprobe_blacklist import UnsafeCode
 
     return UnsafeCode(program).static_branches() if program.is_kernel else []
@@ -94,6 +99,6 @@ class _EarlierScope(FunctionScope):
 def _uses(part: object, is_wanted: Callable[[str], bool]) -> bool:
     if isinstance(part, InRegister):
         return is_wanted(part.name)
-    if isinstance(part, Value):
+    if isinstance(part, ValueExpr):
         return any(isinstance(each, Register) and is_wanted(each.name) for each in parts_of(part))
     return isinstance(part, tuple) and any(_uses(each, is_wanted) for each in part)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.code.transfers import function_with_code_at, transfers_in
-from stapy.debuginfo.model.functions import Copy, FunctionPattern, is_glob
+from stapy.debuginfo.model.functions import FunctionInstance, FunctionPattern, is_glob
 from stapy.debuginfo.processors.instructions import UndecodableError
 from stapy.debuginfo.scopes.scope import FunctionScope, ProgramOpener, ReturnScope
 from stapy.diagnostics import AbsentError, Diagnostic, Reporter, StapyError, did_you_mean
@@ -13,12 +13,12 @@ from stapy.probes.binaries import module_opener
 from stapy.probes.code.conditional import on_every_pass
 from stapy.probes.code.patterns import parse_pattern
 from stapy.probes.code.prober import Obstacle, Prober, listed, point_of, probeable
-from stapy.probes.family import Match, Parameters, Surroundings
+from stapy.probes.family import Match, Parameters, ResolveContext
 
 _NAMES_COMPARED_IN_FULL = 2000
 
 
-def find_functions(program: Program, text: str, pattern: FunctionPattern) -> list[Copy]:
+def find_functions(program: Binary, text: str, pattern: FunctionPattern) -> list[FunctionInstance]:
     """`one|two`, as a listing names merged functions, stands for either."""
     names = [pattern.name] if "operator|" in pattern.name else pattern.name.split("|")
     copies = [copy for name in names for copy in program.functions(pattern._replace(name=name))]
@@ -31,7 +31,11 @@ def find_functions(program: Program, text: str, pattern: FunctionPattern) -> lis
 
 
 def match_functions(
-    copies: list[Copy], text: str, parameters: Parameters, prober: Prober, around: Surroundings
+    copies: list[FunctionInstance],
+    text: str,
+    parameters: Parameters,
+    prober: Prober,
+    around: ResolveContext,
 ) -> list[Match]:
     """The sites of those copies that the point's suffixes ask for."""
     is_named = not is_glob(text.partition("@")[0])
@@ -63,7 +67,7 @@ def suffixes(parameters: Parameters) -> str:
     return "".join(f".{name}" for name in names) + limit
 
 
-def link_address(program: Program, number: int) -> int:
+def link_address(program: Binary, number: int) -> int:
     """What a number in a probe point means. In a module it counts from the start of .text."""
     text = program.file.section(".text") if program.file.is_relocatable else None
     address = number % (1 << 64) + (text.address if text else 0)
@@ -76,7 +80,9 @@ def link_address(program: Program, number: int) -> int:
     return address
 
 
-def resolve_functions(parameters: Parameters, prober: Prober, around: Surroundings) -> list[Match]:
+def resolve_functions(
+    parameters: Parameters, prober: Prober, around: ResolveContext
+) -> list[Match]:
     program, wanted = prober.program, parameters["function"]
     if isinstance(wanted, int):
         text = f"{wanted % (1 << 64):#x}"
@@ -91,7 +97,7 @@ def resolve_functions(parameters: Parameters, prober: Prober, around: Surroundin
     return match_functions(copies, text, parameters, prober, around)
 
 
-def function_holding(program: Program, address: int, text: str) -> Copy:
+def function_holding(program: Binary, address: int, text: str) -> FunctionInstance:
     symbol = program.symbols.function_holding(address)
     if symbol:
         copies = program.functions(FunctionPattern(symbol.source_name))
@@ -106,7 +112,7 @@ def function_holding(program: Program, address: int, text: str) -> Copy:
 
 
 def _match(
-    copy: Copy, point: str, on_return: bool, prober: Prober, opener: ProgramOpener
+    copy: FunctionInstance, point: str, on_return: bool, prober: Prober, opener: ProgramOpener
 ) -> tuple[int, Match]:
     view = (prober.program, opener, copy)
     if not on_return:
@@ -118,8 +124,8 @@ def _match(
 
 
 def _of_wanted_kind(
-    copies: list[Copy], parameters: Parameters, text: str, reporter: Reporter
-) -> list[Copy]:
+    copies: list[FunctionInstance], parameters: Parameters, text: str, reporter: Reporter
+) -> list[FunctionInstance]:
     inlined = [copy for copy in copies if copy.is_inlined]
     called = [copy for copy in copies if not copy.is_inlined]
     if "inline" in parameters:
@@ -155,7 +161,7 @@ def _of_wanted_kind(
     return called
 
 
-def _refusing_loops(prober: Prober, copies: list[Copy]) -> Prober:
+def _refusing_loops(prober: Prober, copies: list[FunctionInstance]) -> Prober:
     """No instruction of a function that opens with a loop runs just once for each call."""
     heads = {copy.address for copy in copies if _opens_with_loop(copy, prober.program)}
     loop = Obstacle(
@@ -168,7 +174,7 @@ def _refusing_loops(prober: Prober, copies: list[Copy]) -> Prober:
     )
 
 
-def _opens_with_loop(copy: Copy, program: Program) -> bool:
+def _opens_with_loop(copy: FunctionInstance, program: Binary) -> bool:
     code = program.file.code(copy.address, copy.size) if copy.size else b""
     if not program.instructions.opens_with_loop(code):
         return False
@@ -182,7 +188,7 @@ def _opens_with_loop(copy: Copy, program: Program) -> bool:
         return True
 
 
-def warn_of_merging(copies: list[Copy], reporter: Reporter) -> None:
+def warn_of_merging(copies: list[FunctionInstance], reporter: Reporter) -> None:
     if names := sorted({copy.merged_name for copy in copies if "|" in copy.merged_name}):
         more = f", and {len(names) - 1} more sets like it" if names[1:] else ""
         reporter.warn(
@@ -195,7 +201,7 @@ def warn_of_merging(copies: list[Copy], reporter: Reporter) -> None:
         )
 
 
-def no_such_function(program: Program, pattern: FunctionPattern, text: str) -> StapyError:
+def no_such_function(program: Binary, pattern: FunctionPattern, text: str) -> StapyError:
     hint = ""
     if pattern.file and not is_glob(pattern.name):
         elsewhere = program.functions(FunctionPattern(pattern.name))

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from stapy.debuginfo.binary import Program
-from stapy.debuginfo.model.functions import Copy
+from stapy.debuginfo.binary import Binary
+from stapy.debuginfo.model.functions import FunctionInstance
 from stapy.diagnostics import Diagnostic, Reporter, StapyError, internal_fault
 from stapy.probes.code.patterns import quoted
 from stapy.probes.traits import Site
@@ -34,7 +34,7 @@ class Obstacle(NamedTuple):
 class Prober(NamedTuple):
     """How one family probes the code of one program."""
 
-    program: Program
+    program: Binary
     prefix: str
     """The probe point up to `.function` or `.statement`."""
     obstacle_at: Callable[[int], Obstacle | None]
@@ -49,14 +49,14 @@ _INDIRECT = Obstacle(
 
 
 def probeable(
-    copies: list[Copy],
+    copies: list[FunctionInstance],
     prober: Prober,
     reporter: Reporter,
     subject: str,
     *,
     on_return: bool = False,
     needs_own_code: bool = False,
-) -> list[Copy]:
+) -> list[FunctionInstance]:
     """Leaves out, and counts, the copies that cannot be probed, unless that leaves none.
 
     With `needs_own_code`, a function's inlined copies alone are no answer either.
@@ -91,21 +91,21 @@ def _obstacle_at(prober: Prober, address: int) -> Obstacle | None:
         return Obstacle(fault.code, f"code on which {fault.message}", fault.hint)
 
 
-def source_of(copy: Copy) -> str:
+def source_of(copy: FunctionInstance) -> str:
     """As a probe point names it, in quotes."""
     return quoted(f"{copy.full_name}@{copy.file}:{copy.line}" if copy.file else copy.full_name)
 
 
-def point_of(prefix: str, copy: Copy, suffix: str = "") -> str:
+def point_of(prefix: str, copy: FunctionInstance, suffix: str = "") -> str:
     """`prefix("name@file:line")suffix`. The copies of an inlined function share one string."""
     return _point(prefix, copy.full_name, copy.file, copy.line, suffix)
 
 
 @lru_cache(_POINTS_SHARED)
 def _point(prefix: str, name: str, file: str, line: int, suffix: str) -> str:
-    return f"{prefix}({source_of(Copy(name, 0, 0, file=file, line=line))}){suffix}"
+    return f"{prefix}({source_of(FunctionInstance(name, 0, 0, file=file, line=line))}){suffix}"
 
 
-def listed(copies: Iterable[Copy]) -> str:
+def listed(copies: Iterable[FunctionInstance]) -> str:
     names = sorted({copy.name for copy in copies})
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

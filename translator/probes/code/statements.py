@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from fnmatch import fnmatchcase
 
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.dwarf.statements import frame_holding, labels, with_fragments
-from stapy.debuginfo.model.functions import Copy, FunctionPattern, is_glob
+from stapy.debuginfo.model.functions import FunctionInstance, FunctionPattern, is_glob
 from stapy.debuginfo.scopes.scope import FunctionScope
 from stapy.diagnostics import AbsentError, Diagnostic, Reporter, StapyError, did_you_mean
 from stapy.probes.binaries import module_opener
@@ -15,15 +15,17 @@ from stapy.probes.code.conditional import on_every_pass
 from stapy.probes.code.functions import find_functions, link_address, warn_of_merging
 from stapy.probes.code.patterns import parse_pattern, quoted
 from stapy.probes.code.prober import Prober, listed, point_of, probeable
-from stapy.probes.family import Match, Parameters, Surroundings
+from stapy.probes.family import Match, Parameters, ResolveContext
 
 _LINES_SUGGESTED = 8
 
-_Places = dict[Copy, str]
+_Places = dict[FunctionInstance, str]
 """Each with its probe point."""
 
 
-def resolve_statements(parameters: Parameters, prober: Prober, around: Surroundings) -> list[Match]:
+def resolve_statements(
+    parameters: Parameters, prober: Prober, around: ResolveContext
+) -> list[Match]:
     program, wanted = prober.program, parameters.get("statement", parameters.get("function"))
     if isinstance(wanted, int):
         text = f"{wanted % (1 << 64):#x}"
@@ -49,7 +51,9 @@ def resolve_statements(parameters: Parameters, prober: Prober, around: Surroundi
     return on_every_pass(matches, prober)
 
 
-def _statements(program: Program, text: str, nearest: bool, reporter: Reporter) -> list[Copy]:
+def _statements(
+    program: Binary, text: str, nearest: bool, reporter: Reporter
+) -> list[FunctionInstance]:
     pattern = parse_pattern(text)
     # A function that is named has its lines listed in the error, if the wanted ones are elsewhere.
     is_chosen_by_line = is_glob(pattern.name) and not pattern.is_relative
@@ -59,9 +63,9 @@ def _statements(program: Program, text: str, nearest: bool, reporter: Reporter) 
     if not pattern.lines:
         return copies
 
-    heads: dict[tuple[str, str, int], Copy] = {}
-    available: dict[Copy, list[Copy]] = defaultdict(list)
-    guessed: dict[Copy, list[Copy]] = defaultdict(list)
+    heads: dict[tuple[str, str, int], FunctionInstance] = {}
+    available: dict[FunctionInstance, list[FunctionInstance]] = defaultdict(list)
+    guessed: dict[FunctionInstance, list[FunctionInstance]] = defaultdict(list)
     for copy in with_fragments(program, copies):
         head = heads.setdefault((copy.name, copy.file, copy.line), copy)
         available[head] += program.statements(copy)
@@ -87,7 +91,7 @@ def _chosen_lines(available: set[int], wanted: list[range], nearest: bool) -> se
 
 
 def _no_statement(
-    text: str, pattern: FunctionPattern, available: dict[Copy, list[Copy]]
+    text: str, pattern: FunctionPattern, available: dict[FunctionInstance, list[FunctionInstance]]
 ) -> StapyError:
     distances = {
         statement.line: abs(statement.line - pattern.lines_of(head)[0].start)
@@ -103,7 +107,9 @@ def _no_statement(
     )
 
 
-def _warn_of_guesses(program: Program, statements: list[Copy], reporter: Reporter) -> None:
+def _warn_of_guesses(
+    program: Binary, statements: list[FunctionInstance], reporter: Reporter
+) -> None:
     inexact = [s for s in statements if program.frame_statements(s.frame_entry).is_inexact(s)]
     if inexact:
         lines = ", ".join(map(str, sorted({each.line for each in inexact})[:_LINES_SUGGESTED]))
@@ -117,7 +123,7 @@ def _warn_of_guesses(program: Program, statements: list[Copy], reporter: Reporte
         )
 
 
-def _at_address(program: Program, address: int, text: str, is_trusted: bool) -> Copy:
+def _at_address(program: Binary, address: int, text: str, is_trusted: bool) -> FunctionInstance:
     """A probe inside an instruction, or on data among the code, would corrupt the program."""
     frame = frame_holding(program, address) if program.has_dwarf else None
     if frame and (place := program.frame_statements(frame.entry).at_address(address)):
@@ -125,9 +131,11 @@ def _at_address(program: Program, address: int, text: str, is_trusted: bool) -> 
     symbol = program.symbols.function_holding(address)
     if is_trusted or (symbol and symbol.address == address):
         function = (
-            Copy(symbol.source_name, symbol.address, 0, symbol=symbol.name) if symbol else None
+            FunctionInstance(symbol.source_name, symbol.address, 0, symbol=symbol.name)
+            if symbol
+            else None
         )
-        return (frame or function or Copy(text, 0, 0))._replace(body_address=address)
+        return (frame or function or FunctionInstance(text, 0, 0))._replace(body_address=address)
     raise StapyError(
         "bad-address",
         f"no statement or function of {program} starts at {text}",

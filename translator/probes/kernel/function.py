@@ -5,33 +5,33 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cache
 
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.code.kprobe_blacklist import NEEDED_BY_PROBES, UnsafeCode
 from stapy.debuginfo.model.functions import is_glob
 from stapy.diagnostics import StapyError
 from stapy.probes.binaries import has_kernel_dwarf, open_kernel
 from stapy.probes.code.points import resolve_code
 from stapy.probes.code.prober import Obstacle, Prober
-from stapy.probes.family import Match, Parameters, Surroundings
+from stapy.probes.family import Match, Parameters, ResolveContext
 from stapy.probes.sites import AbsoluteSite, KernelSite
 
 # The kernel's own limit for a kretprobe that is made through tracefs.
 _MAX_ACTIVE = 4096
 
 
-def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
+def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
     if "absolute" in parameters:
-        return [_absolute(parameters, surroundings)]
-    if not has_kernel_dwarf(surroundings):
+        return [_absolute(parameters, context)]
+    if not has_kernel_dwarf(context):
         from stapy.probes.kernel import by_symbol
 
-        return by_symbol.resolve(parameters, max_active(parameters), surroundings)
-    prober = kernel_prober(open_kernel(surroundings), "kernel", parameters, surroundings)
-    return resolve_code(parameters, prober, surroundings)
+        return by_symbol.resolve(parameters, max_active(parameters), context)
+    prober = kernel_prober(open_kernel(context), "kernel", parameters, context)
+    return resolve_code(parameters, prober, context)
 
 
 def kernel_prober(
-    kernel: Program, prefix: str, parameters: Parameters, surroundings: Surroundings
+    kernel: Binary, prefix: str, parameters: Parameters, context: ResolveContext
 ) -> Prober:
     on_return, limit = "return" in parameters, max_active(parameters)
     unsafe = UnsafeCode(kernel)
@@ -42,7 +42,7 @@ def kernel_prober(
             hint="use the vmlinux that the kernel's build made, unstripped",
         )
     anchor = unsafe.anchor
-    allowed = NEEDED_BY_PROBES if surroundings.guru_mode and is_named(parameters) else None
+    allowed = NEEDED_BY_PROBES if context.guru_mode and is_named(parameters) else None
     return Prober(
         kernel,
         prefix,
@@ -86,15 +86,15 @@ def _obstacle(reason: str) -> Obstacle:
     return Obstacle("unsafe-function", reason, hint)
 
 
-def _absolute(parameters: Parameters, surroundings: Surroundings) -> Match:
+def _absolute(parameters: Parameters, context: ResolveContext) -> Match:
     number = parameters["statement"]
     assert isinstance(number, int)
     address = number % (1 << 64)
     point = f"{next(iter(parameters))}.statement({address:#x}).absolute"
-    if not surroundings.guru_mode:
+    if not context.guru_mode:
         message = f"{point} needs guru mode, as nothing can check that address"
         raise StapyError("needs-guru-mode", message, hint="add -g, or leave out .absolute")
-    if not address or address >> 8 * surroundings.target.architecture.word_size:
+    if not address or address >> 8 * context.target.architecture.word_size:
         hint = "give an address as /proc/kallsyms shows it on the running target"
         raise StapyError("bad-address", f"the target has no address {address:#x}", hint=hint)
     return Match(AbsoluteSite(address), point)

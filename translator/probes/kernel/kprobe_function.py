@@ -13,7 +13,7 @@ from stapy.errors import AbsentModuleError, MissingVmlinuxError
 from stapy.probes.binaries import kernel_without_dwarf, module_opener, open_kernel, open_modules
 from stapy.probes.code.functions import suffixes
 from stapy.probes.code.patterns import parse_pattern, quoted
-from stapy.probes.family import Match, Parameters, Surroundings
+from stapy.probes.family import Match, Parameters, ResolveContext
 from stapy.probes.kernel.function import kernel_prober, max_active
 from stapy.probes.kernel.module_function import in_modules
 from stapy.probes.kernel.pieces import match_symbols
@@ -25,29 +25,29 @@ _SYMBOL = r"[\w.$]{1,500}"
 _MODULE_NAME = r"[\w-]{1,55}"
 
 
-def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
+def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
     text = str(parameters["function"])
     if parse_pattern(text).file:
         message = f"kprobe.function knows only symbols, so it cannot take '{text}'"
         raise StapyError("bad-function-pattern", message, hint="use kernel.function for a file")
 
-    find = partial(match_symbols, text, parameters, around=surroundings)
+    find = partial(match_symbols, text, parameters, around=context)
     module = parameters.get("module")
     try:
         if module is None:
-            kernel = open_kernel(surroundings)
+            kernel = open_kernel(context)
         else:
-            modules = open_modules(str(module), surroundings, with_dwarf=False)
+            modules = open_modules(str(module), context, with_dwarf=False)
     except (MissingVmlinuxError, AbsentModuleError) as error:
         if module is not None and not re.fullmatch(_MODULE_NAME, str(module)):
             raise
-        return [_by_name(text, parameters, surroundings, error)]
+        return [_by_name(text, parameters, context, error)]
     if module is None:
-        return find(kernel_prober(kernel, "kprobe", parameters, surroundings))
-    return in_modules(modules, "kprobe.module", parameters, find, surroundings.reporter)
+        return find(kernel_prober(kernel, "kprobe", parameters, context))
+    return in_modules(modules, "kprobe.module", parameters, find, context.reporter)
 
 
-def _by_name(name: str, parameters: Parameters, around: Surroundings, lack: StapyError) -> Match:
+def _by_name(name: str, parameters: Parameters, around: ResolveContext, lack: StapyError) -> Match:
     """There is no file to look in, so the running kernel is asked."""
     if is_glob(name):
         message = f"'{name}' needs a symbol table, and {lack.diagnostic.message}"

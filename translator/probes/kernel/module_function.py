@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.code.kprobe_blacklist import MODULE_INIT_CODE, UnsafeCode
 from stapy.diagnostics import Reporter
 from stapy.probes.binaries import open_modules
 from stapy.probes.code.patterns import quoted
 from stapy.probes.code.points import resolve_code
 from stapy.probes.code.prober import Prober
-from stapy.probes.family import Match, Parameters, Surroundings
+from stapy.probes.family import Match, Parameters, ResolveContext
 from stapy.probes.kernel.function import is_named, max_active, obstacles
 from stapy.probes.kernel.pieces import match_symbols
 from stapy.probes.sites import KernelModule, ModuleSite
@@ -21,21 +21,21 @@ from stapy.probes.wildcards import from_each
 _BY_NAME = {"module", "function", "call", "return", "maxactive"}
 
 
-def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
-    modules = open_modules(str(parameters["module"]), surroundings)
+def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
+    modules = open_modules(str(parameters["module"]), context)
     text = parameters.get("function")
     is_by_name = parameters.keys() <= _BY_NAME and re.fullmatch(r"[\w*?\[\]!-]+", str(text))
 
     def find(prober: Prober) -> list[Match]:
         if is_by_name and isinstance(text, str) and not prober.program.has_dwarf:
-            return match_symbols(text, parameters, prober, surroundings)
-        return resolve_code(parameters, prober, surroundings)
+            return match_symbols(text, parameters, prober, context)
+        return resolve_code(parameters, prober, context)
 
-    return in_modules(modules, "module", parameters, find, surroundings.reporter)
+    return in_modules(modules, "module", parameters, find, context.reporter)
 
 
 def in_modules(
-    modules: dict[str, Program],
+    modules: dict[str, Binary],
     family: str,
     parameters: Parameters,
     find: Callable[[Prober], list[Match]],
@@ -46,7 +46,7 @@ def in_modules(
     )
 
 
-def _prober(name: str, program: Program, family: str, parameters: Parameters) -> Prober:
+def _prober(name: str, program: Binary, family: str, parameters: Parameters) -> Prober:
     on_return, limit = "return" in parameters, max_active(parameters)
     with program.decoding():
         layout = program.module_layout

@@ -10,10 +10,10 @@ from __future__ import annotations
 from collections import defaultdict
 from contextlib import suppress
 
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.cache import remembered
 from stapy.debuginfo.code.transfers import instruction_starts
-from stapy.debuginfo.model.functions import Copy, FunctionPattern
+from stapy.debuginfo.model.functions import FunctionInstance, FunctionPattern
 from stapy.debuginfo.processors.instructions import UndecodableError
 from stapy.debuginfo.scopes.scope import FunctionScope, ReturnScope
 from stapy.diagnostics import Diagnostic
@@ -21,12 +21,12 @@ from stapy.elf.symbols import FunctionSymbol
 from stapy.probes.binaries import module_opener
 from stapy.probes.code.functions import match_functions, no_such_function, suffixes
 from stapy.probes.code.prober import Prober, point_of
-from stapy.probes.family import Match, Parameters, Surroundings
+from stapy.probes.family import Match, Parameters, ResolveContext
 from stapy.probes.sites import KernelSite, ModuleSite
 
 
 def match_symbols(
-    glob: str, parameters: Parameters, prober: Prober, around: Surroundings
+    glob: str, parameters: Parameters, prober: Prober, around: ResolveContext
 ) -> list[Match]:
     """The functions of a kernel or a module, by its symbol table alone."""
     pattern = FunctionPattern(glob)
@@ -38,7 +38,7 @@ def match_symbols(
 
 
 def _match_pieces(
-    glob: str, parameters: Parameters, prober: Prober, around: Surroundings
+    glob: str, parameters: Parameters, prober: Prober, around: ResolveContext
 ) -> list[Match]:
     program, pattern, on_return = prober.program, FunctionPattern(glob), "return" in parameters
     with program.decoding():
@@ -51,7 +51,7 @@ def _match_pieces(
         if on_return and piece.address in callers:
             missed += [piece.source_name] * len(addresses)
             continue
-        copy = Copy(piece.source_name, piece.address, piece.address, symbol=piece.name)
+        copy = FunctionInstance(piece.source_name, piece.address, piece.address, symbol=piece.name)
         point = point_of(f"{prober.prefix}.function", copy, suffixes(parameters))
         view = (program, module_opener(around), copy, piece.address)
         before = FunctionScope(*view)
@@ -71,12 +71,12 @@ def _is_piece(symbol: FunctionSymbol) -> bool:
     return symbol.is_fragment and not symbol.is_cold
 
 
-def _callers_of_shared_pieces(program: Program) -> dict[int, list[int]]:
+def _callers_of_shared_pieces(program: Binary) -> dict[int, list[int]]:
     """For each piece that its own function goes on in, the branches to it in other functions."""
     return dict(remembered(program.file, "callers of pieces", lambda: _find_callers(program)))
 
 
-def _find_callers(program: Program) -> list[tuple[int, list[int]]]:
+def _find_callers(program: Binary) -> list[tuple[int, list[int]]]:
     symbols = program.symbols
     pieces = {
         each.address: each for each in symbols.functions(containing=".part") if _is_piece(each)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from stapy.probes import kinds
-from stapy.probes.family import Match, Parameters, Surroundings
+from stapy.probes.family import Match, Parameters, ResolveContext
 from stapy.probes.other.text_scope import TextScope
 from stapy.probes.traits import Table, Traits
 
@@ -25,7 +25,7 @@ class InputSite(NamedTuple):
         return (self.by_line,)
 
 
-def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
+def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
     point = ".".join(parameters).lstrip("_")
-    scope = TextScope(point, surroundings, is_writable=False)
+    scope = TextScope(point, context, is_writable=False)
     return [Match(InputSite("line" in parameters), point, scope=scope)]

@@ -15,7 +15,7 @@ from stapy.debuginfo.scopes.data import Data, Memory
 from stapy.diagnostics import StapyError, did_you_mean
 from stapy.probes.code.patterns import quoted
 from stapy.probes.facility_sites import PacketSite
-from stapy.probes.family import Datum, Match, Parameters, Surroundings
+from stapy.probes.family import Datum, Match, Parameters, ResolveContext
 from stapy.probes.kernel_config import require_option
 from stapy.probes.trace.event_scope import EventScope
 
@@ -73,12 +73,12 @@ _PROTOCOLS = {
 }
 
 
-def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
-    require_option("CONFIG_NETFILTER", "a netfilter probe", surroundings)
+def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
+    require_option("CONFIG_NETFILTER", "a netfilter probe", context)
     families = {name: each.number for name, each in _PROTOCOLS.items()}
     family = _number("protocol family", str(parameters["pf"]), families)
     name, protocol = next(each for each in _PROTOCOLS.items() if each[1].number == family)
-    require_option(protocol.option, name, surroundings, via=protocol.option_via)
+    require_option(protocol.option, name, context, via=protocol.option_via)
 
     hooks = {
         f"{prefix}_{hook}": number
@@ -98,7 +98,7 @@ def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
     )
     components = (f".{key}({quoted(str(text))})" for key, text in parameters.items() if text)
     point = "netfilter" + "".join(components)
-    return [Match(site, point, scope=_PacketScope(point, surroundings))]
+    return [Match(site, point, scope=_PacketScope(point, context))]
 
 
 def _number(what: str, text: str, known: Mapping[str, int], *, any_int: bool = False) -> int:
@@ -124,6 +124,6 @@ class _PacketScope(EventScope):
             pointer = self.cast(argument, pointed_to, None)
             assert isinstance(pointer, Data)
             return replace(pointer, text=text)
-        memory = Memory(False, self._surroundings.target.architecture.word_size, Path("kernel"))
+        memory = Memory(False, self._context.target.architecture.word_size, Path("kernel"))
         place = InArgument(argument.number, 64) if name == "verdict" else Computed(argument, 64)
         return Data(text, Integer("unsigned int", 4, False), place, memory)

@@ -1,10 +1,10 @@
 """begin, end, error and never."""
 
-from stapy.probes.family import Match, Parameters, Surroundings
+from stapy.probes.family import Match, Parameters, ResolveContext
 from stapy.probes.sites import PhaseSite
 
 
-def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
+def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
     ((name, sequence),) = parameters.items()
     assert not isinstance(sequence, str)
     point = name if sequence is None else f"{name}({sequence})"

@@ -7,7 +7,7 @@ import os
 from stapy.diagnostics import StapyError
 from stapy.probes.code.patterns import quoted
 from stapy.probes.facility_sites import FileSite
-from stapy.probes.family import Match, Parameters, Surroundings
+from stapy.probes.family import Match, Parameters, ResolveContext
 from stapy.probes.other.text_scope import TextScope
 
 _DEFAULT_PATH = "command"
@@ -16,7 +16,7 @@ _LARGEST = 1 << 26
 _LONGEST_PATH = 255
 
 
-def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
+def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
     named, umask, size = parameters["procfs"], parameters.get("umask"), parameters.get("maxsize")
     assert not isinstance(umask, str) and not isinstance(size, str)
     path = _DEFAULT_PATH if named is None else _checked(str(named))
@@ -40,7 +40,7 @@ def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
         point += f".maxsize({size})"
 
     site = FileSite(path, (0o222 if on_write else 0o444) & ~umask, on_write, size or 0)
-    return [Match(site, point, scope=TextScope(point, surroundings, is_writable=not on_write))]
+    return [Match(site, point, scope=TextScope(point, context, is_writable=not on_write))]
 
 
 def _checked(path: str) -> str:

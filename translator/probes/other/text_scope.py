@@ -5,15 +5,15 @@ from __future__ import annotations
 from typing import Literal
 
 from stapy.errors import UnreadableValueError
-from stapy.probes.family import Surroundings
+from stapy.probes.family import ResolveContext
 from stapy.probes.trace.event_scope import EventScope
 
 
 class TextScope(EventScope):
     """Its one variable is the string `$value`, which the elaborator itself provides."""
 
-    def __init__(self, title: str, surroundings: Surroundings, *, is_writable: bool) -> None:
-        super().__init__(title, surroundings)
+    def __init__(self, title: str, context: ResolveContext, *, is_writable: bool) -> None:
+        super().__init__(title, context)
         self.is_writable = is_writable
 
     def names(self, kind: Literal["parms", "locals", "return"]) -> list[str]:

@@ -1,7 +1,7 @@
 """Interval timers."""
 
 from stapy.diagnostics import StapyError
-from stapy.probes.family import Match, Parameters, Surroundings
+from stapy.probes.family import Match, Parameters, ResolveContext
 from stapy.probes.kernel_config import tick_ns
 from stapy.probes.sites import TimerSite
 
@@ -11,7 +11,7 @@ _SHORTEST_NS = 100_000
 _LONGEST_NS = 10 * 365 * 24 * 3600 * _SECOND
 
 
-def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
+def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
     (unit, count), *rest = list(parameters.items())[1:]
     spread = rest[0][1] if rest else 0
     assert isinstance(count, int) and isinstance(spread, int)
@@ -20,7 +20,7 @@ def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
         interval, jitter = _SECOND // count if count > 0 else 0, 0
     else:
         is_jiffies = unit == "jiffies"
-        scale = tick_ns(surroundings) if is_jiffies else _NANOSECONDS[unit.removesuffix("ec")]
+        scale = tick_ns(context) if is_jiffies else _NANOSECONDS[unit.removesuffix("ec")]
         interval, jitter = count * scale, spread * scale
 
     if not _SHORTEST_NS <= interval <= _LONGEST_NS:

@@ -5,14 +5,14 @@ from __future__ import annotations
 from stapy.diagnostics import StapyError
 from stapy.probes.code.patterns import quoted
 from stapy.probes.facility_sites import WatchSite
-from stapy.probes.family import Match, Parameters, Surroundings
+from stapy.probes.family import Match, Parameters, ResolveContext
 from stapy.probes.kernel_config import require_option
 
 _LENGTHS = (1, 2, 4, 8)
 
 
-def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
-    if not surroundings.target.architecture.kernel.has_watchpoints:
+def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
+    if not context.target.architecture.kernel.has_watchpoints:
         raise StapyError(
             "unsupported",
             "a 32-bit ARM kernel cannot watch its own memory: it cannot step past the access",
@@ -21,13 +21,13 @@ def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
     require_option(
         "CONFIG_HAVE_HW_BREAKPOINT",
         "kernel.data",
-        surroundings,
+        context,
         via="CONFIG_PERF_EVENTS",
         exists=True,
     )
     access, what = "rw" if "rw" in parameters else "write", parameters["data"]
     if isinstance(what, str):
-        site = WatchSite(*_variable(what, surroundings), access == "rw")
+        site = WatchSite(*_variable(what, context), access == "rw")
         return [Match(site, f"kernel.data({quoted(what)}).{access}")]
 
     wanted = parameters.get("length", 1)
@@ -52,11 +52,11 @@ def _length_at(address: int, wanted: int) -> int:
     return length
 
 
-def _variable(name: str, surroundings: Surroundings) -> tuple[int, int, int]:
+def _variable(name: str, context: ResolveContext) -> tuple[int, int, int]:
     """Its address, the kernel's anchor, and as much of it as one watchpoint can cover."""
     from stapy.probes.binaries import open_kernel
 
-    symbols = open_kernel(surroundings).symbols
+    symbols = open_kernel(context).symbols
     found, anchors = set(symbols.data_named(name)), symbols.data_named("init_task")
     if len(found) != 1 or not anchors:
         raise StapyError(

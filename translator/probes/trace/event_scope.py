@@ -5,18 +5,18 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Literal
 
-from stapy.debuginfo.model.expressions import Value
+from stapy.debuginfo.model.expressions import ValueExpr
 from stapy.debuginfo.scopes.data import alternatives
 from stapy.diagnostics import StapyError
-from stapy.probes.family import Datum, Scope, Surroundings
+from stapy.probes.family import Datum, ResolveContext, Scope
 
 
 class EventScope(ABC):
     """The kernel's types are opened only if a script asks about them."""
 
-    def __init__(self, title: str, surroundings: Surroundings) -> None:
+    def __init__(self, title: str, context: ResolveContext) -> None:
         self._title = title
-        self._surroundings = surroundings
+        self._context = context
 
     @abstractmethod
     def _argument(self, name: str) -> Datum | None: ...
@@ -37,7 +37,7 @@ class EventScope(ABC):
     def program_variable(self, name: str, module: str | None) -> Datum:
         return self._scope_of(module).program_variable(name, module)
 
-    def cast(self, pointer: Value, type_name: str, module: str | None) -> Datum:
+    def cast(self, pointer: ValueExpr, type_name: str, module: str | None) -> Datum:
         return self._scope_of(module).cast(pointer, type_name, module)
 
     def enumerator(self, name: str) -> int:
@@ -46,6 +46,6 @@ class EventScope(ABC):
     def _scope_of(self, module: str | None) -> Scope:
         from stapy.probes.binaries import btf_scope, module_scope
 
-        if module in (None, "kernel") and (quicker := btf_scope(self._surroundings)):
+        if module in (None, "kernel") and (quicker := btf_scope(self._context)):
             return quicker
-        return module_scope(module, self._surroundings)
+        return module_scope(module, self._context)

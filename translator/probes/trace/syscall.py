@@ -16,7 +16,7 @@ from stapy.debuginfo.model.locations import Computed, InArgument, Piece, Pieces,
 from stapy.debuginfo.scopes.data import Data, Memory
 from stapy.diagnostics import AbsentError, StapyError, did_you_mean
 from stapy.errors import AbsentCallError
-from stapy.probes.family import Match, Parameters, Surroundings
+from stapy.probes.family import Match, Parameters, ResolveContext
 from stapy.probes.kernel_config import lacks_option, require_option
 from stapy.probes.sites import SyscallSite
 from stapy.probes.trace.argument_formats import INTEGERS
@@ -26,7 +26,7 @@ from stapy.probes.trace.syscall_table import (
     NUMBER,
     RESULT,
     Argument,
-    Call,
+    SystemCall,
     arguments_of,
     calls,
     stem_of,
@@ -44,25 +44,25 @@ _PARTS_OF_A_PEER = {
 }
 
 
-def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
+def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
     family, on_return = next(iter(parameters)), "return" in parameters
     for option in ("CONFIG_TRACEPOINTS", "CONFIG_HAVE_SYSCALL_TRACEPOINTS"):
         require_option(
             option,
             family,
-            surroundings,
+            context,
             via="CONFIG_FTRACE=y and CONFIG_FTRACE_SYSCALLS",
             exists=True,
         )
 
-    def match(point: str, site: SyscallSite, call: Call | None, abi: Abi) -> Match:
-        name, at_entry = call.name if call else "", _Scope(point, call, abi, surroundings, False)
+    def match(point: str, site: SyscallSite, call: SystemCall | None, abi: Abi) -> Match:
+        name, at_entry = call.name if call else "", _Scope(point, call, abi, context, False)
         if not on_return:
             return Match(site, point, name, at_entry)
         point += ".return"
-        return Match(site, point, name, _Scope(point, call, abi, surroundings, True), at_entry)
+        return Match(site, point, name, _Scope(point, call, abi, context, True), at_entry)
 
-    target = surroundings.target
+    target = context.target
     if family == "syscall_any":
         return [match(family, SyscallSite(on_return), None, target.architecture.abis[0])]
     pattern = str(parameters["*"])
@@ -75,17 +75,19 @@ def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
             abi,
         )
         for place, abi in enumerate(target.architecture.abis)
-        if not abi.option or not lacks_option(abi.option, surroundings)
+        if not abi.option or not lacks_option(abi.option, context)
         for call in named
         if call.returns or not on_return
         for number in call.dispatched_as(abi)
     ]
     if not matches:
-        raise _no_match(family, pattern, named, surroundings)
+        raise _no_match(family, pattern, named, context)
     return matches
 
 
-def _no_match(family: str, pattern: str, named: list[Call], around: Surroundings) -> StapyError:
+def _no_match(
+    family: str, pattern: str, named: list[SystemCall], around: ResolveContext
+) -> StapyError:
     if named and not named[0].returns:
         message = f"{named[0].probe} never returns"
         return AbsentCallError(
@@ -115,7 +117,7 @@ def _offers_of_any(on_return: bool) -> dict[str, str]:
     return {"syscall_nr": number, "name": name} | ({"retval": "$return"} if on_return else {})
 
 
-def _offers(call: Call, abi: Abi, on_return: bool) -> dict[str, str]:
+def _offers(call: SystemCall, abi: Abi, on_return: bool) -> dict[str, str]:
     given = dict(pair for each in arguments_of(call, abi) for pair in _variables(each))
     given.update(each.partition(" = ")[::2] for each in call.more_variables)
     given["argstr"] = "__sp_syscall_arguments()"
@@ -129,7 +131,7 @@ def _offers(call: Call, abi: Abi, on_return: bool) -> dict[str, str]:
     }
 
 
-def _as_at_entry(value: str, call: Call) -> str:
+def _as_at_entry(value: str, call: SystemCall) -> str:
     """A string whose page was not resident is read again, as the call will have brought it in."""
     function, _, address = value.removesuffix(")").partition("(")
     if function not in ("user_string_quoted", "user_string_nofault"):
@@ -160,9 +162,14 @@ def _variables(argument: Argument) -> Iterator[tuple[str, str]]:
 
 class _Scope(EventScope):
     def __init__(
-        self, title: str, call: Call | None, abi: Abi, surroundings: Surroundings, on_return: bool
+        self,
+        title: str,
+        call: SystemCall | None,
+        abi: Abi,
+        context: ResolveContext,
+        on_return: bool,
     ) -> None:
-        super().__init__(title, surroundings)
+        super().__init__(title, context)
         self._arguments = arguments_of(call, abi) if call else ()
         self._word_size = abi.word_size
         self._on_return = on_return
@@ -203,7 +210,7 @@ class _Scope(EventScope):
 def _place_of(argument: Argument) -> Place:
     if argument.is_pair:
         return Pieces(tuple(Piece(InArgument(argument.slot + half, 32), 32) for half in (0, 1)))
-    # The runtime zero-extends a 32-bit task's words. Recipes that rely on that are the same for
-    # both ABIs, which can then share a handler.
+    # The runtime zero-extends a 32-bit task's words. Value expressions that rely on that are the
+    # same for both ABIs, which can then share a handler.
     is_word = not argument.integer.bits and not argument.integer.signed
     return InArgument(argument.slot, argument.bits if is_word else 64)

@@ -28,7 +28,7 @@ NUMBER, RESULT, ABI = 6, 7, 8
 """The event's arguments that follow the call's own. See runtime/core/syscalls/events.h."""
 
 
-class Call(NamedTuple):
+class SystemCall(NamedTuple):
     kernel_name: str
     probe: str
     name: str
@@ -65,8 +65,8 @@ class Argument(NamedTuple):
 
 
 @cache
-def calls() -> list[Call]:
-    found: list[Call] = []
+def calls() -> list[SystemCall]:
+    found: list[SystemCall] = []
     for line in Path(__file__).with_name("syscalls.txt").read_text().splitlines():
         if not line or line.startswith("#"):
             continue
@@ -80,12 +80,12 @@ def calls() -> list[Call]:
             arguments = found[-1].arguments
         name = probe if "=" in names else kernel_name
         found.append(
-            Call(kernel_name, probe or name, name, numbers, arguments, result, tuple(more))
+            SystemCall(kernel_name, probe or name, name, numbers, arguments, result, tuple(more))
         )
     return found
 
 
-def arguments_of(call: Call, abi: Abi) -> tuple[Argument, ...]:
+def arguments_of(call: SystemCall, abi: Abi) -> tuple[Argument, ...]:
     return _lay_out(call.arguments, abi, call.kernel_name.endswith("time64"))
 
 

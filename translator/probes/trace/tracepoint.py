@@ -14,7 +14,7 @@ from stapy.debuginfo.model.locations import Computed
 from stapy.debuginfo.model.types import size_of
 from stapy.debuginfo.scopes.data import Data, Memory
 from stapy.diagnostics import AbsentError, StapyError, did_you_mean
-from stapy.probes.family import Match, Parameters, Surroundings
+from stapy.probes.family import Match, Parameters, ResolveContext
 from stapy.probes.kernel_config import require_option
 from stapy.probes.sites import TracepointSite
 from stapy.probes.trace.event_scope import EventScope
@@ -24,7 +24,7 @@ from stapy.probes.trace.tracepoint_types import Signature, signature_of
 _GLOB = r"[\w*?\[\]!-]{1,200}"
 
 
-def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
+def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
     text = str(parameters["trace"])
     if not (parts := re.fullmatch(rf"(?:({_GLOB}):)?({_GLOB})", text)):
         message = f"'{text[:100]}' does not name tracepoints"
@@ -33,20 +33,20 @@ def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
     require_option(
         "CONFIG_TRACEPOINTS",
         "kernel.trace",
-        surroundings,
+        context,
         via="CONFIG_FTRACE=y and CONFIG_FTRACE_SYSCALLS",
     )
 
     system, event = parts[1] or "*", parts[2]
-    catalogue = catalogue_of(surroundings)
+    catalogue = catalogue_of(context)
     named = catalogue.matching(system, event)
     found = [each for each in named if _is_in(each, system, event)]
     if not named and _may_be_private(system, event, catalogue):
-        surroundings.reporter.detail(f"{text} will be looked up when the script starts")
+        context.reporter.detail(f"{text} will be looked up when the script starts")
         found = [Tracepoint(event, system, is_built_in=False)]
     if not found:
         raise _missing(text, event, named, catalogue)
-    return [_match(each, not is_glob(event), catalogue, surroundings) for each in found]
+    return [_match(each, not is_glob(event), catalogue, context) for each in found]
 
 
 def _may_be_private(system: str, event: str, catalogue: Catalogue) -> bool:
@@ -65,10 +65,10 @@ def _is_in(tracepoint: Tracepoint, system: str, event: str) -> bool:
 
 
 def _match(
-    tracepoint: Tracepoint, by_name: bool, catalogue: Catalogue, surroundings: Surroundings
+    tracepoint: Tracepoint, by_name: bool, catalogue: Catalogue, context: ResolveContext
 ) -> Match:
     point = f'kernel.trace("{tracepoint.full_name}")'
-    scope = _Scope(point, tracepoint, catalogue, surroundings)
+    scope = _Scope(point, tracepoint, catalogue, context)
     site = TracepointSite(tracepoint.name, tracepoint.is_built_in, by_name, scope.argument_sizes)
     return Match(site, point, tracepoint.name, scope)
 
@@ -94,12 +94,12 @@ def _missing(text: str, event: str, named: list[Tracepoint], catalogue: Catalogu
 
 class _Scope(EventScope):
     def __init__(
-        self, title: str, tracepoint: Tracepoint, catalogue: Catalogue, surroundings: Surroundings
+        self, title: str, tracepoint: Tracepoint, catalogue: Catalogue, context: ResolveContext
     ) -> None:
-        super().__init__(title, surroundings)
+        super().__init__(title, context)
         self._tracepoint = tracepoint
         self._catalogue = catalogue
-        self._word_size = surroundings.target.architecture.word_size
+        self._word_size = context.target.architecture.word_size
 
     @property
     def texts(self) -> Mapping[str, str]:
@@ -107,7 +107,7 @@ class _Scope(EventScope):
 
     @cached_property
     def _signature(self) -> Signature:
-        return signature_of(self._tracepoint, self._catalogue, self._surroundings)
+        return signature_of(self._tracepoint, self._catalogue, self._context)
 
     def names(self, kind: Literal["parms", "locals", "return"]) -> list[str]:
         return list(self._signature.parameters) if kind == "parms" else []

@@ -19,7 +19,7 @@ from stapy.debuginfo.trace_events import systems_in_module
 from stapy.diagnostics import StapyError
 from stapy.elf.file import ElfFile
 from stapy.probes.binaries import has_dwarf_at_hand, kernel_without_dwarf, open_kernel
-from stapy.probes.family import Surroundings
+from stapy.probes.family import ResolveContext
 from stapy.probes.trace.tracepoint_image import systems_in_image
 
 _SYMBOL = "__tracepoint_"
@@ -39,9 +39,9 @@ class Tracepoint(NamedTuple):
 
 
 class Catalogue:
-    def __init__(self, surroundings: Surroundings) -> None:
-        self._surroundings = surroundings
-        self._kernel = surroundings.target.kernel
+    def __init__(self, context: ResolveContext) -> None:
+        self._context = context
+        self._kernel = context.target.kernel
         self.release = self._kernel.release
 
     @cached_property
@@ -87,7 +87,7 @@ class Catalogue:
     @cached_property
     def _headers(self) -> TraceHeaders | None:
         try:
-            return TraceHeaders(self._surroundings.target, self._surroundings.reporter)
+            return TraceHeaders(self._context.target, self._context.reporter)
         except StapyError:
             if self._built_in:
                 return None
@@ -95,12 +95,12 @@ class Catalogue:
 
     @cached_property
     def _built_in(self) -> set[str]:
-        btf = kernel_without_dwarf(self._surroundings).btf
+        btf = kernel_without_dwarf(self._context).btf
         if btf and (names := btf.names_after("btf_trace_", "__traceiter_")):
             return names
-        if not has_dwarf_at_hand(self._surroundings):
+        if not has_dwarf_at_hand(self._context):
             return set()
-        kernel = open_kernel(self._surroundings)
+        kernel = open_kernel(self._context)
         with kernel.decoding():
             symbols = remembered(
                 kernel.file, "tracepoints", lambda: list(kernel.symbols.addresses(_SYMBOL))
@@ -110,7 +110,7 @@ class Catalogue:
 
     @cached_property
     def _in_image(self) -> dict[str, str]:
-        return systems_in_image(self._surroundings)
+        return systems_in_image(self._context)
 
     def _modules_like(self, system: str) -> list[str]:
         """A system need not have its module's name: nfs4 is in nfsv4, and hda in snd_hda_core."""
@@ -147,9 +147,9 @@ class Catalogue:
 _latest: dict[object, Catalogue] = {}
 
 
-def catalogue_of(surroundings: Surroundings) -> Catalogue:
+def catalogue_of(context: ResolveContext) -> Catalogue:
     """All the probes of a script share one."""
-    if (kernel := kernel_without_dwarf(surroundings)) not in _latest:
+    if (kernel := kernel_without_dwarf(context)) not in _latest:
         _latest.clear()
-        _latest[kernel] = Catalogue(surroundings)
+        _latest[kernel] = Catalogue(context)
     return _latest[kernel]

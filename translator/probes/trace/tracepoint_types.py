@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stapy.build.trace_headers import Declared
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.declarations.btf import Btf
 from stapy.debuginfo.declarations.type_names import parse_type_name
 from stapy.debuginfo.model.functions import FunctionPattern
@@ -23,7 +23,7 @@ from stapy.probes.binaries import (
     open_kernel,
     open_modules,
 )
-from stapy.probes.family import Surroundings
+from stapy.probes.family import ResolveContext
 from stapy.probes.trace.tracepoint_catalogue import Catalogue, Tracepoint
 
 # Since 5.10, each tracepoint has such functions, which take a pointer and then its arguments.
@@ -36,7 +36,7 @@ class Signature(NamedTuple):
     parameters: dict[str, Callable[[], Type]]
 
 
-def signature_of(tracepoint: Tracepoint, catalogue: Catalogue, around: Surroundings) -> Signature:
+def signature_of(tracepoint: Tracepoint, catalogue: Catalogue, around: ResolveContext) -> Signature:
     if signature := next(filter(None, _attempts(tracepoint, catalogue, around)), None):
         return signature
     raise NoDwarfError(
@@ -47,7 +47,7 @@ def signature_of(tracepoint: Tracepoint, catalogue: Catalogue, around: Surroundi
 
 
 def _attempts(
-    tracepoint: Tracepoint, catalogue: Catalogue, around: Surroundings
+    tracepoint: Tracepoint, catalogue: Catalogue, around: ResolveContext
 ) -> Iterator[Signature | None]:
     name, module = tracepoint.name, catalogue.module_of(tracepoint)
     if btf := kernel_without_dwarf(around).btf:
@@ -79,7 +79,7 @@ def _from_btf(btf: Btf | None, name: str) -> Signature | None:
     return None
 
 
-def _from_dwarf(program: Program, name: str) -> Signature | None:
+def _from_dwarf(program: Binary, name: str) -> Signature | None:
     from stapy.debuginfo.dwarf.variables import FunctionVariables
 
     for copy in program.functions(FunctionPattern(_ITERATOR + name)):
@@ -98,7 +98,7 @@ def _signature(path: Path, parameters: Iterable[tuple[str, Type]]) -> Signature:
     return Signature(path, {name: known(type_) for name, type_ in list(parameters)[1:]})
 
 
-def _from_header(declared: Declared, around: Surroundings) -> Signature:
+def _from_header(declared: Declared, around: ResolveContext) -> Signature:
     text = re.sub(_ANNOTATIONS, " ", declared.parameters)
     text = re.sub(r"[^,]*\(\s*\*\s*(\w+)\s*\)\s*\([^()]*\)", r"void *\1", text)  # functions
     text = re.sub(r"(\w+)\s*\[[^\]]*\]", r"*\1", text)
@@ -109,7 +109,7 @@ def _from_header(declared: Declared, around: Surroundings) -> Signature:
     )
 
 
-def _type(text: str, header: str, around: Surroundings) -> Type:
+def _type(text: str, header: str, around: ResolveContext) -> Type:
     architecture, kernel = around.target.architecture, kernel_without_dwarf(around)
     parsed = parse_type_name(text, architecture)
     spelled = f"{parsed.keyword} {parsed.name}".strip()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from stapy.diagnostics import StapyError
 from stapy.errors import AbsentProgramError, NoProcessError
-from stapy.probes.family import Family, Match, Parameters, Surroundings
+from stapy.probes.family import Family, Match, Parameters, ResolveContext
 from stapy.probes.sites import UserSite
 from stapy.targets.board.lazy_sysroot import mirror_at
 from stapy.targets.namespaces import executable_of, root_of
@@ -23,17 +23,17 @@ class ByIdentity(NamedTuple):
 
     family: Family
 
-    def resolve(self, parameters: Parameters, surroundings: Surroundings) -> list[Match]:
+    def resolve(self, parameters: Parameters, context: ResolveContext) -> list[Match]:
         name = parameters["process"]
         if isinstance(name, str) and is_build_id(name):
-            parameters = {**parameters, "process": _file_built_as(name.lower(), surroundings)}
+            parameters = {**parameters, "process": _file_built_as(name.lower(), context)}
         if not isinstance(name, int):
-            return self.family.resolve(parameters, surroundings)
-        parameters = {**parameters, "process": _program_of(checked_pid(name), surroundings)}
-        target = surroundings.target
+            return self.family.resolve(parameters, context)
+        parameters = {**parameters, "process": _program_of(checked_pid(name), context)}
+        target = context.target
         if root := root_of(name) if target.is_this_machine else None:
-            surroundings = surroundings._replace(target=target._replace(sysroot=root))
-        matches = self.family.resolve(parameters, surroundings)
+            context = context._replace(target=target._replace(sysroot=root))
+        matches = self.family.resolve(parameters, context)
         return [_only_in(name, root, each) for each in matches]
 
 
@@ -58,8 +58,8 @@ def _only_in(pid: int, root: Path | None, match: Match) -> Match:
     return match._replace(site=site._replace(pid=pid))
 
 
-def _program_of(pid: int, surroundings: Surroundings) -> str:
-    target = surroundings.target
+def _program_of(pid: int, context: ResolveContext) -> str:
+    target = context.target
     if target.is_this_machine and (program := executable_of(pid)):
         return program
     if mirror := mirror_at(target.sysroot):
@@ -77,15 +77,15 @@ def _program_of(pid: int, surroundings: Surroundings) -> str:
     )
 
 
-def _file_built_as(build_id: str, surroundings: Surroundings) -> str:
+def _file_built_as(build_id: str, context: ResolveContext) -> str:
     """The program of -c or -x, or the file that the distribution has linked under that name."""
     from stapy.elf.file import ElfFile
     from stapy.probes.binaries import find_program
 
     link = f".build-id/{build_id[:2]}/{build_id[2:]}"
-    for name in filter(None, (surroundings.command, f"/usr/lib/{link}", f"/usr/lib/debug/{link}")):
+    for name in filter(None, (context.command, f"/usr/lib/{link}", f"/usr/lib/debug/{link}")):
         with suppress(StapyError):
-            path, host_path = find_program(name, surroundings.target.sysroot)
+            path, host_path = find_program(name, context.target.sysroot)
             file = ElfFile(host_path)
             with file.decoding():
                 if file.build_id == bytes.fromhex(build_id):

@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.code.transfers import function_with_code_at, instruction_starts
 from stapy.debuginfo.processors.instructions import Branch, UndecodableError
 
 
 class CallSites:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Binary) -> None:
         self._program = program
         self._branches: dict[int, list[Branch]] = defaultdict(list)
         """By target. Some come of bytes that only look like one."""

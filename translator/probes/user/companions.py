@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.probes.family import Match
 from stapy.probes.sites import Companion, Role, UserSite
 
@@ -14,7 +14,7 @@ def user_site_of(match: Match) -> UserSite:
     return match.site
 
 
-def companion_at(program: Program, role: Role, address: int) -> Companion:
+def companion_at(program: Binary, role: Role, address: int) -> Companion:
     return Companion(role, address, program.file.file_offset(address))
 
 

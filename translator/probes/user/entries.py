@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.code.transfers import function_with_code_at, instruction_starts, transfers_in
 from stapy.debuginfo.processors.instructions import UndecodableError
 from stapy.debuginfo.scopes.scope import FunctionScope
@@ -17,7 +17,7 @@ from stapy.probes.user.companions import companion_at, user_site_of, with_compan
 from stapy.probes.user.uprobe_limits import obstacle_at
 
 
-def once_for_each_call(match: Match, program: Program) -> Match:
+def once_for_each_call(match: Match, program: Binary) -> Match:
     """Its site is at a function's start, or just after the prologue, unless it is inlined."""
     address = user_site_of(match).address
     assert isinstance(match.scope, FunctionScope)
@@ -29,7 +29,7 @@ def once_for_each_call(match: Match, program: Program) -> Match:
     return with_companions(match, [companion_at(program, *each) for each in places])
 
 
-def _loops(program: Program, function: FunctionSymbol, head: int) -> Iterator[tuple[Role, int]]:
+def _loops(program: Binary, function: FunctionSymbol, head: int) -> Iterator[tuple[Role, int]]:
     instructions, code = program.instructions, program.file.code(function.address, function.size)
     if head - function.address not in instructions.jump_targets(code):
         return

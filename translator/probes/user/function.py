@@ -6,18 +6,18 @@ from functools import cache
 
 from stapy.probes.code.points import resolve_code
 from stapy.probes.code.prober import Obstacle, Prober
-from stapy.probes.family import Match, Parameters, Surroundings
+from stapy.probes.family import Match, Parameters, ResolveContext
 from stapy.probes.sites import UserSite
 from stapy.probes.user.entries import once_for_each_call
 from stapy.probes.user.objects import Owner, resolve_in_each
 from stapy.probes.user.uprobe_limits import obstacle_at, probed_instead, refuse_go, unless_served
 
 
-def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
-    return resolve_in_each(_resolve_in, parameters, surroundings)
+def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
+    return resolve_in_each(_resolve_in, parameters, context)
 
 
-def _resolve_in(owner: Owner, parameters: Parameters, surroundings: Surroundings) -> list[Match]:
+def _resolve_in(owner: Owner, parameters: Parameters, context: ResolveContext) -> list[Match]:
     program, on_return = owner.program, "return" in parameters
 
     @cache
@@ -26,16 +26,16 @@ def _resolve_in(owner: Owner, parameters: Parameters, surroundings: Surroundings
         return owner.site_at(at, on_return=on_return, why_no_uprobe=obstacle_at(program, at))
 
     def obstacle_for(address: int) -> Obstacle | None:
-        return unless_served(site_for(address), surroundings)
+        return unless_served(site_for(address), context)
 
     if on_return:
         refuse_go(program)
     prober = Prober(program, owner.prefix, obstacle_for, site_for)
-    matches = resolve_code(parameters, prober, surroundings)
+    matches = resolve_code(parameters, prober, context)
     if "statement" not in parameters and "label" not in parameters:
         matches = [once_for_each_call(each, program) for each in matches]
     if not on_return:
         return matches
     from stapy.probes.user.returns import ReturnPlanner
 
-    return ReturnPlanner(owner, surroundings).for_functions(matches)
+    return ReturnPlanner(owner, context).for_functions(matches)

@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from functools import partial
 
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.code.plt import stubs_in
 from stapy.debuginfo.code.transfers import instruction_starts
 from stapy.debuginfo.processors.instructions import UndecodableError
@@ -16,19 +16,19 @@ from stapy.probes.binaries import module_opener
 from stapy.probes.code.conditional import on_every_pass
 from stapy.probes.code.functions import link_address
 from stapy.probes.code.prober import Prober
-from stapy.probes.family import Match, Parameters, Surroundings
+from stapy.probes.family import Match, Parameters, ResolveContext
 from stapy.probes.user.objects import Owner, resolve_in_each
 from stapy.probes.user.uprobe_limits import obstacle_at
 
 
-def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
-    return resolve_in_each(_resolve_in, parameters, surroundings)
+def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
+    return resolve_in_each(_resolve_in, parameters, context)
 
 
-def _resolve_in(owner: Owner, parameters: Parameters, surroundings: Surroundings) -> list[Match]:
+def _resolve_in(owner: Owner, parameters: Parameters, context: ResolveContext) -> list[Match]:
     program, matches = owner.program, []
     stubs = stubs_in(program.file, program.architecture)
-    scope = ProgramScope(program, module_opener(surroundings))
+    scope = ProgramScope(program, module_opener(context))
     suffix = ".executed" if "executed" in parameters else ""
     for number in _numbers(parameters["instruction"]):
         address = link_address(program, number)
@@ -53,7 +53,7 @@ def _numbers(given: int | str | None) -> list[int]:
     return sorted({int(word, 16) for word in words})
 
 
-def _function_with_instruction_at(program: Program, address: int) -> str:
+def _function_with_instruction_at(program: Binary, address: int) -> str:
     """A probe inside an instruction, or on data among the code, would corrupt the program."""
     function = program.function_around(address)
     with suppress(UndecodableError):

@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 from fnmatch import fnmatchcase
 
-from stapy.debuginfo.binary import Program
-from stapy.debuginfo.model.functions import Copy
+from stapy.debuginfo.binary import Binary
+from stapy.debuginfo.model.functions import FunctionInstance
 from stapy.debuginfo.scopes.mark_scope import MarkScope
 from stapy.diagnostics import AbsentError, did_you_mean
 from stapy.elf.usdt_notes import Mark, marks_in
 from stapy.probes.binaries import module_opener
 from stapy.probes.code.patterns import quoted
 from stapy.probes.code.prober import Obstacle, Prober, probeable
-from stapy.probes.family import Match, Parameters, Surroundings
+from stapy.probes.family import Match, Parameters, ResolveContext
 from stapy.probes.sites import UserSite
 from stapy.probes.user.objects import Owner, resolve_in_each
 from stapy.probes.user.semaphores import SemaphorePlanner
@@ -28,11 +28,11 @@ _MISPLACED = Obstacle(
 )
 
 
-def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
-    return resolve_in_each(_resolve_in, parameters, surroundings)
+def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
+    return resolve_in_each(_resolve_in, parameters, context)
 
 
-def _resolve_in(owner: Owner, parameters: Parameters, surroundings: Surroundings) -> list[Match]:
+def _resolve_in(owner: Owner, parameters: Parameters, context: ResolveContext) -> list[Match]:
     program = owner.program
     marks = _wanted(program, parameters)
 
@@ -43,16 +43,18 @@ def _resolve_in(owner: Owner, parameters: Parameters, surroundings: Surroundings
 
     def obstacle_at(address: int) -> Obstacle | None:
         if _is_thumb(program, address):
-            return unless_served(site_at(address), surroundings)
+            return unless_served(site_at(address), context)
         is_nop = re.match(program.instructions.nop, program.file.code(address, 4))
         return None if is_nop else _MISPLACED
 
     prober = Prober(program, owner.prefix, obstacle_at, site_at)
-    places = [Copy(f"the mark {mark.name}", mark.address, mark.address) for mark in marks]
+    places = [
+        FunctionInstance(f"the mark {mark.name}", mark.address, mark.address) for mark in marks
+    ]
     subject = f"marks that match '{parameters['mark']}'"
-    usable = {place.address for place in probeable(places, prober, surroundings.reporter, subject)}
+    usable = {place.address for place in probeable(places, prober, context.reporter, subject)}
 
-    semaphores, opener = SemaphorePlanner(program, surroundings.target), module_opener(surroundings)
+    semaphores, opener = SemaphorePlanner(program, context.target), module_opener(context)
     return [
         Match(
             site_at(mark.address)._replace(semaphore=semaphores.of(mark)),
@@ -66,7 +68,7 @@ def _resolve_in(owner: Owner, parameters: Parameters, surroundings: Surroundings
     ]
 
 
-def _wanted(program: Program, parameters: Parameters) -> list[Mark]:
+def _wanted(program: Binary, parameters: Parameters) -> list[Mark]:
     name, provider = str(parameters["mark"]), str(parameters.get("provider", "*"))
     marks = marks_in(program.file)
     offered = [mark for mark in marks if fnmatchcase(mark.provider, provider)]
@@ -91,7 +93,7 @@ def _alternatives(wanted: str, known: set[str], what: str) -> str:
     return did_you_mean(wanted, known) or f"its {what} are {listed}"
 
 
-def _is_thumb(program: Program, address: int) -> bool:
+def _is_thumb(program: Binary, address: int) -> bool:
     """The nop itself shows the instruction set, even where the mapping symbols are stripped."""
     nop = program.instructions.thumb_nop
     return bool(nop and re.match(nop, program.file.code(address, 4)))

@@ -10,14 +10,14 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.model.functions import is_glob
 from stapy.diagnostics import AbsentError, StapyError, did_you_mean
 from stapy.errors import AbsentProgramError, NotElfError
 from stapy.probes.binaries import open_user_object
 from stapy.probes.code.patterns import quoted
 from stapy.probes.code.prober import Obstacle, Prober
-from stapy.probes.family import Match, Parameters, Surroundings
+from stapy.probes.family import Match, Parameters, ResolveContext
 from stapy.probes.sites import UserObject, UserSite
 from stapy.probes.wildcards import from_each
 from stapy.support.inputs import passing_over
@@ -25,14 +25,14 @@ from stapy.targets.board.lazy_sysroot import mirror_at
 
 _MAX_FILES = 1000
 
-_Opened = tuple[UserObject, Program]
+_Opened = tuple[UserObject, Binary]
 
 
 class Owner(NamedTuple):
     """One file that a probe point names."""
 
     object: UserObject
-    program: Program
+    program: Binary
     prefix: str
     """The point up to there."""
     executable: UserObject | None = None
@@ -55,19 +55,19 @@ class Owner(NamedTuple):
 
 
 def resolve_in_each(
-    resolve: Callable[[Owner, Parameters, Surroundings], list[Match]],
+    resolve: Callable[[Owner, Parameters, ResolveContext], list[Match]],
     parameters: Parameters,
-    surroundings: Surroundings,
+    context: ResolveContext,
 ) -> list[Match]:
     """The sites in all the files of a point. It is enough that one of them has any."""
 
     def sites_in(owner: Owner) -> list[Match]:
         with owner.program.decoding():
-            return resolve(owner, parameters, surroundings)
+            return resolve(owner, parameters, context)
 
-    owners = _owners(parameters, surroundings)
+    owners = _owners(parameters, context)
     try:
-        return from_each(owners, sites_in, surroundings.reporter)
+        return from_each(owners, sites_in, context.reporter)
     except AbsentError as error:
         if len(owners) == 1:
             raise
@@ -75,16 +75,16 @@ def resolve_in_each(
         raise error.changed(message=error.diagnostic.message + others) from None
 
 
-def open_user_objects(name: str | None, surroundings: Surroundings) -> list[_Opened]:
+def open_user_objects(name: str | None, context: ResolveContext) -> list[_Opened]:
     """The files that `process("name")` means; None stands for the program of -c or -x."""
     try:
-        return [open_user_object(name, surroundings)]
+        return [open_user_object(name, context)]
     except AbsentError:
         if name is None or not is_glob(name):
             raise
-    sysroot = surroundings.target.sysroot
+    sysroot = context.target.sysroot
     with passing_over(paths := matching_paths(name, sysroot)):
-        if opened := _open_all(paths, surroundings):
+        if opened := _open_all(paths, context):
             return opened
     raise AbsentProgramError(
         "no-such-program",
@@ -106,9 +106,9 @@ def matching_paths(name: str, sysroot: Path | None) -> list[str]:
     return sorted(paths)
 
 
-def _owners(parameters: Parameters, surroundings: Surroundings) -> list[Owner]:
+def _owners(parameters: Parameters, context: ResolveContext) -> list[Owner]:
     name, library = parameters["process"], parameters.get("library")
-    programs = open_user_objects(None if name is None else str(name), surroundings)
+    programs = open_user_objects(None if name is None else str(name), context)
     owners = [Owner(*each, f"process({quoted(each[0].path)})") for each in programs]
     if library is None:
         return owners
@@ -116,28 +116,28 @@ def _owners(parameters: Parameters, surroundings: Surroundings) -> list[Owner]:
     def libraries_of(owner: Owner) -> list[Owner]:
         return [
             Owner(*each, f"{owner.prefix}.library({quoted(each[0].path)})", owner.object)
-            for each in _libraries(owner.object, str(library), surroundings)
+            for each in _libraries(owner.object, str(library), context)
         ]
 
-    return from_each(owners, libraries_of, surroundings.reporter)
+    return from_each(owners, libraries_of, context.reporter)
 
 
-def _libraries(executable: UserObject, pattern: str, surroundings: Surroundings) -> list[_Opened]:
+def _libraries(executable: UserObject, pattern: str, context: ResolveContext) -> list[_Opened]:
     """A path is taken as it is, for dlopen. A name is sought among those that are linked in."""
     if "/" in pattern and not is_glob(pattern):
-        return [open_user_object(pattern, surroundings)]
+        return [open_user_object(pattern, context)]
     from stapy.targets.shared_libraries import LibraryFinder
 
-    needed = list(LibraryFinder(surroundings.target).needs(executable.host_path, []))
+    needed = list(LibraryFinder(context.target).needs(executable.host_path, []))
     paths = [
         str(library.names[0])
         for library in needed
         if any(_is_named(str(path), pattern) for path in (*library.names, library.source))
     ]
     if paths:
-        return _open_all(paths, surroundings)
+        return _open_all(paths, context)
     if "/" in pattern:
-        return open_user_objects(pattern, surroundings)
+        return open_user_objects(pattern, context)
     names = [library.names[0].name for library in needed]
     linked = f"it is linked with {', '.join(names)}" if names else "it is linked statically"
     raise AbsentError(
@@ -154,17 +154,17 @@ def _is_named(path: str, pattern: str) -> bool:
     return any(fnmatchcase(subject, pattern + ending) for ending in ("", ".*"))
 
 
-def _open_all(paths: list[str], surroundings: Surroundings) -> list[_Opened]:
+def _open_all(paths: list[str], context: ResolveContext) -> list[_Opened]:
     """Each file once, however many links lead to it. What is no program is passed over."""
 
     def open_one(path: str) -> list[_Opened]:
         try:
-            return [open_user_object(path, surroundings, follows_scripts=False)]
+            return [open_user_object(path, context, follows_scripts=False)]
         except (AbsentError, NotElfError):
             return []
 
     opened: dict[tuple[int, int], _Opened] = {}
-    for found in from_each(paths, open_one, surroundings.reporter):
+    for found in from_each(paths, open_one, context.reporter):
         status = found[0].host_path.stat()
         opened.setdefault((status.st_dev, status.st_ino), found)
     return list(opened.values())

@@ -5,13 +5,13 @@ from __future__ import annotations
 from fnmatch import fnmatchcase
 
 from stapy.debuginfo.code.plt import stubs_in
-from stapy.debuginfo.model.functions import Copy
+from stapy.debuginfo.model.functions import FunctionInstance
 from stapy.debuginfo.scopes.scope import FunctionScope, ReturnScope
 from stapy.diagnostics import AbsentError, did_you_mean
 from stapy.probes.binaries import module_opener
 from stapy.probes.code.patterns import quoted
 from stapy.probes.code.prober import Obstacle, probeable
-from stapy.probes.family import Match, Parameters, Surroundings
+from stapy.probes.family import Match, Parameters, ResolveContext
 from stapy.probes.user.objects import Owner, resolve_in_each
 from stapy.probes.user.returns import ReturnPlanner
 
@@ -35,15 +35,17 @@ class StubReturnScope(StubScope, ReturnScope):
     pass
 
 
-def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
-    return resolve_in_each(_resolve_in, parameters, surroundings)
+def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
+    return resolve_in_each(_resolve_in, parameters, context)
 
 
-def _resolve_in(owner: Owner, parameters: Parameters, surroundings: Surroundings) -> list[Match]:
+def _resolve_in(owner: Owner, parameters: Parameters, context: ResolveContext) -> list[Match]:
     program, on_return = owner.program, "return" in parameters
     pattern = "*" if parameters["plt"] is None else str(parameters["plt"])
     names = stubs_in(program.file, program.architecture)
-    stubs = [Copy(name, at, at) for at, name in names.items() if fnmatchcase(name, pattern)]
+    stubs = [
+        FunctionInstance(name, at, at) for at, name in names.items() if fnmatchcase(name, pattern)
+    ]
     if not stubs:
         raise AbsentError(
             "no-such-stub",
@@ -52,11 +54,11 @@ def _resolve_in(owner: Owner, parameters: Parameters, surroundings: Surroundings
             or "static linking and -fno-plt leave no stubs; probe the function where it is defined",
         )
 
-    planner = ReturnPlanner(owner, surroundings)
+    planner = ReturnPlanner(owner, context)
     hidden = _hidden_returns(planner, stubs) if on_return and program.architecture.has_thumb else {}
-    prober, opener = owner.prober(hidden.get, on_return), module_opener(surroundings)
+    prober, opener = owner.prober(hidden.get, on_return), module_opener(context)
     matches = []
-    for stub in probeable(stubs, prober, surroundings.reporter, f"stubs for '{pattern}'"):
+    for stub in probeable(stubs, prober, context.reporter, f"stubs for '{pattern}'"):
         point = f"{owner.prefix}.plt({quoted(stub.name)}){'.return' * on_return}"
         view = (program, opener, stub, stub.address)
         before = StubScope(*view)
@@ -65,7 +67,7 @@ def _resolve_in(owner: Owner, parameters: Parameters, surroundings: Surroundings
     return planner.for_stubs(matches) if on_return else matches
 
 
-def _hidden_returns(planner: ReturnPlanner, stubs: list[Copy]) -> dict[int, Obstacle]:
+def _hidden_returns(planner: ReturnPlanner, stubs: list[FunctionInstance]) -> dict[int, Obstacle]:
     """A constant may follow a call that never returns, and a breakpoint would change it."""
     wanted = [each.address for each in stubs if not planner.trampolines.may_wrap(each.name)]
     callers = {at: set(planner.call_sites.return_addresses(at)) for at in wanted}

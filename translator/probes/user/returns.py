@@ -12,13 +12,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.code.plt import stubs_in
 from stapy.debuginfo.code.returns import Exit, ExitFinder
 from stapy.diagnostics import StapyError, internal_fault
 from stapy.elf.symbols import FunctionSymbol, SymbolTable
 from stapy.probes.binaries import open_user_object
-from stapy.probes.family import Match, Surroundings
+from stapy.probes.family import Match, ResolveContext
 from stapy.probes.sites import Companion, Role
 from stapy.probes.user.call_sites import CallSites
 from stapy.probes.user.companions import companion_at, user_site_of, with_companions
@@ -50,13 +50,13 @@ _NOT_CALLED = re.compile(
 class ReturnPlanner:
     """Gives the return sites of one point, in one file, their companions."""
 
-    def __init__(self, owner: Owner, surroundings: Surroundings) -> None:
+    def __init__(self, owner: Owner, context: ResolveContext) -> None:
         self._owner, self._program = owner, owner.program
         self._finder = ExitFinder(owner.program)
-        self._surroundings = surroundings
+        self._context = context
         self._crowded: set[FunctionSymbol] = set()
         self._only_jumps_out = cache(self._find_if_only_jumps_out)
-        self.trampolines = Trampolines(owner, surroundings)
+        self.trampolines = Trampolines(owner, context)
 
     def for_functions(self, matches: list[Match]) -> list[Match]:
         functions = {at: self._finder.function_at(at) for at in map(_address_of, matches)}
@@ -81,7 +81,7 @@ class ReturnPlanner:
 
     def _crowded_by(self, functions: Iterable[FunctionSymbol]) -> set[FunctionSymbol]:
         """The targets of so many tail calls that their return addresses are cheaper to probe."""
-        if not self._surroundings.handlers_can_wait or self._program.architecture.has_thumb:
+        if not self._context.handlers_can_wait or self._program.architecture.has_thumb:
             return set()
         sharers: Counter[FunctionSymbol] = Counter()
 
@@ -100,7 +100,7 @@ class ReturnPlanner:
         except (StapyError, DamageError, UnsupportedError, OSError):
             raise  # These concern the whole file or the target.
         except Exception as error:
-            self._surroundings.reporter.warn(internal_fault(error))
+            self._context.reporter.warn(internal_fault(error))
             return [self._companion(Role.JUMP_OUT, entry)]
 
     def _plan(self, entry: int, function: FunctionSymbol | None) -> list[Companion]:
@@ -146,7 +146,7 @@ class ReturnPlanner:
         }
         for entry in leaving:
             plans[entry] += self._unwinders
-        if leaving and not self._surroundings.handlers_can_wait:
+        if leaving and not self._context.handlers_can_wait:
             for entry, companion in self._known_return_addresses(leaving):
                 plans[entry].append(companion)
         return [with_companions(each, plans[_address_of(each)]) for each in matches]
@@ -158,7 +158,7 @@ class ReturnPlanner:
             yield from ((entry, each) for each in _after_calls(program, self.call_sites, entry))
         known = self._owner.executable
         try:
-            file, caller = open_user_object(known.path if known else None, self._surroundings)
+            file, caller = open_user_object(known.path if known else None, self._context)
         except StapyError:
             return
         exported = SymbolTable(program.file, ".dynsym").functions()
@@ -183,7 +183,7 @@ class ReturnPlanner:
         return companion_at(self._program, role, address)
 
 
-def _after_calls(program: Program, call_sites: CallSites, target: int) -> list[Companion]:
+def _after_calls(program: Binary, call_sites: CallSites, target: int) -> list[Companion]:
     addresses = filter(None, call_sites.return_addresses(target))
     usable = (at for at in addresses if not obstacle_at(program, at))
     return [companion_at(program, Role.RETURN_ADDRESS, at) for at in usable]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from functools import cached_property
 
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.diagnostics import StapyError
 from stapy.elf.loading import counter_hazard, first_code
 from stapy.elf.usdt_notes import Mark
@@ -17,7 +17,7 @@ _SIZE = 2
 
 
 class SemaphorePlanner:
-    def __init__(self, program: Program, target: Target) -> None:
+    def __init__(self, program: Binary, target: Target) -> None:
         self._program = program
         self._target = target
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Literal
 
-from stapy.debuginfo.model.expressions import Argument, Value
+from stapy.debuginfo.model.expressions import Argument, ValueExpr
 from stapy.debuginfo.model.locations import Computed
 from stapy.debuginfo.model.types import Integer
 from stapy.debuginfo.scopes.data import Data, Memory, alternatives
 from stapy.diagnostics import StapyError
 from stapy.probes.binaries import module_scope
 from stapy.probes.code.patterns import quoted
-from stapy.probes.family import Datum, Match, Parameters, Scope, Surroundings
+from stapy.probes.family import Datum, Match, Parameters, ResolveContext, Scope
 from stapy.probes.sites import Selector, TaskSite
 from stapy.probes.user.selectors import selectors_for
 
@@ -28,15 +28,15 @@ _VARIABLES = {
 }
 
 
-def resolve(parameters: Parameters, surroundings: Surroundings) -> list[Match]:
+def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
     event = ".".join(list(parameters)[1:])
     return [
         Match(
             TaskSite(event, selector),
             f"{_prefix(selector)}.{event}",
-            scope=_TaskScope(event, selector, surroundings),
+            scope=_TaskScope(event, selector, context),
         )
-        for selector in selectors_for(parameters["process"], surroundings)
+        for selector in selectors_for(parameters["process"], context)
     ]
 
 
@@ -50,15 +50,15 @@ def _prefix(selector: Selector) -> str:
 class _TaskScope:
     """The event's own values. Globals and types are those of the program, if one is named."""
 
-    def __init__(self, event: str, selector: Selector, surroundings: Surroundings) -> None:
+    def __init__(self, event: str, selector: Selector, context: ResolveContext) -> None:
         self._event = event
         self._names = _VARIABLES.get(event, ())
         self._program = selector.path or None
-        self._surroundings = surroundings
+        self._context = context
 
     def variable(self, name: str) -> Datum:
         if name in self._names:
-            memory = Memory(True, self._surroundings.target.architecture.word_size, Path())
+            memory = Memory(True, self._context.target.architecture.word_size, Path())
             return Data(f"${name}", _LONG, Computed(Argument(self._names.index(name)), 64), memory)
         raise StapyError(
             "unknown-variable",
@@ -70,7 +70,7 @@ class _TaskScope:
     def program_variable(self, name: str, module: str | None) -> Datum:
         return self._scope_of(module).program_variable(name, module)
 
-    def cast(self, pointer: Value, type_name: str, module: str | None) -> Datum:
+    def cast(self, pointer: ValueExpr, type_name: str, module: str | None) -> Datum:
         return self._scope_of(module).cast(pointer, type_name, module)
 
     def enumerator(self, name: str) -> int:
@@ -82,4 +82,4 @@ class _TaskScope:
         return [name for name in self._names if kind == "parms"]
 
     def _scope_of(self, module: str | None) -> Scope:
-        return module_scope(module or self._program, self._surroundings)
+        return module_scope(module or self._program, self._context)

@@ -14,7 +14,7 @@ from stapy.diagnostics import StapyError
 from stapy.elf.file import ElfFile
 from stapy.elf.symbols import SymbolTable
 from stapy.probes.binaries import is_library, open_user_object
-from stapy.probes.family import Surroundings
+from stapy.probes.family import ResolveContext
 from stapy.probes.user.objects import Owner
 
 _C_LIBRARY = re.compile(r"lib[cm][.-]|ld-")
@@ -27,11 +27,11 @@ _HAZARDS = {"pthread_cancel", "backtrace", "sigaltstack", "swapcontext", "setcon
 
 
 class Trampolines:
-    def __init__(self, owner: Owner, surroundings: Surroundings) -> None:
-        self._owner, self._surroundings = owner, surroundings
+    def __init__(self, owner: Owner, context: ResolveContext) -> None:
+        self._owner, self._context = owner, context
 
     def may_wrap(self, callee: str) -> bool:
-        if not (self._owner.program.architecture.has_thumb and self._surroundings.has_trampolines):
+        if not (self._owner.program.architecture.has_thumb and self._context.has_trampolines):
             return False
         return callee in self._harmless and not _CALLS_BACK_OR_READS_STACK.fullmatch(callee)
 
@@ -58,7 +58,7 @@ class Trampolines:
         probed, program, _, known = self._owner
         if not known and program.file.section(".interp") and not is_library(probed):
             known = probed
-        executable = known or open_user_object(None, self._surroundings)[0]
-        libraries = LibraryFinder(self._surroundings.target).needs(executable.host_path, [])
+        executable = known or open_user_object(None, self._context)[0]
+        libraries = LibraryFinder(self._context.target).needs(executable.host_path, [])
         paths = {each.host_path.name: each.host_path for each in (probed, executable)}
         return paths | {each.names[0].name: each.source for each in libraries}

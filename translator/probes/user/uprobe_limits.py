@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from stapy.debuginfo.binary import Program
+from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.processors.instructions import LONGEST_INSTRUCTION
 from stapy.diagnostics import StapyError
 from stapy.probes.code.prober import Obstacle
-from stapy.probes.family import Surroundings
+from stapy.probes.family import ResolveContext
 from stapy.probes.sites import UserSite
 
 THUMB = Obstacle(
@@ -16,7 +16,7 @@ THUMB = Obstacle(
 )
 
 
-def obstacle_at(program: Program, address: int) -> Obstacle | None:
+def obstacle_at(program: Binary, address: int) -> Obstacle | None:
     if program.symbols.is_thumb(address):
         return THUMB
     code = program.file.code(address, LONGEST_INSTRUCTION)
@@ -29,12 +29,12 @@ def obstacle_at(program: Program, address: int) -> Obstacle | None:
     return None
 
 
-def unless_served(site: UserSite, surroundings: Surroundings) -> Obstacle | None:
+def unless_served(site: UserSite, context: ResolveContext) -> Obstacle | None:
     """What keeps uprobes from a site, unless another engine takes it."""
-    return None if site.why_no_uprobe and surroundings.has_engine(site) else site.why_no_uprobe
+    return None if site.why_no_uprobe and context.has_engine(site) else site.why_no_uprobe
 
 
-def probed_instead(program: Program, address: int) -> int:
+def probed_instead(program: Binary, address: int) -> int:
     """`address`, or a later one at which a handler sees the same."""
     if obstacle_at(program, address) in (None, THUMB):
         return address
@@ -44,11 +44,11 @@ def probed_instead(program: Program, address: int) -> int:
     return address + program.instructions.entry_detour(code, address - function.address)
 
 
-def is_go(program: Program) -> bool:
+def is_go(program: Binary) -> bool:
     return bool(program.file.section(".go.buildinfo") or program.file.section(".gopclntab"))
 
 
-def refuse_go(program: Program) -> None:
+def refuse_go(program: Binary) -> None:
     if is_go(program):
         raise StapyError(
             "unsafe-return",

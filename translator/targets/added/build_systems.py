@@ -26,7 +26,7 @@ def describe(path: Path) -> TargetFile:
     if not path.is_dir():
         raise _unrecognised(f"{path} is not a directory")
     if _is_kernel_tree(path):
-        return _tree_in_its_surroundings(path)
+        return _tree_with_its_neighbours(path)
     for output in (path, path / "output"):
         if _is_buildroot_output(output):
             return _buildroot(output, _buildroot_kernel(output))
@@ -49,7 +49,7 @@ def _is_kernel_tree(path: Path) -> bool:
     return any((path / sign).exists() for sign in signs)
 
 
-def _tree_in_its_surroundings(tree: Path) -> TargetFile:
+def _tree_with_its_neighbours(tree: Path) -> TargetFile:
     if tree.parent.name == "build" and _is_buildroot_output(tree.parent.parent):
         return _buildroot(tree.parent.parent, tree)
     if temporary := next(filter(_is_yocto_temporary, tree.parents[:5]), None):

@@ -127,8 +127,8 @@ class Mirror:
         self._reporter.progress(f"copying {path} from {self._shell.destination}")
         copy.write_bytes(self._shell.read(path) or b"")
         if _BUILD_ID_NOTE.search(start) and str(copy.stat().st_size) == size:
-            with suppress(OSError), store.BOARD_FILES.writing(name) as draft:
-                shutil.copyfile(copy, draft)
+            with suppress(OSError), store.BOARD_FILES.writing(name) as temporary:
+                shutil.copyfile(copy, temporary)
 
     def _on_board(self, name: str) -> str:
         is_copy = Path(name).is_relative_to(self.root)

@@ -17,7 +17,7 @@ LAYOUT = 1
 """Raised when what is kept of a target changes, so that older directories are fetched anew."""
 
 
-class Manifest(NamedTuple):
+class TargetManifest(NamedTuple):
     layout: int
     release: str
     version: str
@@ -42,11 +42,11 @@ class Manifest(NamedTuple):
         return f"usr/lib/debug/lib/modules/{self.release}/{name}.ko"
 
 
-def read_manifest(root: Path) -> Manifest | None:
+def read_manifest(root: Path) -> TargetManifest | None:
     import json
 
     try:
-        manifest = Manifest(**json.loads((root / MANIFEST).read_bytes()))
+        manifest = TargetManifest(**json.loads((root / MANIFEST).read_bytes()))
     except (OSError, ValueError, TypeError):
         return None
     return manifest if manifest.layout == LAYOUT else None

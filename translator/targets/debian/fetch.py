@@ -31,7 +31,7 @@ from stapy.targets.debian.directory import (
     MANIFEST,
     MODULES,
     PACKAGES,
-    Manifest,
+    TargetManifest,
     read_manifest,
 )
 from stapy.targets.debian.headers import relocate_headers
@@ -47,7 +47,7 @@ _MOST_MODULES_SOUGHT_SINGLY = 20
 
 def fetch_target(
     target: BuiltinTarget, root: Path, reporter: Reporter, *, refresh: bool = False
-) -> Manifest:
+) -> TargetManifest:
     """Fills `root`, unless it is filled; with `refresh`, unless it has the current kernel."""
     with exclusively(root, reporter) as scratch:
         present = read_manifest(root)
@@ -70,7 +70,7 @@ def fetch_target(
         return manifest
 
 
-def fetch_vmlinux(manifest: Manifest, root: Path, reporter: Reporter) -> None:
+def fetch_vmlinux(manifest: TargetManifest, root: Path, reporter: Reporter) -> None:
     destination = root / manifest.vmlinux
     with exclusively(root, reporter) as scratch:
         if destination.exists():
@@ -105,7 +105,7 @@ def fetch_busybox(architecture: Architecture, reporter: Reporter) -> Path:
 
 
 def fetch_debug_modules(
-    manifest: Manifest, root: Path, names: list[str], reporter: Reporter
+    manifest: TargetManifest, root: Path, names: list[str], reporter: Reporter
 ) -> None:
     """The package is kept, since whoever probes one module will soon probe another."""
     with exclusively(root, reporter) as scratch:
@@ -126,7 +126,7 @@ def fetch_debug_modules(
 
 
 def _debug_modules(
-    package_file: Path, names: set[str], manifest: Manifest, root: Path
+    package_file: Path, names: set[str], manifest: TargetManifest, root: Path
 ) -> Iterator[tuple[str, bytes]]:
     missing = set(names)
     if len(names) <= _MOST_MODULES_SOUGHT_SINGLY:
@@ -190,14 +190,14 @@ def exclusively(root: Path, reporter: Reporter) -> Iterator[Path]:
 
 def _assemble(
     target: BuiltinTarget, packages: Packages, root: Path, scratch: Path, reporter: Reporter
-) -> Manifest:
+) -> TargetManifest:
     def download(package: apt.Package) -> Path:
         package_file = apt.download(package, scratch, reporter)
         reporter.progress(f"unpacking {package.name}")
         return package_file
 
     release = packages.image.name.removeprefix("linux-image-")
-    manifest = Manifest(LAYOUT, release, packages.image.version, "", packages.debug._asdict())
+    manifest = TargetManifest(LAYOUT, release, packages.image.version, "", packages.debug._asdict())
     for package in (packages.headers, packages.common_headers, packages.kbuild):
         apt.unpack(download(package), root)
     if packages.kbuild_libc:
@@ -216,7 +216,7 @@ def _assemble(
     return manifest
 
 
-def _adapt_headers(root: Path, manifest: Manifest, packages: Packages) -> None:
+def _adapt_headers(root: Path, manifest: TargetManifest, packages: Packages) -> None:
     tree = root / manifest.tree
     relocate_headers(tree)
     expected_kbuild = root / "usr/lib" / dependency(packages.headers, "linux-kbuild-.*")

@@ -11,7 +11,7 @@ from stapy.diagnostics import Reporter
 from stapy.support import store
 from stapy.support.paths import targets_directory
 from stapy.targets.debian.builtin import BuiltinTarget
-from stapy.targets.debian.directory import BUSYBOX, MODULES, Manifest, read_manifest
+from stapy.targets.debian.directory import BUSYBOX, MODULES, TargetManifest, read_manifest
 from stapy.targets.kernel.tree import TreeKernel
 
 
@@ -28,7 +28,7 @@ class FetchedKernel:
                 self.root = self.root.with_name(target.full_name)
 
     @cached_property
-    def manifest(self) -> Manifest:
+    def manifest(self) -> TargetManifest:
         if manifest := read_manifest(self.root):
             return manifest
         from stapy.targets.debian.fetch import fetch_target

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from stapy.emit.bpf.code.writer import Writer
+from stapy.emit.bpf.code.writer import BpfWriter
 from stapy.ir import ops
 from stapy.ir.analysis import can_fail
 from stapy.ir.ops import Constant, Operand
@@ -12,7 +12,7 @@ from stapy.syntax.comparisons import COMPARISONS
 _SHIFTS = {"<<": "(u64){} << ({} & 63)", ">>": "{} >> ({} & 63)", ">>>": "(u64){} >> ({} & 63)"}
 
 
-def arithmetic(out: Writer, op: ops.Arithmetic) -> str:
+def arithmetic(out: BpfWriter, op: ops.Arithmetic) -> str:
     left, right = map(out.read, op.operands)
     if op.operands[0].type is Type.STRING:
         if op.operator in ("==", "!="):
@@ -28,7 +28,7 @@ def arithmetic(out: Writer, op: ops.Arithmetic) -> str:
     return _SHIFTS.get(op.operator, f"{{}} {op.operator} {{}}").format(left, right)
 
 
-def quotient(out: Writer, dividend: str, divisor: Operand) -> str:
+def quotient(out: BpfWriter, dividend: str, divisor: Operand) -> str:
     """Where the JIT cannot divide, a constant becomes a multiplication."""
     value = divisor.value if isinstance(divisor, Constant) else 0
     size = abs(value) if isinstance(value, int) else 0

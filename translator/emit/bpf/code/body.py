@@ -1,7 +1,7 @@
 """C for the body of a handler whose functions have been written out.
 
-The verifier would follow every lap of a loop. So a body with loops is a subprogram that returns at
-the end of each lap, and a short counted loop calls it again.
+The verifier would follow every iteration of a loop. So a body with loops is a subprogram that
+returns at the end of each iteration, and a short counted loop calls it again.
 """
 
 from __future__ import annotations
@@ -16,11 +16,11 @@ from stapy.emit.bpf.code.formats import write_format, write_record
 from stapy.emit.bpf.code.globals import write_global_op
 from stapy.emit.bpf.code.iteration import foreach
 from stapy.emit.bpf.code.page_faults import provide_for_page_faults
-from stapy.emit.bpf.code.writer import Writer
+from stapy.emit.bpf.code.writer import BpfWriter
 from stapy.emit.bpf.plan.locking import LockIfIdle
 from stapy.emit.bpf.plan.tasks import looks_into_process, subject_binding
 from stapy.emit.bpf.plan.triggers import Trigger
-from stapy.emit.bpf.plan.unit import Unit
+from stapy.emit.bpf.plan.unit import BpfUnit
 from stapy.emit.bpf.primitives import (
     BINDINGS,
     IMPOSSIBLE,
@@ -39,9 +39,9 @@ from stapy.ir.primitives import Topic
 from stapy.ir.types import Type
 
 
-class Body(Writer):
+class BpfBody(BpfWriter):
     def __init__(
-        self, unit: Unit, steps: list[Op], span: Span, trigger: Trigger, saved: Sequence[int]
+        self, unit: BpfUnit, steps: list[Op], span: Span, trigger: Trigger, saved: Sequence[int]
     ) -> None:
         """`saved` has the offset of each @entry value."""
         super().__init__(unit, steps, span)
@@ -93,16 +93,16 @@ class Body(Writer):
                 self.branch(op, self._ops)
             case ops.Loop():
                 self.loops += 1
-                self.label(c_name("lap", self.loops))
-                self._lap(op.body)
+                self.label(c_name("iteration", self.loops))
+                self._iteration(op.body)
             case ops.Foreach():
                 self.loops += 1
-                with foreach(self, op, c_name("lap", self.loops)):
-                    self._lap(op.body)
+                with foreach(self, op, c_name("iteration", self.loops)):
+                    self._iteration(op.body)
             case ops.Try():
                 self._try(op)
 
-    def _lap(self, body: list[Op]) -> None:
+    def _iteration(self, body: list[Op]) -> None:
         number = self.loops
         self._ops(body)
         self.line(f"c->resume = {number};")
@@ -191,7 +191,7 @@ class Body(Writer):
         if op.result and self._reads_context_directly(op):
             return self.assign(op.result, f"SP_CONTEXT_WORD({arguments[0]})")
 
-        event = self._trigger.audience and self._trigger.audience.event
+        event = self._trigger.task_filter and self._trigger.task_filter.event
         if event and looks_into_process(op):
             self.fail_if("SP_NEWS(is_elsewhere)", "ELSEWHERE")
         binding = (event and subject_binding(name, event)) or binding

@@ -1,11 +1,11 @@
-"""The tables of runtime/bpf/events/decode.h, among a lane's literals."""
+"""The tables of runtime/bpf/events/decode.h, among a scratch area's literals."""
 
 from __future__ import annotations
 
 import struct
 
 from stapy.emit.bpf.plan.scratch_layout import text_size
-from stapy.emit.bpf.plan.unit import Unit
+from stapy.emit.bpf.plan.unit import BpfUnit
 from stapy.probes.trace.argument_formats import style_named
 from stapy.probes.trace.syscall_table import Argument
 
@@ -18,7 +18,7 @@ _PARAMETER = struct.Struct("<4BIQ")
 _SHOWING_SIZE = 48
 
 
-def style_at(name: str, unit: Unit) -> int:
+def style_at(name: str, unit: BpfUnit) -> int:
     """A struct sp_style."""
     if name not in unit.styles:
         style = style_named(name, unit.options.target.architecture)
@@ -31,7 +31,7 @@ def style_at(name: str, unit: Unit) -> int:
     return unit.styles[name][1]
 
 
-def signature_at(arguments: tuple[Argument, ...], unit: Unit) -> int:
+def signature_at(arguments: tuple[Argument, ...], unit: BpfUnit) -> int:
     """Some struct sp_parameter, and one that ends them."""
     rows = (
         _PARAMETER.pack(
@@ -43,7 +43,7 @@ def signature_at(arguments: tuple[Argument, ...], unit: Unit) -> int:
     return unit.space.data(b"".join(rows) + bytes(_PARAMETER.size))
 
 
-def lay_out_decoding(unit: Unit) -> dict[str, int]:
+def lay_out_decoding(unit: BpfUnit) -> dict[str, int]:
     unit.headers.add("values/quote.h")
     unit.space.reserve("SHOWING", _SHOWING_SIZE)
     unit.space.reserve("SHOWN", text_size(unit.lengths.limit))

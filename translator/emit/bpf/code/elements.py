@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from stapy.emit.bpf.code.writer import Writer
+from stapy.emit.bpf.code.writer import BpfWriter
 from stapy.emit.bpf.plan.sharing import Shared, half_of, map_of
 from stapy.emit.bpf.refusals import require_calls
 from stapy.ir import ops
@@ -10,13 +10,13 @@ from stapy.ir.ops import Variable
 from stapy.ir.types import Type
 
 
-def lookup(out: Writer, shared: Shared, key_at: object = "SP_KEY_AT") -> str:
+def lookup(out: BpfWriter, shared: Shared, key_at: object = "SP_KEY_AT") -> str:
     if growth := out.unit.growths.get(shared.variable):
         return f"{growth.name}_find(c, {key_at})"
     return f"bpf_map_lookup_elem({map_of(shared)}, sp_at(c, {key_at}))"
 
 
-def write_key(out: Writer, op: ops.GlobalOp, at: object = "SP_KEY_AT") -> None:
+def write_key(out: BpfWriter, op: ops.GlobalOp, at: object = "SP_KEY_AT") -> None:
     shared = out.unit.shared[op.variable]
     for column, key in enumerate(op.keys):
         place, width = f"{at} + {shared.key_offsets[column]}", shared.key_widths[column]
@@ -30,7 +30,7 @@ def write_key(out: Writer, op: ops.GlobalOp, at: object = "SP_KEY_AT") -> None:
         out.line(f"sp_set_key(c, {place}, {width}, {out.read(key)});")
 
 
-def find(out: Writer, op: ops.GlobalOp) -> None:
+def find(out: BpfWriter, op: ops.GlobalOp) -> None:
     """Only an array's may be missing, but the verifier does not know that."""
     shared = out.unit.shared[op.variable]
     if op.keys:
@@ -40,7 +40,7 @@ def find(out: Writer, op: ops.GlobalOp) -> None:
         out.line(f"element = sp_entry_of({map_of(shared)}, {half_of(shared)});")
 
 
-def load(out: Writer, result: Variable, shared: Shared) -> None:
+def load(out: BpfWriter, result: Variable, shared: Shared) -> None:
     if result.type is Type.LONG:
         out.assign(result, "element ? *(volatile s64 *)element->value : 0")
         return
@@ -51,7 +51,7 @@ def load(out: Writer, result: Variable, shared: Shared) -> None:
         out.line(f"sp_truncate(c, {out.at(result)}, 0);")
 
 
-def statistic(out: Writer, extractor: str) -> str:
+def statistic(out: BpfWriter, extractor: str) -> str:
     """Of an element that has samples."""
     if extractor == "avg":
         return "sp_quotient(element->value[SP_SUM], element->value[SP_COUNT])"

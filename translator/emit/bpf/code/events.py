@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from stapy.diagnostics import Span
 from stapy.emit.bpf.kernel.thread_flags import bit_of
-from stapy.emit.bpf.plan.unit import Unit
+from stapy.emit.bpf.plan.unit import BpfUnit
 from stapy.ir import ops
 from stapy.ir.ops import Constant, Op, walk
 from stapy.probes.trace.syscall_table import calls
@@ -43,18 +43,18 @@ def slots_read(steps: list[Op]) -> list[int] | None:
     return sorted(slots)
 
 
-def abi_flags_at(unit: Unit, span: Span) -> str:
+def abi_flags_at(unit: BpfUnit, span: Span) -> str:
     from stapy.emit.bpf.kernel.members import member_offset
 
-    member = unit.options.target.architecture.kernel.narrow_call_member
+    member = unit.options.target.architecture.kernel.compat_call_member
     return member_offset(member, unit, span) if member else "0"
 
 
-def lay_out_events(unit: Unit) -> tuple[dict[str, int], dict[str, bytes]]:
+def lay_out_events(unit: BpfUnit) -> tuple[dict[str, int], dict[str, bytes]]:
     """Their constants, and the contents of their maps."""
     architecture = unit.options.target.architecture
     unit.space.reserve("ARGUMENTS", 8 * _MOST_ARGUMENTS)
-    flag = architecture.kernel.narrow_call_flag
+    flag = architecture.kernel.compat_call_flag
     bit = bit_of(flag, unit.options.target) if flag else 0
     assert bit is not None, "the flag of a 32-bit call has never moved"
     constants, maps = {"ABI_FLAG": bit}, {}
@@ -70,7 +70,7 @@ def lay_out_events(unit: Unit) -> tuple[dict[str, int], dict[str, bytes]]:
     return constants, maps
 
 
-def _names(unit: Unit, last: int) -> Iterator[bytes]:
+def _names(unit: BpfUnit, last: int) -> Iterator[bytes]:
     abis = unit.options.target.architecture.abis
     known = {(abi, n): call.kernel_name for call in calls() for abi, n in call.numbers.items()}
     for number in range(last + 1):

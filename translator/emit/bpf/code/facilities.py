@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from stapy.diagnostics import Span
-from stapy.emit.bpf.plan.unit import Unit
+from stapy.emit.bpf.plan.unit import BpfUnit
 from stapy.ir.facility_checks import counter_count
 from stapy.ir.program import Program
 
 
-def facility_constants(program: Program, unit: Unit, span: Span) -> dict[str, int | str]:
+def facility_constants(program: Program, unit: BpfUnit, span: Span) -> dict[str, int | str]:
     """For the headers samples.h and counters.h."""
     constants: dict[str, int | str] = {}
     if "events/samples.h" in unit.headers:

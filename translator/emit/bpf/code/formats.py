@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
-from stapy.emit.bpf.code.writer import Writer
+from stapy.emit.bpf.code.writer import BpfWriter
 from stapy.emit.bpf.refusals import require_calls, too_large, unsupported
 from stapy.emit.tables import RecordFormat, type_letters
 from stapy.ir import ops
@@ -24,13 +24,13 @@ _MAY_END_THE_STRING = {
 }
 
 
-def record_size(out: Writer, operands: Sequence[Operand]) -> int:
+def record_size(out: BpfWriter, operands: Sequence[Operand]) -> int:
     lengths = out.unit.lengths
     sizes = (8 if x.type is Type.LONG else _STRING_OVERHEAD + lengths.of(x) for x in operands)
     return _RECORD_HEADER + sum(sizes)
 
 
-def write_format(out: Writer, op: ops.Format) -> None:
+def write_format(out: BpfWriter, op: ops.Format) -> None:
     if op.result:
         _append(out, op, out.at(op.result))
         return
@@ -39,7 +39,7 @@ def write_format(out: Writer, op: ops.Format) -> None:
     write_record(out, f"SP_RECORD_FORMAT + {number}", op.operands)
 
 
-def write_record(out: Writer, kind: str, operands: Sequence[Operand]) -> None:
+def write_record(out: BpfWriter, kind: str, operands: Sequence[Operand]) -> None:
     size = record_size(out, operands)
     if size > MOST_STAGED:
         raise too_large(f"this could print more than {MOST_STAGED} bytes at once", out.span)
@@ -53,7 +53,7 @@ def write_record(out: Writer, kind: str, operands: Sequence[Operand]) -> None:
         out.line(f"sp_end_record(c, cursor, {kind});")
 
 
-def _append(out: Writer, op: ops.Format, to: str) -> None:
+def _append(out: BpfWriter, op: ops.Format, to: str) -> None:
     if b"%H" in op.format.replace(b"%%", b""):
         raise unsupported("draw a histogram into a string in an event handler", op.span, "print it")
     operands = iter(op.operands)
@@ -79,7 +79,7 @@ def _append(out: Writer, op: ops.Format, to: str) -> None:
                         return  # That asks for a NUL after the field.
 
 
-def _how(out: Writer, piece: Conversion, operands: Iterator[Operand]) -> str:
+def _how(out: BpfWriter, piece: Conversion, operands: Iterator[Operand]) -> str:
     def size(is_star: bool, written: int | None, default: str) -> str:
         if is_star:
             return f"sp_field_size({out.read(next(operands))})"

@@ -6,9 +6,9 @@ from stapy.emit.bpf.code.arithmetic import quotient
 from stapy.emit.bpf.code.elements import find, load, statistic, write_key
 from stapy.emit.bpf.code.iteration import inserting, write_slice
 from stapy.emit.bpf.code.preserving import preserve_before
-from stapy.emit.bpf.code.writer import Writer
+from stapy.emit.bpf.code.writer import BpfWriter
 from stapy.emit.bpf.plan.accesses import writes
-from stapy.emit.bpf.plan.fast_paths import shelf_for
+from stapy.emit.bpf.plan.fast_paths import key_cache_for
 from stapy.emit.bpf.plan.sharing import Shared, map_of
 from stapy.emit.c_text import c_number
 from stapy.ir import ops
@@ -19,7 +19,7 @@ from stapy.ir.types import Type
 _NO_SAMPLES = "!element || !element->value[SP_COUNT]"
 
 
-def write_global_op(out: Writer, op: ops.GlobalOp) -> None:
+def write_global_op(out: BpfWriter, op: ops.GlobalOp) -> None:
     shared = out.unit.shared[op.variable]
     out.include("maps/aggregates.h" if op.variable.type is Type.AGGREGATE else "maps/elements.h")
     if shared.is_copied and writes(op) and not op.wildcards:
@@ -43,7 +43,7 @@ def write_global_op(out: Writer, op: ops.GlobalOp) -> None:
             _read(out, op, result, shared)
 
 
-def _write_word_op(out: Writer, op: ops.GlobalOp, shared: Shared) -> None:
+def _write_word_op(out: BpfWriter, op: ops.GlobalOp, shared: Shared) -> None:
     word = f"sp_word(c, {shared.word})"
     if isinstance(op, ops.Add):
         _add(out, op, word, shared)
@@ -53,9 +53,9 @@ def _write_word_op(out: Writer, op: ops.GlobalOp, shared: Shared) -> None:
         out.line(f"*{word} = {out.read(op.operands[0])};")
 
 
-def _add(out: Writer, op: ops.Add, address: str, shared: Shared) -> None:
+def _add(out: BpfWriter, op: ops.Add, address: str, shared: Shared) -> None:
     amount = out.read(op.operands[-1])
-    if shared.sharing == "HALVES" or shared.is_private or shared.is_locked:
+    if shared.sharing == "BUFFERED" or shared.is_private or shared.is_locked:
         out.line(f"*{address} += {amount};")
     elif op.result:
         out.assign(op.result, f"__sync_fetch_and_add({address}, {amount}) + {amount}")
@@ -66,7 +66,7 @@ def _add(out: Writer, op: ops.Add, address: str, shared: Shared) -> None:
         out.assign(op.result, "*" + address)
 
 
-def _update(out: Writer, op: ops.Store | ops.Add | ops.Accumulate, shared: Shared) -> None:
+def _update(out: BpfWriter, op: ops.Store | ops.Add | ops.Accumulate, shared: Shared) -> None:
     if op.keys:
         write_key(out, op)
         with inserting(out, shared):
@@ -90,26 +90,26 @@ def _update(out: Writer, op: ops.Store | ops.Add | ops.Accumulate, shared: Share
             out.line(f"sp_copy_text(element->value, {source}, {shared.text_width});")
 
 
-def _insertion(out: Writer, shared: Shared) -> str:
+def _insertion(out: BpfWriter, shared: Shared) -> str:
     if_full = f"{out.unit.reasons.overflow(shared.variable)}, {shared.word}"
     if growth := out.unit.growths.get(shared.variable):
         out.awaits_growth = True
         insertion = f"{growth.name}_insert(c, {if_full})"
     else:
         insertion = f"sp_insert(c, {map_of(shared)}, {int(shared.is_locked)}, {if_full})"
-    if out.takes_shortcuts and (shelf := shelf_for(out.unit, shared)):
-        return f"SP_INSERT_BY_SHELF(SP_SHELF{tuple(shelf)}, {insertion})"
+    if out.takes_shortcuts and (cache := key_cache_for(out.unit, shared)):
+        return f"SP_INSERT_CACHED(SP_KEY_CACHE{tuple(cache)}, {insertion})"
     return insertion
 
 
-def _delete(out: Writer, shared: Shared) -> None:
+def _delete(out: BpfWriter, shared: Shared) -> None:
     if growth := out.unit.growths.get(shared.variable):
         out.line(f"{growth.name}_delete(c);")
     else:
         out.line(f"bpf_map_delete_elem({map_of(shared)}, sp_at(c, SP_KEY_AT));")
 
 
-def _accumulate(out: Writer, sample: str, shared: Shared) -> None:
+def _accumulate(out: BpfWriter, sample: str, shared: Shared) -> None:
     out.line(f"s64 sample = {sample};")
     out.line("sp_accumulate(element->value, sample);")
     if shared.variable.keeps_squares:
@@ -122,7 +122,7 @@ def _bucket(shared: Shared, histogram: Histogram, number: str) -> str:
     return f"sp_bucket(element->value + {shared.buckets_at}, {histogram.buckets}, {number})"
 
 
-def _bucket_of_sample(out: Writer, histogram: Histogram) -> str:
+def _bucket_of_sample(out: BpfWriter, histogram: Histogram) -> str:
     low, _, width, buckets = histogram
     if not width:
         return "sp_logarithmic_bucket(sample)"
@@ -135,7 +135,7 @@ def _bucket_of_sample(out: Writer, histogram: Histogram) -> str:
     return f"sp_linear_bucket(sample, {c_number(low)}, {last}ULL, {step}, {buckets})"
 
 
-def _read(out: Writer, op: ops.GlobalOp, result: Variable, shared: Shared) -> None:
+def _read(out: BpfWriter, op: ops.GlobalOp, result: Variable, shared: Shared) -> None:
     histogram = op.variable.histogram
     match op:
         case ops.Load():

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from stapy.emit.bpf.code.elements import load, lookup, statistic, write_key
 from stapy.emit.bpf.code.preserving import preservation
-from stapy.emit.bpf.code.writer import Writer
+from stapy.emit.bpf.code.writer import BpfWriter
 from stapy.emit.bpf.plan.sharing import Shared, half_of, map_of
 from stapy.emit.bpf.refusals import require_calls
 from stapy.emit.c_text import c_name
@@ -17,7 +17,7 @@ from stapy.ir.types import Type
 _RANK_SIZE = 16
 
 
-def write_slice(out: Writer, op: ops.Contains | ops.Delete) -> None:
+def write_slice(out: BpfWriter, op: ops.Contains | ops.Delete) -> None:
     shared = out.unit.shared[op.variable]
     write_key(out, op)
     if op.result:
@@ -32,24 +32,24 @@ def write_slice(out: Writer, op: ops.Contains | ops.Delete) -> None:
 
 
 @contextmanager
-def inserting(out: Writer, shared: Shared) -> Iterator[None]:
+def inserting(out: BpfWriter, shared: Shared) -> Iterator[None]:
     """Brackets an insertion of the key at SP_KEY_AT with what its array needs besides."""
-    if shared.roster:
+    if shared.key_index:
         out.line("c->has_added = false;")
     if shared.variable.wraps:
         with out.braces(f"if (sp_needs_room(c, {map_of(shared)}))"):
-            _walk_roster(out, shared, [*_deletion(out, shared), "return SP_STOP;"])
+            _walk_index(out, shared, [*_deletion(out, shared), "return SP_STOP;"])
     yield
-    if shared.roster:
+    if shared.key_index:
         with out.braces("if (c->has_added)"):
-            with out.braces(f"if (sp_is_crowded(c, {shared.roster}_array))"):
-                _walk_roster(out, shared, ["return SP_GO_ON;"])
-            out.line(f"sp_enrol(c, {shared.roster}_array);")
+            with out.braces(f"if (sp_is_crowded(c, {shared.key_index}_array))"):
+                _walk_index(out, shared, ["return SP_GO_ON;"])
+            out.line(f"sp_enrol(c, {shared.key_index}_array);")
 
 
 @contextmanager
-def foreach(out: Writer, loop: ops.Foreach, lap: str) -> Iterator[None]:
-    """Writes the loop around what is written inside the `with`. A lap starts at the label."""
+def foreach(out: BpfWriter, loop: ops.Foreach, iteration: str) -> Iterator[None]:
+    """Writes the loop around the body of the `with`. An iteration starts at the label."""
     shared = out.unit.shared[loop.variable]
     search = _Search(out, shared, loop.order)
     left, slice_at = out.frame.reserve(8), out.frame.reserve(shared.key_size)
@@ -57,7 +57,7 @@ def foreach(out: Writer, loop: ops.Foreach, lap: str) -> Iterator[None]:
     write_key(out, loop, slice_at)
     out.line(f"SP_LONG({left}) = {out.read(loop.operands[-1])};")
     out.line(f"SP_LONG({search.last_at}) = 0;")
-    out.label(lap)
+    out.label(iteration)
     out.line("element = NULL;")
     with out.braces(f"if (SP_LONG({left})-- > 0)"):
         search.find_next(_filter(shared, loop, slice_at))
@@ -74,26 +74,26 @@ def foreach(out: Writer, loop: ops.Foreach, lap: str) -> Iterator[None]:
         yield
 
 
-def _deletion(out: Writer, shared: Shared) -> list[str]:
+def _deletion(out: BpfWriter, shared: Shared) -> list[str]:
     return [*preservation(out, shared, "key"), "bpf_map_delete_elem(map, key);"]
 
 
-def _visitor(out: Writer, shared: Shared, visit: list[str], *, by_roster: bool) -> str:
+def _visitor(out: BpfWriter, shared: Shared, visit: list[str], *, by_index: bool) -> str:
     what = "visit a whole array in an event handler, as foreach, slices and wrapping do"
     require_calls(out.features, what, out.span)
-    out.include("maps/key_index.h" if by_roster else "maps/walks.h")
+    out.include("maps/key_index.h" if by_index else "maps/walks.h")
     out.is_long = True
-    return c_name("visit", out.unit.visitors((shared.variable, tuple(visit), by_roster)))
+    return c_name("visit", out.unit.visitors((shared.variable, tuple(visit), by_index)))
 
 
-def _walk_roster(out: Writer, shared: Shared, visit: list[str]) -> None:
+def _walk_index(out: BpfWriter, shared: Shared, visit: list[str]) -> None:
     """For an insertion. Each listing that it passes was paid for once, so it is charged nothing."""
-    out.line(f"SP_CALL({_visitor(out, shared, visit, by_roster=True)}_walk);")
+    out.line(f"SP_CALL({_visitor(out, shared, visit, by_index=True)}_walk);")
     out.check()
 
 
-def _walk(out: Writer, shared: Shared, visit: list[str]) -> None:
-    visitor = _visitor(out, shared, visit, by_roster=not out.features.map_walks)
+def _walk(out: BpfWriter, shared: Shared, visit: list[str]) -> None:
+    visitor = _visitor(out, shared, visit, by_index=not out.features.map_walks)
     if not out.features.map_walks:
         out.line(f"sp_walk(c, SP_CALL({visitor}_walk));")
         out.check()
@@ -120,7 +120,7 @@ def _filter(shared: Shared, op: ops.GlobalOp, at: object) -> list[str]:
 class _Search:
     """A struct sp_search."""
 
-    def __init__(self, out: Writer, shared: Shared, order: ops.Order | None) -> None:
+    def __init__(self, out: BpfWriter, shared: Shared, order: ops.Order | None) -> None:
         self._out = out
         self._shared = shared
         self._number, self._text, width = self._sort_key(shared, order)

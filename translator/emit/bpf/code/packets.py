@@ -7,7 +7,7 @@ from stapy.emit.bpf.code.events import Start
 from stapy.emit.bpf.kernel.members import member_offset
 from stapy.emit.bpf.plan.scratch_layout import text_size
 from stapy.emit.bpf.plan.tasks import task_binding
-from stapy.emit.bpf.plan.unit import Unit
+from stapy.emit.bpf.plan.unit import BpfUnit
 from stapy.emit.bpf.primitives import Binding
 from stapy.emit.bpf.refusals import unsupported
 from stapy.ir import ops
@@ -43,7 +43,7 @@ def packet_binding(op: ops.Invoke) -> Binding | None:
     return _BINDINGS.get(op.primitive.name)
 
 
-def packet_start(unit: Unit, reads_contents: bool, span: Span) -> Start:
+def packet_start(unit: BpfUnit, reads_contents: bool, span: Span) -> Start:
     unit.headers |= {"events/arguments.h", "events/packet.h"}
     offsets = (member_offset(f"nf_hook_state.{each}", unit, span) for each in ("hook", "in", "out"))
     statements = [f"sp_begin_packet(c, context, {', '.join(offsets)});"]

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from stapy.diagnostics import Span, StapyError
 from stapy.emit.bpf.kernel.features import setting_of
-from stapy.emit.bpf.plan.unit import Unit
+from stapy.emit.bpf.plan.unit import BpfUnit
 
 
-def provide_for_page_faults(unit: Unit, span: Span) -> None:
+def provide_for_page_faults(unit: BpfUnit, span: Span) -> None:
     if "FINDS_ABSENT_PAGES" not in unit.constants:
         unit.headers.add("values/page_faults.h")
         facts = _facts(unit, span)
@@ -18,11 +18,11 @@ def provide_for_page_faults(unit: Unit, span: Span) -> None:
             unit.reasons.doubt_absent_pages()
 
 
-def finds_absent_pages(unit: Unit) -> bool:
+def finds_absent_pages(unit: BpfUnit) -> bool:
     return bool(unit.constants.get("FINDS_ABSENT_PAGES"))
 
 
-def _facts(unit: Unit, span: Span) -> dict[str, int | str]:
+def _facts(unit: BpfUnit, span: Span) -> dict[str, int | str]:
     """The search is a subprogram, which would cost ARMv7 its JIT."""
     from stapy.emit.bpf.kernel.members import member_offset
     from stapy.emit.bpf.kernel.stack_facts import mapping_facts

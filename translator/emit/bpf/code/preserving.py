@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from stapy.emit.bpf.code.elements import find
-from stapy.emit.bpf.code.writer import Writer
+from stapy.emit.bpf.code.writer import BpfWriter
 from stapy.emit.bpf.plan.sharing import Shared, half_of, map_of
 from stapy.ir import ops
 
 
-def preserve_before(out: Writer, op: ops.GlobalOp) -> None:
+def preserve_before(out: BpfWriter, op: ops.GlobalOp) -> None:
     """`op` changes a scalar, or one element."""
     shared = out.unit.shared[op.variable]
     out.include("maps/preserve.h")
@@ -21,7 +21,7 @@ def preserve_before(out: Writer, op: ops.GlobalOp) -> None:
             out.line(f"sp_preserve_scalar({arguments});")
 
 
-def preservation(out: Writer, shared: Shared, key: str) -> list[str]:
+def preservation(out: BpfWriter, shared: Shared, key: str) -> list[str]:
     """The lines to put before the removal of `element`, whose key is at the address `key`."""
     if not shared.is_copied:
         return []
@@ -32,7 +32,7 @@ def preservation(out: Writer, shared: Shared, key: str) -> list[str]:
     ]
 
 
-def _preservation(out: Writer, shared: Shared, key: str) -> str:
+def _preservation(out: BpfWriter, shared: Shared, key: str) -> str:
     first = f"sp_preserve(c, {map_of(shared, is_idle=True)}, {key}, element)"
     if growth := out.unit.growths.get(shared.variable):
         return f"if (!{first}) sp_preserve_in_extensions({growth.name}_hash, {key}, element);"

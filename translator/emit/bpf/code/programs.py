@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple, Self
 
-from stapy.emit.bpf.code.body import Body
+from stapy.emit.bpf.code.body import BpfBody
 from stapy.emit.bpf.code.formats import MOST_STAGED
 from stapy.emit.bpf.code.page_faults import finds_absent_pages
 from stapy.emit.bpf.interface import Attachment, BpfOptions, ProgramKind
 from stapy.emit.bpf.kernel.features import setting_of
 from stapy.emit.bpf.plan.scratch_layout import text_size
 from stapy.emit.bpf.plan.triggers import Trigger
-from stapy.emit.bpf.plan.unit import Unit
+from stapy.emit.bpf.plan.unit import BpfUnit
 from stapy.emit.bpf.refusals import VerifierRestrictions
 from stapy.ir import ops
 from stapy.ir.analysis import CallGraph
@@ -36,7 +36,7 @@ class Routine(NamedTuple):
     """A handler, or what saves the @entry values for one."""
 
     name: str
-    body: Body
+    body: BpfBody
     is_entry: bool
     programs: dict[str, str]
     """The C of the site's number, for each program that runs it."""
@@ -77,7 +77,7 @@ class Group:
         self._architecture = options.target.architecture
 
     @classmethod
-    def provide(cls, groups: Sequence[Self], unit: Unit) -> None:
+    def provide(cls, groups: Sequence[Self], unit: BpfUnit) -> None:
         """Adds what all the groups of one class need, once their routines have been written."""
 
     def inline(self, graph: CallGraph) -> None:
@@ -185,7 +185,7 @@ class Group:
         is_told = event == "syscall" if event else self._options.features.cookies
         return self.needs_site and len(self.placements) > 1 and not is_told
 
-    def probe_number(self, unit: Unit) -> str:
+    def probe_number(self, unit: BpfUnit) -> str:
         """The C of what an origin calls the site. It never costs a site a program of its own."""
         names = unit.tables.probe_names
         first, *others = self.placements
@@ -199,7 +199,7 @@ class Group:
             return str(names.of_any(self.placements.values()))
         return f"{site} + {names.of_site(first) - first}"
 
-    def write(self, unit: Unit) -> None:
+    def write(self, unit: BpfUnit) -> None:
         sizes = [
             8 if of is Type.LONG else text_size(unit.lengths.of_saved(self, slot))
             for slot, of in enumerate(self.probe.saved_types)
@@ -209,7 +209,7 @@ class Group:
         for steps, start in zip(self.bodies(), self.starts(unit), strict=True):
             is_entry = steps is self.entry_steps
             trigger = self.trigger._replace(is_return=False) if is_entry else self.trigger
-            body = Body(unit, steps, self.probe.handler.span, trigger, saved)
+            body = BpfBody(unit, steps, self.probe.handler.span, trigger, saved)
             unit.primitives |= body.primitives
             if body.is_long:
                 unit.headers.add("overload.h")
@@ -224,7 +224,7 @@ class Group:
             routine = Routine(name, body, is_entry, programs, start, section, restarts, is_prefetch)
             self.routines.append(routine)
 
-    def starts(self, unit: Unit) -> list[Start | None]:
+    def starts(self, unit: BpfUnit) -> list[Start | None]:
         """For each of the `bodies`, how it learns about an event that has arguments."""
         return [None for _ in self.bodies()]
 
@@ -285,7 +285,7 @@ def site_name(placement: Placement, field: str, max_string: int) -> bytes:
     return name.encode(errors="surrogateescape")[: max_string - 1]
 
 
-def _can_restart(body: Body) -> bool:
+def _can_restart(body: BpfBody) -> bool:
     """A sleepable program may not use the maps that hold counters."""
     uses_counters = "read_counter" in body.primitives
     return body.reads_user_memory and finds_absent_pages(body.unit) and not uses_counters

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from stapy.emit.bpf.code.formats import MOST_STAGED
-from stapy.emit.bpf.code.writer import Writer
+from stapy.emit.bpf.code.writer import BpfWriter
 from stapy.emit.bpf.kernel.stack_facts import kernel_stack_facts, mapping_facts, user_stack_facts
 from stapy.emit.bpf.plan.triggers import Trigger
 from stapy.emit.bpf.primitives import KEEP_CONTEXT
@@ -21,7 +21,7 @@ _FULL, _SYMBOL = "SP_STYLE_FULL", "SP_STYLE_SYMBOL"
 class StackCall:
     """One call of a primitive."""
 
-    def __init__(self, out: Writer, op: ops.Invoke, trigger: Trigger, has_context: bool) -> None:
+    def __init__(self, out: BpfWriter, op: ops.Invoke, trigger: Trigger, has_context: bool) -> None:
         self._out, self._op, self._trigger = out, op, trigger
         self._has_context = has_context
         self._to = out.at(op.result) if op.result and op.result.type is Type.STRING else ""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from stapy.diagnostics import Span
 from stapy.emit.bpf.plan.fast_paths import takes_shortcuts
-from stapy.emit.bpf.plan.frames import Frame
-from stapy.emit.bpf.plan.unit import Unit
+from stapy.emit.bpf.plan.frames import BpfFrame
+from stapy.emit.bpf.plan.unit import BpfUnit
 from stapy.emit.c_text import c_name, c_number
 from stapy.emit.lines import Lines
 from stapy.emit.tables import Numbering
@@ -16,12 +16,12 @@ from stapy.ir.types import Type
 _NEAR = (1 << 15) - 8
 
 
-class Writer(Lines):
-    def __init__(self, unit: Unit, body: list[Op], span: Span) -> None:
+class BpfWriter(Lines):
+    def __init__(self, unit: BpfUnit, body: list[Op], span: Span) -> None:
         super().__init__()
         self.unit = unit
         self.features = unit.options.features
-        self.frame = Frame(body, unit.lengths)
+        self.frame = BpfFrame(body, unit.lengths)
         self.takes_shortcuts = takes_shortcuts(unit, body)
         self.span = span
         """Of the step that is being written."""
@@ -52,7 +52,7 @@ class Writer(Lines):
         return f"SP_NEAR_LONG({offset})" if offset < _NEAR else f"SP_LONG({offset})"
 
     def at(self, string: Operand) -> str:
-        """Its offset in the lane."""
+        """Its offset in the scratch area."""
         if isinstance(string, Variable):
             return str(self.frame.offsets[string])
         assert isinstance(string.value, bytes)

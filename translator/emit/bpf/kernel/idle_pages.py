@@ -10,7 +10,7 @@ from stapy.emit.bpf.kernel.features import setting_of
 from stapy.targets.target import Target
 
 if TYPE_CHECKING:
-    from stapy.emit.bpf.plan.unit import Unit
+    from stapy.emit.bpf.plan.unit import BpfUnit
 _READERS = {"read_user", "user_string", "user_bytes", "quoted_bytes", "wide_string"}
 _READERS |= {"decode", "syscall_arguments"}
 _READERS |= {"user_frame", "user_addresses", "user_trace", "print_user_trace", "print_user_lines"}
@@ -20,7 +20,7 @@ def meets_idle_pages(target: Target, primitives: Set[str]) -> bool:
     return target.architecture.kernel.marks_pages_idle and not primitives.isdisjoint(_READERS)
 
 
-def idle_page_constants(unit: Unit, span: Span) -> dict[str, str]:
+def idle_page_constants(unit: BpfUnit, span: Span) -> dict[str, str]:
     """Empty if the page tables cannot be found. Reading such a page is then a script error."""
     target = unit.options.target
     if not meets_idle_pages(target, unit.primitives) or setting_of(

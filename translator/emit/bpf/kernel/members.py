@@ -11,14 +11,14 @@ from stapy.diagnostics import Span
 from stapy.emit.bpf.refusals import unsupported
 from stapy.ir.primitives import MemberFact
 from stapy.probes.binaries import kernel_without_dwarf
-from stapy.probes.family import Surroundings
+from stapy.probes.family import ResolveContext
 from stapy.probes.type_sources import KernelWithoutDwarf
 
 if TYPE_CHECKING:
-    from stapy.emit.bpf.plan.unit import Unit
+    from stapy.emit.bpf.plan.unit import BpfUnit
 
 
-def member_offset(path: str, unit: Unit, span: Span) -> str:
+def member_offset(path: str, unit: BpfUnit, span: Span) -> str:
     """As C. `path` is STRUCT.MEMBER."""
     name, _, member = path.partition(".")
     options = unit.options
@@ -33,22 +33,22 @@ def member_offset(path: str, unit: Unit, span: Span) -> str:
     return unit.relocations.fact(relocated, MemberFact.OFFSET)
 
 
-def size_of(name: str, unit: Unit, span: Span) -> int:
+def size_of(name: str, unit: BpfUnit, span: Span) -> int:
     if not (record := _record(name, unit)):
         raise unsupported(f"do this without the type of the kernel's struct {name}", span)
     return record.layout().size
 
 
-def has_btf(unit: Unit) -> bool:
+def has_btf(unit: BpfUnit) -> bool:
     return _kernel(unit).btf is not None
 
 
-def _kernel(unit: Unit) -> KernelWithoutDwarf:
+def _kernel(unit: BpfUnit) -> KernelWithoutDwarf:
     options = unit.options
-    return kernel_without_dwarf(Surroundings(options.target, options.reporter, None, False))
+    return kernel_without_dwarf(ResolveContext(options.target, options.reporter, None, False))
 
 
-def _record(name: str, unit: Unit) -> Record | None:
+def _record(name: str, unit: BpfUnit) -> Record | None:
     found = _kernel(unit).declarations[0].named("struct", name)
     record = found and concrete(found)
     return record if isinstance(record, Record) else None

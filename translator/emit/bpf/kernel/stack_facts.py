@@ -13,7 +13,7 @@ from stapy.emit.bpf.kernel.features import may_have_exception_index, setting_of
 from stapy.emit.bpf.kernel.members import member_offset, size_of
 
 if TYPE_CHECKING:
-    from stapy.emit.bpf.plan.unit import Unit
+    from stapy.emit.bpf.plan.unit import BpfUnit
 Facts = dict[str, int | str]
 
 _AREA = ("start", "end", "mm", "flags", "file", "pgoff", "private_data")
@@ -42,7 +42,7 @@ _REPLACED_RETURNS = (
 _TREE_WALK_SIZE = 600
 
 
-def kernel_stack_facts(unit: Unit, span: Span) -> Facts:
+def kernel_stack_facts(unit: BpfUnit, span: Span) -> Facts:
     architecture, settings = unit.options.target.architecture, _settings(unit)
     facts: Facts = {
         "KERNEL_MACHINE": f"SP_MACHINE_{architecture.name.upper()}",
@@ -60,7 +60,7 @@ def kernel_stack_facts(unit: Unit, span: Span) -> Facts:
     return facts
 
 
-def mapping_facts(unit: Unit, span: Span) -> Facts:
+def mapping_facts(unit: BpfUnit, span: Span) -> Facts:
     target = unit.options.target
     if target.debug_sources.is_portable:
         raise not_portable("each kernel keeps a process's mappings in its own way").at(span)
@@ -73,13 +73,13 @@ def mapping_facts(unit: Unit, span: Span) -> Facts:
     return facts | _offsets(_MAPLE_TREE, unit, span)
 
 
-def mode_facts(unit: Unit) -> Facts:
+def mode_facts(unit: BpfUnit) -> Facts:
     architecture = unit.options.target.architecture
     word, mode = architecture.kernel.user_mode
     return {"USER_MODE_AT": word * architecture.word_size, "USER_MODE": mode}
 
 
-def user_stack_facts(unit: Unit, span: Span) -> Facts:
+def user_stack_facts(unit: BpfUnit, span: Span) -> Facts:
     target = unit.options.target
     kernel, linux, user = target.architecture, target.architecture.kernel, target.user_architecture
     # An arm64 kernel keeps those of a 32-bit process in its first words.
@@ -103,9 +103,9 @@ def user_stack_facts(unit: Unit, span: Span) -> Facts:
     return facts
 
 
-def _offsets(members: tuple[str, ...], unit: Unit, span: Span) -> Facts:
+def _offsets(members: tuple[str, ...], unit: BpfUnit, span: Span) -> Facts:
     return {each.replace(".", "_").upper(): member_offset(each, unit, span) for each in members}
 
 
-def _settings(unit: Unit) -> Settings:
+def _settings(unit: BpfUnit) -> Settings:
     return partial(setting_of, unit.options.target.kernel)

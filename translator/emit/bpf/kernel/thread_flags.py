@@ -12,7 +12,7 @@ from stapy.emit.bpf.refusals import unsupported
 from stapy.targets.target import Target
 
 if TYPE_CHECKING:
-    from stapy.emit.bpf.plan.unit import Unit
+    from stapy.emit.bpf.plan.unit import BpfUnit
 
 
 def bit_of(flag: ThreadFlag, target: Target) -> int | None:
@@ -27,13 +27,13 @@ def bit_of(flag: ThreadFlag, target: Target) -> int | None:
     return None if has_moved else flag.first_bit
 
 
-def word_size_constants(unit: Unit, span: Span, *, has_exited: bool) -> dict[str, int | str]:
+def word_size_constants(unit: BpfUnit, span: Span, *, has_exited: bool) -> dict[str, int | str]:
     """For sp_word_size_of(). Without the flag, the size of the task's address space tells."""
     target = unit.options.target
-    if not (flag := target.architecture.kernel.narrow_task_flag):
+    if not (flag := target.architecture.kernel.compat_task_flag):
         return {}
     if (bit := bit_of(flag, target)) is not None:
-        return {"NARROW_TASK_FLAG": bit}
+        return {"COMPAT_TASK_FLAG": bit}
     if has_exited:
         what = f"tell the word size of a task that has ended without this kernel's {flag.name}"
         raise unsupported(what, span, "build for one kernel, with its headers")

@@ -27,8 +27,15 @@ KERNEL_SOURCE = "script.bpf.c"
 _ATTACHED = frozenset(Subsystem) - {
     *(Subsystem.PHASES, Subsystem.TABLES, Subsystem.COUNTERS, Subsystem.FILES)
 }
-_INQUIRIES = {"task_current", "any_task", "jiffies", "read_kernel", "kernel_string", "kernel_bytes"}
-_INQUIRIES |= {"quoted_bytes", "wide_string", "kernel_names", "print_kernel_names"}
+_KERNEL_READS = {
+    "task_current",
+    "any_task",
+    "jiffies",
+    "read_kernel",
+    "kernel_string",
+    "kernel_bytes",
+}
+_KERNEL_READS |= {"quoted_bytes", "wide_string", "kernel_names", "print_kernel_names"}
 
 
 class Landmarks(NamedTuple):
@@ -38,42 +45,42 @@ class Landmarks(NamedTuple):
     anchor: int = 0
 
 
-class Halves(NamedTuple):
+class BpfOutput(NamedTuple):
     files: dict[str, str]
     code: BpfCode
 
 
-def emit_halves(
+def emit_bpf_script(
     program: Program,
     options: EmitOptions,
     bpf_options: BpfOptions,
     find_landmarks: Callable[[], Landmarks],
-) -> Halves:
+) -> BpfOutput:
     tables = Tables(program, options.limits["MAXSTRINGLEN"])
     if bpf_options.target.debug_sources.is_portable:
         check_portability(program, tables.graph)
-    inquires = _inquires(program, tables, bpf_options.target)
-    more_headers = (*bpf_options.more_headers, *["bpf/kernel_reader.h"] * inquires)
+    reads_kernel = _reads_kernel(program, tables, bpf_options.target)
+    more_headers = (*bpf_options.more_headers, *["bpf/kernel_reader.h"] * reads_kernel)
     with_headers = bpf_options._replace(more_headers=more_headers)
     code = emit_bpf(program, with_headers, tables, options.engines)
     check_native_handlers(program, tables.graph, bpf_options)
 
     loader = _Loader(program, options, tables, bpf_options, code)
-    loader.needs_object = inquires or bool(code.attachments or code.following)
+    loader.needs_object = reads_kernel or bool(code.attachments or code.following)
     if loader.needs_kernel_bias or any(x.site.traits.base == "kernel" for x in code.attachments):
         loader.landmarks = find_landmarks()
     files = {KERNEL_SOURCE: code.kernel_source, **loader.files()}
-    return Halves(files, code)
+    return BpfOutput(files, code)
 
 
-def _inquires(program: Program, tables: Tables, target: Target) -> bool:
+def _reads_kernel(program: Program, tables: Tables, target: Target) -> bool:
     """Whether the runner needs the program of bpf/kernel_reader.h."""
     steps = (step for _, step in native_steps(program, tables.graph))
     everywhere = (step for routine in program.routines() for step in ops.walk(routine.body))
     invoked = {*filter(None, map(_invoked, everywhere))}
     unwinds = Topic.BACKTRACES in topics_of(invoked)
     return (
-        any(_invoked(step) in _INQUIRIES for step in steps)
+        any(_invoked(step) in _KERNEL_READS for step in steps)
         or any(_relocates(probe, "module", tables) for probe in program.probes)
         or any(each.site.traits.is_by_name for p in program.probes for each in p.placements)
         or needs_images(invoked)

@@ -19,7 +19,7 @@ _ABSENT = (
 NAMED = {
     "OWN_MESSAGE": "",
     "OUT_OF_ACTIONS": "MAXACTION exceeded; raise the limit with -DMAXACTION=N",
-    "OUT_OF_LAPS": "this BPF handler was built for at most %d laps of its loops; "
+    "OUT_OF_ITERATIONS": "this BPF handler was built for at most %d loop iterations; "
     "build it with a higher -DMAXACTION=N, or use --runtime=kernel",
     "DIVISION_BY_ZERO": "division by 0",
     "EMPTY_AGGREGATE": "empty aggregate",
@@ -55,7 +55,7 @@ NAMED = {
     "LONG_MATCH": "this match takes more than the %d steps that BPF allows it; "
     "simplify the expression, or use --runtime=kernel",
 }
-_LIMITS = ("OUT_OF_ACTIONS", "OUT_OF_LAPS", "LONG_WALK")
+_LIMITS = ("OUT_OF_ACTIONS", "OUT_OF_ITERATIONS", "LONG_WALK")
 
 
 class Reasons(Numbering[str]):

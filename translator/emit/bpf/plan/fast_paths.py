@@ -1,7 +1,7 @@
 """Where a handler does in line what would take a helper far longer.
 
-Shelves and seats add instructions and a map, so they are not used near the kernel's limits. Nor on
-ARMv7, where those instructions may be interpreted.
+Key caches and entry slots add instructions and a map, so they are not used near the kernel's
+limits. Nor on ARMv7, where those instructions may be interpreted.
 """
 
 from __future__ import annotations
@@ -15,17 +15,17 @@ from stapy.emit.bpf.plan.sharing import Shared
 from stapy.ir.ops import Op, walk
 
 if TYPE_CHECKING:
-    from stapy.emit.bpf.plan.unit import Unit
+    from stapy.emit.bpf.plan.unit import BpfUnit
 
 _MOST_GLOBALS = 16
 _MOST_STEPS = 250
-_WIDEST_SHELVED_KEY = 64
-# A quarter of SP_SHELF_SIZE.
+_WIDEST_CACHED_KEY = 64
+# A quarter of SP_KEY_CACHE_SIZE.
 _LARGEST_PLACE = 2048
 
 
-class Shelf(NamedTuple):
-    """A struct sp_shelf of runtime/bpf/maps/hot_keys.h."""
+class KeyCache(NamedTuple):
+    """A struct sp_key_cache of runtime/bpf/maps/hot_keys.h."""
 
     number: int
     place_size: int
@@ -33,24 +33,28 @@ class Shelf(NamedTuple):
     key_size: int
 
 
-def takes_shortcuts(unit: Unit, steps: list[Op]) -> bool:
+def takes_shortcuts(unit: BpfUnit, steps: list[Op]) -> bool:
     features = unit.options.features
     has_few_maps = sum(bool(each.maps) for each in unit.shared.values()) <= _MOST_GLOBALS
     is_short = sum(1 for _ in walk(steps)) <= _MOST_STEPS
     return features.full_jit and features.subprograms and has_few_maps and is_short
 
 
-def shelf_for(unit: Unit, shared: Shared) -> Shelf | None:
+def key_cache_for(unit: BpfUnit, shared: Shared) -> KeyCache | None:
     """`shared` is an array."""
     size = power_of_two(shared.element_size + shared.key_size)
-    if shared.sharing != "HALVES" or shared.key_size > _WIDEST_SHELVED_KEY or size > _LARGEST_PLACE:
+    if (
+        shared.sharing != "BUFFERED"
+        or shared.key_size > _WIDEST_CACHED_KEY
+        or size > _LARGEST_PLACE
+    ):
         return None
     unit.headers.add("maps/hot_keys.h")
-    shelf = Shelf(len(unit.shelves), size, shared.element_size, shared.key_size)
-    return unit.shelves.setdefault(shared.variable, shelf)
+    cache = KeyCache(len(unit.key_caches), size, shared.element_size, shared.key_size)
+    return unit.key_caches.setdefault(shared.variable, cache)
 
 
-def has_seats(unit: Unit) -> bool:
+def has_entry_slots(unit: BpfUnit) -> bool:
     """Those of runtime/bpf/calls/entry_slots.h need an atomic that is also a barrier."""
     options = unit.options
     has_barrier = (
@@ -59,7 +63,7 @@ def has_seats(unit: Unit) -> bool:
     return has_barrier and takes_shortcuts(unit, [])
 
 
-def task_name_constants(unit: Unit, span: Span) -> dict[str, str]:
+def task_name_constants(unit: BpfUnit, span: Span) -> dict[str, str]:
     """Where a task has its name, if BTF tells. The kernel's helper copies it byte by byte."""
     target, features = unit.options.target, unit.options.features
     if "execname" not in unit.primitives or target.debug_sources.is_portable:

@@ -1,4 +1,4 @@
-"""Where a handler's variables live: a few longs in registers, and all the rest in the lane."""
+"""Where a handler's variables live: a few longs in registers, and the rest in the scratch area."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from stapy.syntax.comparisons import COMPARISONS
 _MOST_IN_REGISTERS = 4
 
 
-class Frame:
+class BpfFrame:
     def __init__(self, body: list[Op], lengths: Lengths) -> None:
         self.end = FRAME_AT
         self.offsets: dict[Variable, int] = {}
@@ -31,10 +31,10 @@ class Frame:
         self._choose_registers()
 
         in_registers = set(self.in_registers)
-        in_lane = [each for each in self._lives if each not in in_registers]
-        self._place({each: 8 for each in in_lane if each.type is Type.LONG})
+        in_scratch = [each for each in self._lives if each not in in_registers]
+        self._place({each: 8 for each in in_scratch if each.type is Type.LONG})
         self._place(
-            {each: text_size(lengths.of(each)) for each in in_lane if each.type is not Type.LONG}
+            {each: text_size(lengths.of(each)) for each in in_scratch if each.type is not Type.LONG}
         )
 
     def reserve(self, size: int) -> int:
@@ -51,7 +51,7 @@ class Frame:
         return lives
 
     def _choose_registers(self) -> None:
-        """A lap forgets them. And paths that differ in them are verified apart."""
+        """An iteration forgets them. And paths that differ in them are verified apart."""
         writes = Counter(each for op in self._steps for each in written_by(op))
         ends: list[int] = []
         for variable, life in self._lives.items():

@@ -55,7 +55,7 @@ class Growths(dict[Global, Growth]):
 def _obstacle(shared: Shared, options: BpfOptions) -> str:
     if not options.features.sized_inner_maps:
         return "before Linux 5.10, BPF cannot grow an array safely"
-    if shared.roster:
+    if shared.key_index:
         return "this kernel's BPF cannot grow an array that an event handler visits as a whole"
     if options.is_near_limits:
         return "a handler is too large for BPF to add the code that grows arrays"

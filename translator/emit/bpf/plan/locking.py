@@ -155,8 +155,8 @@ def _most_on_a_path(body: list[Op], count: Callable[[Op], int]) -> int:
     total = 0
     for op in body:
         nested = [_most_on_a_path(each, count) for each in op.bodies()]
-        laps = 2 if isinstance(op, ops.Loop | ops.Foreach) else 1
-        total += count(op) + (max(nested) if isinstance(op, ops.If) else laps * sum(nested))
+        iterations = 2 if isinstance(op, ops.Loop | ops.Foreach) else 1
+        total += count(op) + (max(nested) if isinstance(op, ops.If) else iterations * sum(nested))
     return total
 
 
@@ -165,7 +165,7 @@ def _owners(handlers: list[EventHandler]) -> dict[Global, set[tuple[int, str]]]:
     owners: dict[Global, set[tuple[int, str]]] = {}
     for steps, trigger in handlers:
         # The subject of a task's event need not be the current task.
-        is_elsewhere = trigger.audience and trigger.audience.event
+        is_elsewhere = trigger.task_filter and trigger.task_filter.event
         holders = {} if is_elsewhere else {owner: _holders(steps, owner) for owner in _OWNERS}
         for op in global_ops(steps):
             own = {

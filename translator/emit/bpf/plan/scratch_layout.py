@@ -1,4 +1,4 @@
-"""What is where in a lane: see runtime/bpf/scratch.h."""
+"""What is where in a scratch area: see runtime/bpf/scratch.h."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ def padded(length: int) -> int:
 
 
 def text_size(length: int) -> int:
-    """The room for a string in a lane."""
+    """The room for a string in a scratch area."""
     return _TEXT_HEADER + padded(length) + 8
 
 
@@ -70,5 +70,5 @@ class Space:
             "STAGING_MASK": staging - 1,
             "LENGTH_MASK": lengths - 1,
             "OFFSET_MASK": offsets - 1,
-            "LANE_SIZE": max(offsets, end + staging) + 2 * lengths + _SLACK,
+            "SCRATCH_SIZE": max(offsets, end + staging) + 2 * lengths + _SLACK,
         }

@@ -39,9 +39,9 @@ class Shared(NamedTuple):
     """Its place among the script's globals."""
     word: str
     sharing: str
-    """WORD, HALVES or LIVE."""
+    """WORD, BUFFERED or LIVE."""
     maps: tuple[str, ...]
-    roster: str
+    key_index: str
     """The map that lists its keys, if it needs one."""
     key_widths: tuple[int, ...]
     text_width: int
@@ -81,7 +81,7 @@ class Shared(NamedTuple):
     @property
     def map_type(self) -> str:
         kind = "HASH" if self.key_widths else "ARRAY"
-        return "PERCPU_" + kind if self.sharing == "HALVES" else kind
+        return "PERCPU_" + kind if self.sharing == "BUFFERED" else kind
 
 
 def live_globals(bodies: list[list[Op]]) -> set[Global]:
@@ -106,8 +106,8 @@ def share_globals(
         changes = list(filter(writes, steps))
         kinds = exchanges.kinds.get(variable, {}).values()
         is_word = variable.type is Type.LONG and not variable.key_types and not kinds
-        sharing = "HALVES" if variable not in live else "WORD" if is_word else "LIVE"
-        view_bit = _VIEW_HALF if sharing == "HALVES" else exchanges.view_bits.get(variable, 0)
+        sharing = "BUFFERED" if variable not in live else "WORD" if is_word else "LIVE"
+        view_bit = _VIEW_HALF if sharing == "BUFFERED" else exchanges.view_bits.get(variable, 0)
         name, is_string = c_name("g", number, variable.name), variable.type is Type.STRING
         maps = (name, "h" + name[1:]) if view_bit and variable.key_types else (name,)
         shared[variable] = Shared(
@@ -149,7 +149,7 @@ def _key_widths(variable: Global, lengths: Lengths, features: Features) -> Itera
 
 
 def half_of(shared: Shared) -> str:
-    if shared.sharing == "HALVES":
+    if shared.sharing == "BUFFERED":
         return "c->half"
     return f"sp_half(c, {shared.view_bit})" if shared.view_bit else "0"
 

@@ -13,7 +13,7 @@ from stapy.ir.ops import Constant, Invoke, walk
 from stapy.ir.program import Program
 
 if TYPE_CHECKING:
-    from stapy.emit.bpf.plan.unit import Unit
+    from stapy.emit.bpf.plan.unit import BpfUnit
 
 _TARGET_QUERIES = frozenset({"in_target_set", "next_in_target_set", "parent_of"})
 
@@ -29,7 +29,7 @@ _FOR_EVENTS = (
 )
 
 
-class Audience(NamedTuple):
+class TaskFilter(NamedTuple):
     """With nothing set, it is every process that is traced."""
 
     pid: int = 0
@@ -56,35 +56,37 @@ def first_target_query(program: Program) -> Span | None:
 
 
 class Follower:
-    def __init__(self, audiences: Iterable[tuple[Audience, Span]]) -> None:
-        self._audiences = dict(audiences)
+    def __init__(self, filters: Iterable[tuple[TaskFilter, Span]]) -> None:
+        self._filters = dict(filters)
         self._executables = Numbering[str]()
-        for audience in self._audiences:
-            if audience.executable:
-                self._executables(audience.executable)
+        for task_filter in self._filters:
+            if task_filter.executable:
+                self._executables(task_filter.executable)
         self.following: Following | None = None
 
-    def condition(self, audience: Audience) -> str:
+    def condition(self, task_filter: TaskFilter) -> str:
         """The C that tells whether an event concerns it."""
         tests, process, program = [], "sp_this_process()", "sp_executable_of(sp_this_task())"
-        if event := audience.event:
+        if event := task_filter.event:
             tests.append(f"SP_NEWS(events) & 1 << SP_TASK_{event}")
             process, program = "SP_NEWS(process)", f"SP_NEWS(executables[{int('END' in event)}])"
-        if audience.pid:
-            tests.append(f"sp_is_named({process}, {audience.pid})")
+        if task_filter.pid:
+            tests.append(f"sp_is_named({process}, {task_filter.pid})")
         else:
             tests.append(f"sp_is_traced(c, {process})")
-        if audience.executable:
-            tests.append(f"sp_is_executable({program}, {self._executables(audience.executable)})")
+        if task_filter.executable:
+            tests.append(
+                f"sp_is_executable({program}, {self._executables(task_filter.executable)})"
+            )
         return " && ".join(tests)
 
-    def provide(self, unit: Unit, asked_at: Span | None) -> None:
+    def provide(self, unit: BpfUnit, asked_at: Span | None) -> None:
         """Adds the headers and their constants. A script may ask about the target set."""
-        span = asked_at or next(iter(self._audiences.values()), None)
+        span = asked_at or next(iter(self._filters.values()), None)
         if span is None:
             return
-        events = {audience.event for audience in self._audiences} - {""}
-        pids = sorted({audience.pid for audience in self._audiences} - {0})
+        events = {task_filter.event for task_filter in self._filters} - {""}
+        pids = sorted({task_filter.pid for task_filter in self._filters} - {0})
         sees_exits = "in_target_set" in unit.primitives
         needs = {
             "tasks/target_set.h": (*_FOR_FORKS, *(_FOR_EXITS if sees_exits else ())),
@@ -96,7 +98,7 @@ class Follower:
             offsets = _offsets([each for members in needs.values() for each in members], unit, span)
         except StapyError:
             # Probes on code can do without the kernel's types, unless they are run with a target.
-            if asked_at or set(self._audiences) != {Audience()}:
+            if asked_at or set(self._filters) != {TaskFilter()}:
                 raise
             offsets = {}
         self.following = Following(bool(offsets), sees_exits, pids, [*self._executables.items])
@@ -108,7 +110,7 @@ class Follower:
         }
 
 
-def _offsets(members: list[str], unit: Unit, span: Span) -> dict[str, str]:
+def _offsets(members: list[str], unit: BpfUnit, span: Span) -> dict[str, str]:
     from stapy.emit.bpf.kernel.members import member_offset
 
     return {"AT_" + x.upper().replace(".", "_"): member_offset(x, unit, span) for x in members}

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from stapy.emit.bpf.interface import BpfOptions, ProgramKind
 from stapy.emit.bpf.kernel.preemption import can_preempt_tracepoints
-from stapy.emit.bpf.plan.tasks import Audience
+from stapy.emit.bpf.plan.tasks import TaskFilter
 
 
 class Trigger(NamedTuple):
@@ -23,7 +23,7 @@ class Trigger(NamedTuple):
     """Where the difference between run-time and link-time addresses comes from."""
     event: Literal["", "tracepoint", "syscall", "packet"] = ""
     """What gives it arguments: see events.py and packets.py."""
-    audience: Audience | None = None
+    task_filter: TaskFilter | None = None
     """None if it fires in any task."""
     kind: ProgramKind = "OTHER"
 

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "module/protocol.h"
-#include "runner/module/unloader.h"
+#include "runner/module/keeper.h"
 #include "runner/report.h"
 
 #define NAME_SIZE 56

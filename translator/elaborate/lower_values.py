@@ -1,4 +1,4 @@
-"""Turns recipes for the probed program's values into operations."""
+"""Turns value expressions for the probed program's values into operations."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from stapy.ir.types import Type, wrap
 from stapy.probes.sites import UserObject
 
 
-class Recipe:
+class ValueLowering:
     def __init__(
         self,
         builder: Builder,
@@ -25,7 +25,7 @@ class Recipe:
         self._builder = builder
         self._architecture = architecture
         self._span = span
-        self._value = access.recipe
+        self._value = access.value_expr
         self._space = "user" if access.is_in_user_space else "kernel"
         self._operands = operands
 
@@ -35,7 +35,7 @@ class Recipe:
     def write(self, new: Operand) -> None:
         self._write(self._value, new)
 
-    def _read(self, value: expressions.Value) -> Operand:
+    def _read(self, value: expressions.ValueExpr) -> Operand:
         match value:
             case expressions.Constant():
                 return Constant(wrap(value.value))
@@ -99,7 +99,7 @@ class Recipe:
                 builder.copy(self._span, result, self._read(value))
         return result
 
-    def _write(self, value: expressions.Value, new: Operand) -> None:
+    def _write(self, value: expressions.ValueExpr, new: Operand) -> None:
         match value:
             case expressions.Register():
                 self._invoke("set_register", self._register(value), new)

@@ -2,8 +2,8 @@
  * A small process loads the module, and unloads it when the runner is done or dead. So even a
  * runner that is killed leaves nothing behind. If both are, see leftovers.h.
  */
-#ifndef RUNNER_MODULE_UNLOADER_H
-#define RUNNER_MODULE_UNLOADER_H
+#ifndef RUNNER_MODULE_KEEPER_H
+#define RUNNER_MODULE_KEEPER_H
 
 #include "runner/module/elf.h"
 

@@ -55,11 +55,11 @@ _WHOLE_PROGRAM_FLAG = re.compile(r"-flto.*|-fsanitize[=-]cfi.*|-fsplit-lto-unit"
 _WORK, _SOURCE, _OUTPUT, _INPUTS = "<work>", "<source>", "<output>", "<inputs>"
 
 
-class Recipe:
+class KbuildCommands:
     def __init__(self, kbuild: Kbuild, home: Path) -> None:
         self._kbuild = kbuild
         self._home = home
-        recorded = json.loads((home / "recipe.json").read_bytes())
+        recorded = json.loads((home / "commands.json").read_bytes())
         self._directory: str = recorded["directory"]
         self._exported: dict[str, str] = recorded["exported"]
         self._compile: list[Command] = recorded["compile"]
@@ -72,7 +72,7 @@ class Recipe:
         return digest(kbuild.key, _STUB, features.FEATURES)
 
     @classmethod
-    def of(cls, kbuild: Kbuild, cache: Cache, reporter: Reporter) -> Recipe:
+    def of(cls, kbuild: Kbuild, cache: Cache, reporter: Reporter) -> KbuildCommands:
         def fill(home: Path) -> None:
             reporter.progress(f"preparing to build for kernel {kbuild.kernel.release}")
             with scratch_directory(cache.root) as scratch:
@@ -175,13 +175,13 @@ def _record(kbuild: Kbuild, scratch: Path, home: Path) -> None:
             "link": _link_commands(commands),
             "doubt": doubt,
         }
-        (home / "recipe.json").write_text(json.dumps(recorded, indent=1))
+        (home / "commands.json").write_text(json.dumps(recorded, indent=1))
 
     if any(map(_WHOLE_PROGRAM_FLAG.fullmatch, compile_commands[0])):
         save("the kernel uses link-time optimisation")
     else:
         save("")
-        save(_rehearse(Recipe(kbuild, home), scratch))
+        save(_rehearse(KbuildCommands(kbuild, home), scratch))
 
 
 def _simple_commands(log: str) -> Iterator[Command]:
@@ -243,7 +243,7 @@ def _link_commands(commands: list[Command]) -> list[Command]:
     return _generalise(_steps(commands, f"{_NAME}.o") + _steps(commands, f"{_NAME}.ko"), places)
 
 
-def _rehearse(recipe: Recipe, scratch: Path) -> str:
+def _rehearse(commands: KbuildCommands, scratch: Path) -> str:
     """Replay the stub's build, and say how the result differs from kbuild's."""
     work = scratch / "replay"
     work.mkdir()
@@ -251,9 +251,9 @@ def _rehearse(recipe: Recipe, scratch: Path) -> str:
     if any(section.name.startswith("__version_ext") for section in expected.sections):
         return "the kernel uses extended symbol versions"
     try:
-        recipe.compile(scratch / "stapy_unit.c", work / "stapy_unit.o", (), _NAME)
+        commands.compile(scratch / "stapy_unit.c", work / "stapy_unit.o", (), _NAME)
         objects = [scratch / "stapy_entry.o", work / "stapy_unit.o"]
-        recipe.link(objects, shared_symbols(expected).needed, module := work / f"{_NAME}.ko")
+        commands.link(objects, shared_symbols(expected).needed, module := work / f"{_NAME}.ko")
         replayed = ElfFile(module, module.read_bytes())
     except (tools.ToolFailure, FileNotFoundError):
         return "its commands fail outside make"
