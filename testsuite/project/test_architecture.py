@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -57,6 +58,41 @@ def test_no_stage_imports_a_later_one(stage):
     ]
     assert imports
     assert [each for each in imports if each[1].startswith(later)] == []
+
+
+def imports_at_run_time(node):
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.ImportFrom) and child.module.startswith("stapy."):
+            for alias in child.names:
+                package = PACKAGE.joinpath(*child.module.split(".")[1:])
+                paths = (package / f"{alias.name}.py", package.with_suffix(".py"))
+                yield next(filter(Path.exists, paths), package / "__init__.py")
+        elif not (isinstance(child, ast.If) and ast.unparse(child.test) == "TYPE_CHECKING"):
+            yield from imports_at_run_time(child)
+
+
+def subfolder_or_file(path):
+    has_subfolders = any(path.parent.glob("*/__init__.py"))
+    return path if has_subfolders else path.parent
+
+
+@pytest.mark.parametrize("node_of", [Path, subfolder_or_file])
+def test_imports_make_no_cycle(node_of):
+    graph = TopologicalSorter()
+    for path in PACKAGE.rglob("*.py"):
+        imported = set(map(node_of, imports_at_run_time(ast.parse(path.read_text()))))
+        graph.add(node_of(path), *imported - {node_of(path)})
+    order = list(graph.static_order())
+    parser, main = (node_of(PACKAGE / x) for x in ("options/parser.py", "cli/main.py"))
+    assert order.index(parser) < order.index(main)
+
+
+def test_a_folder_can_be_taken_in_at_a_glance():
+    suffixes = (".py", ".c", ".h", ".stp", ".stpm", ".j2")
+    paths = [path for root in (PACKAGE, RUNTIME, TAPSETS, TEMPLATES) for path in root.rglob("*")]
+    paths += Path(__file__).parents[1].rglob("*.py")
+    sizes = Counter(path.parent for path in paths if path.suffix in suffixes)
+    assert {folder: size for folder, size in sizes.items() if size > 32} == {}
 
 
 def test_nothing_but_its_own_tests_imports_the_command_line():
@@ -146,7 +182,7 @@ def test_each_runtime_that_the_options_take_has_a_backend():
 
 PROCESSORS = {each.name for each in ARCHITECTURES}
 # The lists of architectures and of targets, a name in `uname -m`, and a format that only ARM has.
-MAY_NAME_A_PROCESSOR = {"architectures", "builtin", "board_facts", "exidx", *PROCESSORS}
+MAY_NAME_A_PROCESSOR = {"architectures", "builtin", "facts", "exidx", *PROCESSORS}
 
 
 def names_a_processor(node):
