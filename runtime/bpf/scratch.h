@@ -148,12 +148,17 @@ sp_inline void sp_put_unaligned(void *to, u64 value)
  * Defines step##_repeatedly(), which runs `step` until it returns true, or returns false after
  * `iterations` squared steps. The verifier follows only twice `iterations` calls.
  */
-#define SP_STEPS(step, iterations)									\
-	SP_SUBPROGRAM(step)										\
-	sp_inline bool step##_for_a_while(struct sp_scratch *c) { SP_REPEAT(step, iterations); }	\
-	SP_SUBPROGRAM(step##_for_a_while)								\
-	sp_inline bool step##_repeatedly(struct sp_scratch *c) { SP_REPEAT(step##_for_a_while,
-									   iterations); }
+#define SP_STEPS(step, iterations)							\
+	SP_SUBPROGRAM(step)								\
+	sp_inline bool step##_for_a_while(struct sp_scratch *c)				\
+	{										\
+		SP_REPEAT(step, iterations);						\
+	}										\
+	SP_SUBPROGRAM(step##_for_a_while)						\
+	sp_inline bool step##_repeatedly(struct sp_scratch *c)				\
+	{										\
+		SP_REPEAT(step##_for_a_while, iterations);				\
+	}
 #else
 #define SP_SUBPROGRAM(function, ...)
 #define SP_CALL(function, ...) function(c, ##__VA_ARGS__)
