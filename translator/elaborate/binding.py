@@ -31,12 +31,16 @@ Questions = dict[Key, ast.Expression]
 
 
 class Binding(NamedTuple):
+    """The sites that share one handler, and the answer that they all give to each question."""
+
     answers: dict[Key, Answer]
     is_return: bool
     matches: list[Match]
 
 
 class Binder:
+    """Asks each site the questions of a handler, and groups the sites by their answers."""
+
     def __init__(self, library: Library, context: ResolveContext) -> None:
         self._library = library
         self._flow = TypeFlow(context)
@@ -44,14 +48,16 @@ class Binder:
         self._without_questions: set[Key] = set()
 
     def announce(self, roots: list[ast.Node], matches: list[Match]) -> Handler:
-        """A handler can give a global its type for any that is bound after this."""
+        """Registers a handler, so that it can give a global its type in those bound later."""
         self._flow.handlers.append(handler := Handler(self._library, roots, matches))
         return handler
 
     def bind(self, roots: list[ast.Node], matches: list[Match]) -> list[Binding]:
+        """Announces a handler, and groups its sites at once."""
         return self.bind_announced(self.announce(roots, matches))
 
     def bind_announced(self, handler: Handler) -> list[Binding]:
+        """Groups the sites of a handler that `announce` has returned."""
         questions = self.questions(handler.roots, at_entry=False)
         groups: dict[object, Binding] = {}
         listings = [key for key, question in questions.items() if is_listing(question)]

@@ -49,7 +49,7 @@ class Listing(NamedTuple):
 
 
 class Text(NamedTuple):
-    """Such as `$$name`."""
+    """A context value that is a string known at translation, such as `$$name`."""
 
     text: str | None
     """None for what ppfunc() gives, which sites can have in common whatever their names."""
@@ -64,7 +64,10 @@ class Exchanged:
 
 @dataclass(frozen=True)
 class Refusal:
-    """Sites that refuse a value share a handler, whatever their words. The first one speaks."""
+    """The answer of a site that cannot give a value.
+
+    All refusals are equal, so such sites share a handler, which reports the first one's error.
+    """
 
     error: StapyError = field(compare=False)
 
@@ -73,7 +76,7 @@ class Refusal:
         return isinstance(self.error, NoDwarfError)
 
     def explained(self) -> Diagnostic:
-        """This can be slow, and most refusals only make a `@defined` false."""
+        """The full diagnostic. It can be slow, and most refusals only make a `@defined` false."""
         error = self.error
         return error.explained() if isinstance(error, NotHereError) else error.diagnostic
 
@@ -82,11 +85,12 @@ Answer = Access | Rendering | Listing | Text | Exchanged | Refusal
 
 
 def is_question(node: ast.Node) -> bool:
+    """Whether a site must supply the value of `node`: it is a chain, or `@enum`."""
     return isinstance(node, Chain) or (isinstance(node, ast.Intrinsic) and node.name == "enum")
 
 
 def is_listing(question: ast.Expression) -> bool:
-    """`$$parms`, `$$vars$` and their like."""
+    """Whether `question` lists variables, as `$$parms` and `$$vars$` do."""
     subject = question.operand if isinstance(question, ast.PrettyPrint) else question
     return isinstance(subject, ast.ContextVariable) and subject.name in _LISTINGS
 
@@ -130,7 +134,10 @@ def ask(
     context: ResolveContext,
     root: Datum | None = None,
 ) -> Answer:
-    """`root` stands for a loose root."""
+    """The answer of `scope` to a question, which is a `Refusal` if it has none.
+
+    `root` stands for the chain's `loose_root`, if it has one.
+    """
     try:
         with _placed_at(question.span):
             match question:
@@ -166,6 +173,7 @@ def _has_text(scope: object, name: str) -> TypeGuard[HasTexts]:
 def follow(
     chain: ast.Expression, scope: Scope | None, context: ResolveContext, root: Datum | None
 ) -> Datum:
+    """The datum at the end of a chain. It starts from `root`, if that is given."""
     first, *links = links_of(chain)
     with _placed_at(first.span):
         datum = root or _root(first, scope, context)

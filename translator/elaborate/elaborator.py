@@ -26,6 +26,8 @@ from stapy.syntax import ast
 
 
 class Settings(NamedTuple):
+    """The options that change elaboration. `max_string` is MAXSTRINGLEN."""
+
     max_string: int
     has_kernel: bool = True
     """If not, a probe that needs one is refused before any debug information is sought."""

@@ -131,6 +131,8 @@ _Pointers = list[Datum | Refusal]
 
 
 class TypeFlow:
+    """Answers context questions, once it has traced the types that a chain's root may have."""
+
     def __init__(self, context: ResolveContext) -> None:
         self._context = context
         self.handlers: list[Handler] = []
@@ -143,6 +145,7 @@ class TypeFlow:
     def answer(
         self, handler: Handler, site: int, question: ast.Expression, at_entry: bool
     ) -> Answer:
+        """Answers `question` at the site that has this index in the handler's matches."""
         view = _View(handler, site)
         scope = _scope_for(question, view, at_entry)
         root = loose_root(question)

@@ -49,7 +49,10 @@ _CACHES = {
 
 
 def generated_tapsets(argument_count: int) -> list[Source]:
-    """They are laid out as the files of tapsets/ are, with the comments for the manual."""
+    """The tapsets of the script's arguments and of perf events.
+
+    They are laid out as the files of tapsets/ are, with the comments for the manual.
+    """
     texts = {
         "argv": _argv(argument_count),
         "numbered_arguments": _numbered_arguments(argument_count),

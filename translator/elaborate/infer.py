@@ -13,6 +13,8 @@ from stapy.syntax.comparisons import COMPARISONS
 
 
 class Inference:
+    """Unifies the type cells of resolved routines, and puts each mismatch in `errors`."""
+
     def __init__(self, errors: ErrorList) -> None:
         self._errors = errors
         self._result = TypeCell()
@@ -31,13 +33,14 @@ class Inference:
         self._statement(routine.body)
 
     def finish(self) -> None:
-        """Where either a long or a string will do, nothing else will, and the default is long."""
+        """Makes a long of each value whose type is still open, and refuses any but a scalar."""
         for cell, span in self._values:
             if cell.type is not Type.STRING:
                 TypeCell(Type.LONG).expect(cell, span)
         self._values.clear()
 
     def same(self, expected: TypeCell, node: ast.Expression) -> TypeCell:
+        """Requires `node` to be a value of the type `expected`, and returns that cell."""
         expected.expect(self._value(node), node.span)
         return expected
 

@@ -22,6 +22,8 @@ _DECLARED = re.compile(r"^\s*(?:%[(:?].*?)?\b(function|global|probe)\s+([\w$]+)"
 
 
 class Library:
+    """The declarations of the scripts and the tapsets, by name. Ours are parsed on demand."""
+
     def __init__(
         self,
         parser: Parser,
@@ -56,6 +58,7 @@ class Library:
                 reporter.warn(Diagnostic("bad-tapset", message, *error.diagnostic[2:]))
 
     def add_script(self, source: Source) -> ast.File:
+        """Parses one of the user's scripts, and makes it part of the program."""
         self._parse(source)
         self.use(source)
         return self._files[source]
@@ -69,6 +72,7 @@ class Library:
         return probe.body
 
     def use(self, source: Source) -> None:
+        """Makes the probes and the embedded C of a parsed file part of the program."""
         self.used.setdefault(source, self._files[source])
 
     def functions(self, name: str, seen_from: Source) -> list[ast.Function]:
@@ -81,11 +85,12 @@ class Library:
         return sorted(visible, key=_priority)
 
     def overloads(self, call: ast.Call) -> list[ast.Function]:
-        """Those that take as many arguments as `call` has."""
+        """The functions of that name that take as many arguments as `call` has."""
         named = self.functions(call.name, home_of(call))
         return [each for each in named if len(each.parameters) == len(call.arguments)]
 
     def global_named(self, name: str, seen_from: Source) -> ast.Global | None:
+        """The global that a file means by `name`: its own, else a script's, else a tapset's."""
         self._load("global", [name])
         declared = self._globals.get(name, [])
         if seen_from in self._own_tapsets:

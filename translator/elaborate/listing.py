@@ -21,6 +21,8 @@ from stapy.syntax.printer import format_probe_point
 def list_points(
     points: list[ast.ProbePoint], library: Library, context: ResolveContext, with_variables: bool
 ) -> list[str]:
+    """The lines of -l, or of -L with `with_variables`. Those of kernel code are cached."""
+
     def find(around: ResolveContext) -> list[str]:
         return _list_points(points, library, around, with_variables)
 

@@ -19,6 +19,7 @@ _NO_LIMIT = Constant((1 << 63) - 1)
 
 
 def declare_global(symbol: GlobalSymbol, max_string: int) -> Global:
+    """The IR of a global. An initial string is cut to fit `max_string`."""
     declaration = symbol.declaration
     initial = declaration.initial.value if declaration.initial else None
     return Global(
@@ -35,6 +36,7 @@ def declare_global(symbol: GlobalSymbol, max_string: int) -> Global:
 
 
 def declare_function(symbol: FunctionSymbol) -> Function:
+    """The IR of a function with no body yet, so that calls can refer to it."""
     parameters = [
         Variable(each.name, type_of(each.cell)) for each in symbol.overloads[0].parameters
     ]
@@ -43,6 +45,7 @@ def declare_function(symbol: FunctionSymbol) -> Function:
 
 
 def lower_function(unit: Unit, symbol: FunctionSymbol) -> None:
+    """Fills in the body of a declared function, which tries each overload in turn."""
     function = unit.functions[symbol]
     lowering = _Lowering(unit, function)
     builder = lowering.builder
@@ -57,6 +60,7 @@ def lower_function(unit: Unit, symbol: FunctionSymbol) -> None:
 
 
 def lower_handler(unit: Unit, routine: Routine) -> Handler:
+    """The IR of a probe's handler."""
     lowering = _Lowering(unit, None)
     with lowering.target_of("next", routine.span):
         lowering.statement(routine.body)
@@ -64,6 +68,7 @@ def lower_handler(unit: Unit, routine: Routine) -> Handler:
 
 
 def lower_entry_handler(unit: Unit, span: Span, saved: list[ast.Expression]) -> Handler:
+    """A handler that saves the value of each `@entry` expression in its slot."""
     lowering = _Lowering(unit, None)
     for slot, expression in enumerate(saved):
         with lowering.builder.statement():

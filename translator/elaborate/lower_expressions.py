@@ -44,6 +44,7 @@ class Place(NamedTuple):
 
 
 def type_of(cell: TypeCell) -> Type:
+    """The inferred type, or long if nothing has decided it."""
     return cell.type or Type.LONG
 
 
@@ -55,6 +56,8 @@ def script_span(span: Span) -> Span:
 
 
 class ExpressionLowering:
+    """Lowers the expressions of one routine into its `builder`."""
+
     def __init__(self, unit: Unit) -> None:
         self.unit = unit
         self.builder = Builder()
@@ -68,7 +71,7 @@ class ExpressionLowering:
         return self.variables[symbol]
 
     def values(self, nodes: Sequence[ast.Expression | None]) -> list[Operand]:
-        """A wildcard becomes a 0 that nothing reads."""
+        """Evaluates `nodes` from left to right. A wildcard becomes a 0 that nothing reads."""
         assigning = (i for i, node in enumerate(nodes) if i and node and self._assigns(node))
         last_assigning = max(assigning, default=0)
         operands: list[Operand] = []
@@ -88,6 +91,7 @@ class ExpressionLowering:
         return self._assigning[id(node)][1]
 
     def value(self, node: ast.Expression) -> Operand:
+        """Adds the operations that evaluate `node`, and returns the operand with its value."""
         builder, span = self.builder, script_span(node.span)
         match node:
             case ast.Number():
@@ -162,6 +166,7 @@ class ExpressionLowering:
         return EmbeddedFunction(text, is_expression, parameters, result, reads, writes)
 
     def slice(self, use: GlobalUse) -> tuple[Global, list[Operand], frozenset[int]]:
+        """Evaluates the keys, and returns the global, the keys and the wildcards' columns."""
         variable = self.unit.globals[use.symbol]
         keys = [None] * len(variable.key_types) if use.keys is None else use.keys
         wildcards = frozenset(column for column, key in enumerate(keys) if key is None)
@@ -213,6 +218,7 @@ class ExpressionLowering:
     # Assignment
 
     def place(self, node: ast.Expression, operands: list[Operand] | None = None) -> Place:
+        """How to read and write `node`. `operands` are its keys, if already evaluated."""
         builder, span = self.builder, script_span(node.span)
         if operands is None:
             operands = self.values(_parts_of(node))

@@ -14,6 +14,8 @@ from stapy.probes.sites import UserObject
 
 
 class ValueLowering:
+    """Adds the operations that read or write one value of the probed program."""
+
     def __init__(
         self,
         builder: Builder,
@@ -33,6 +35,7 @@ class ValueLowering:
         return self._read(self._value)
 
     def write(self, new: Operand) -> None:
+        """Assigns `new`. Raises `not-assignable` unless the value is in registers or memory."""
         self._write(self._value, new)
 
     def _read(self, value: expressions.ValueExpr) -> Operand:

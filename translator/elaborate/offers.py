@@ -18,6 +18,7 @@ from stapy.syntax import ast
 def with_offers(
     expansion: Expansion, body: ast.Block, library: Library
 ) -> Iterator[tuple[Expansion, ast.Block]]:
+    """Splits the sites into groups, each with a body that sets the offered variables it names."""
     if not _has_offers(expansion):
         yield expansion, body
         return
@@ -40,6 +41,7 @@ def with_offers(
 
 
 def with_all_offers(expansion: Expansion, library: Library) -> Iterator[Expansion]:
+    """Splits the sites into groups whose prologues set every offered variable, for -L."""
     if not _has_offers(expansion):
         yield expansion
         return
@@ -48,6 +50,7 @@ def with_all_offers(expansion: Expansion, library: Library) -> Iterator[Expansio
 
 
 def names_assigned_in(block: ast.Block) -> set[str]:
+    """The names of the variables, plain or `$`, that `block` assigns or increments."""
     return {
         node.target.name
         for node in ast.walk(block)

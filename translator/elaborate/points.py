@@ -34,6 +34,8 @@ class Expansion(NamedTuple):
 
 
 class PointExpander:
+    """Matches probe points against the families' forms and the library's aliases."""
+
     def __init__(self, library: Library, context: ResolveContext, *, has_kernel: bool) -> None:
         self._library = library
         self._context = context
@@ -43,7 +45,10 @@ class PointExpander:
     def expand(
         self, points: Sequence[ast.ProbePoint], errors: ErrorList | None = None
     ) -> list[Expansion]:
-        """With `errors`, a point that fails goes there, and the others are still expanded."""
+        """Finds the sites of `points`, and honours their `?` and `!`.
+
+        With `errors`, a point that fails goes there, and the others are still expanded.
+        """
 
         def fail(error: StapyError) -> None:
             if errors is None:

@@ -24,6 +24,7 @@ class Field(NamedTuple):
 
 
 def print_of(call: ast.Call, arguments: list[ast.Expression]) -> Print:
+    """The `Print` that a call of the print family means, given its resolved arguments."""
     to_string = call.name.startswith("s")
     style = call.name.partition("print")[2]
     if style == "_char":
@@ -46,6 +47,7 @@ def print_of(call: ast.Call, arguments: list[ast.Expression]) -> Print:
 
 
 def fields_of(format: ast.String, arguments: list[ast.Expression]) -> Iterator[bytes | Field]:
+    """Splits a format into literals and fields. Raises an error if the argument count is wrong."""
     try:
         pieces = parse_format(format.value)
     except StapyError as error:

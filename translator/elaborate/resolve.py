@@ -24,6 +24,8 @@ from stapy.syntax import ast
 
 
 class Policy(NamedTuple):
+    """What resolution allows on this target, and where its warnings go."""
+
     reporter: Reporter
     guru_mode: bool
     skip_bad_variables: bool
@@ -35,6 +37,8 @@ class _UndeclaredError(StapyError):
 
 
 class Resolver(ContextResolver):
+    """Resolves the names of one routine, and those of each function that it is first to call."""
+
     def __init__(
         self, tables: Tables, policy: Policy, binding: Binding, *, at_entry: bool = False
     ) -> None:
@@ -47,6 +51,7 @@ class Resolver(ContextResolver):
     # Statements
 
     def statement(self, node: ast.Statement) -> ast.Statement:
+        """Returns `node` resolved. In a block, a statement with an error is left out."""
         match node:
             case ast.Block():
                 return ast.Block(node.span, list(filter(None, map(self._sound, node.statements))))
@@ -124,6 +129,7 @@ class Resolver(ContextResolver):
     # Expressions
 
     def value(self, node: ast.Expression) -> ast.Expression:
+        """Returns an expression resolved, and marks what it reads as used."""
         return self._expression(node, is_used=True)
 
     def _expression(self, node: ast.Expression, is_used: bool) -> ast.Expression:

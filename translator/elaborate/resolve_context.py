@@ -19,6 +19,8 @@ from stapy.syntax import ast
 
 
 class ContextResolver(ABC):
+    """The part of `Resolver` that handles `$` variables, `@defined` and `@entry`."""
+
     def __init__(
         self, reporter: Reporter, binding: Binding, at_entry: bool, skips_bad: bool
     ) -> None:

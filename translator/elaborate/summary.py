@@ -10,6 +10,7 @@ _EXTRACTORS = ("count", "min", "max", "sum", "avg")
 
 
 def summary_of(symbol: GlobalSymbol) -> ast.Probe:
+    """The `end` probe that prints this global, with a line for each element of an array."""
     span, array = symbol.span, ast.Name(symbol.span, symbol.name)
     # No script can spell these names, so they cannot be globals.
     keys = [ast.Name(span, f"key {column}") for column in range(len(symbol.keys or ()))]

@@ -15,6 +15,8 @@ from stapy.syntax import ast
 
 @dataclass(eq=False)
 class Symbol:
+    """A variable of the script, with its type so far and how it is used."""
+
     name: str
     span: Span
     cell: TypeCell = field(default_factory=TypeCell)
@@ -24,6 +26,8 @@ class Symbol:
 
 @dataclass(eq=False)
 class GlobalSymbol(Symbol):
+    """A global, with the keys and the statistics that its uses call for."""
+
     declaration: ast.Global = field(kw_only=True)
     keys: list[TypeCell] | None = None
     """None until its first use shows whether it is an array."""
@@ -63,6 +67,8 @@ class Access(NamedTuple):
 
 @dataclass
 class Local(ast.Expression):
+    """A use of a local variable or a parameter."""
+
     symbol: Symbol
 
 
@@ -76,11 +82,15 @@ class GlobalUse(ast.Expression):
 
 @dataclass
 class Contains(ast.Expression):
+    """The test `[keys] in array`."""
+
     element: GlobalUse
 
 
 @dataclass
 class Bucket(ast.Expression):
+    """The count in one bucket of a histogram, as in `@hist_log(x)[N]`."""
+
     aggregate: GlobalUse
     number: ast.Expression
 
@@ -94,12 +104,16 @@ class Chart(ast.Expression):
 
 @dataclass
 class FunctionCall(ast.Expression):
+    """A call of a function of the script or of a tapset."""
+
     function: FunctionSymbol
     arguments: list[ast.Expression]
 
 
 @dataclass
 class PrimitiveCall(ast.Expression):
+    """A call of a primitive of the runtime."""
+
     primitive: Primitive
     arguments: list[ast.Expression]
 
@@ -117,6 +131,8 @@ class Print(ast.Expression):
 
 @dataclass
 class ContextValue(ast.Expression):
+    """A value of the probed program. `operands` are the script's own pointer and indexes in it."""
+
     access: Access
     operands: list[ast.Expression]
 
@@ -139,6 +155,8 @@ class Saved(ast.Expression):
 
 @dataclass
 class Iterate(ast.Statement):
+    """A resolved `foreach`, over an array or over the buckets of a histogram."""
+
     loop: ast.Foreach
     """For its order. Its children are not resolved."""
     over: GlobalUse | Chart
@@ -150,6 +168,8 @@ class Iterate(ast.Statement):
 
 @dataclass
 class Attempt(ast.Statement):
+    """A resolved `try`. `message` is the variable that its `catch` names."""
+
     body: ast.Statement
     message: ast.Expression | None
     handler: ast.Statement
@@ -157,7 +177,7 @@ class Attempt(ast.Statement):
 
 @dataclass
 class EmbeddedC(ast.Expression, ast.Statement):
-    """An expression, or the body of a function."""
+    """Embedded C, as an expression or a function's body, with the globals that its pragmas name."""
 
     code: str
     reads: list[GlobalSymbol]

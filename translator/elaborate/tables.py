@@ -16,6 +16,8 @@ _MOST_KEYS = 9
 
 
 class Tables:
+    """The symbol tables of globals and functions, which all routines share."""
+
     def __init__(self, library: Library, binder: Binder, errors: ErrorList) -> None:
         self.errors = errors
         self.library = library
@@ -27,6 +29,7 @@ class Tables:
         """The identities of the definitions behind `functions`."""
 
     def global_named(self, name: str, user: ast.Node) -> GlobalSymbol | None:
+        """The global that `name` means at `user`, or None. Its file comes into use."""
         declaration = self.library.global_named(name, home_of(user))
         if declaration is None:
             return None
@@ -36,6 +39,7 @@ class Tables:
         return self.globals[id(declaration)]
 
     def overloads(self, call: ast.Call) -> list[ast.Function]:
+        """The definitions that `call` may run, now marked as used. Raises an error if none."""
         named = self.library.functions(call.name, home_of(call))
         overloads = self.library.overloads(call)
         if not named:
@@ -91,6 +95,7 @@ def set_key_count(symbol: GlobalSymbol, count: int, span: Span) -> None:
 
 
 def set_histogram(symbol: GlobalSymbol, histogram: Histogram, span: Span) -> None:
+    """Records the shape of an aggregate's histogram, which every use must agree on."""
     if symbol.histogram not in (None, histogram):
         raise StapyError(
             "conflicting-histograms",

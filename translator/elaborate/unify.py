@@ -21,6 +21,8 @@ _HINTS = {
 
 
 class TypeCell:
+    """A type variable. `because` is the place that fixed its type, for an error's note."""
+
     def __init__(self, known: Type | None = None, because: Span | None = None) -> None:
         self._parent = self
         self._type = known

@@ -20,6 +20,7 @@ _MAY_ACT = ast.Assignment | ast.Increment | ast.Match | symbols.FunctionCall | s
 
 
 def unused_declarations(tables: Tables) -> Iterator[ast.Global | ast.Function]:
+    """The globals and functions of the user's scripts that no probe leads to."""
     for source, file in tables.library.used.items():
         for each in file.declarations if not source.is_library else ():
             if isinstance(each, ast.Global) and id(each) not in tables.globals:
@@ -29,6 +30,7 @@ def unused_declarations(tables: Tables) -> Iterator[ast.Global | ast.Function]:
 
 
 def warnings_about(tables: Tables, routines: Iterable[Routine]) -> Iterator[Diagnostic]:
+    """The warnings about unused names, variables never assigned, and misused values."""
     for each in unused_declarations(tables):
         is_global = isinstance(each, ast.Global)
         message = f"the {'global' if is_global else 'function'} '{each.name}' is never used"

@@ -13,10 +13,12 @@ _MOST_UNCHECKED_CALLS = 8
 
 
 class CallGraph:
+    """The calls among a program's functions, and what a routine does through them."""
+
     def __init__(self, program: Program) -> None:
         self._callees = {function: called_in(function.body) for function in program.functions}
         self.groups = list(_groups(self._callees))
-        """Functions that lead to each other, or one alone. Callees come before their callers."""
+        """The strongly connected components. Callees come before their callers."""
         self._recursive = {
             function
             for group in self.groups
@@ -31,12 +33,14 @@ class CallGraph:
         self._accesses: dict[Function, dict[Global, Access]] = {}
 
     def called_from(self, group: list[Function]) -> set[Function]:
+        """The functions outside `group` that its members call directly."""
         return {callee for each in group for callee in self._callees[each]}.difference(group)
 
     def is_recursive(self, function: Function) -> bool:
         return function in self._recursive
 
     def checks_depth(self, function: Function) -> bool:
+        """Whether `function` must check its nesting: it is recursive, or starts a long chain."""
         return self.is_recursive(function) or self.heights[function] > _MOST_UNCHECKED_CALLS
 
     def leading_to(self, is_wanted: Callable[[Op], bool]) -> set[Function]:
@@ -108,10 +112,12 @@ def _groups(callees: Mapping[Function, list[Function]]) -> Iterator[list[Functio
 
 
 def called_in(body: list[Op]) -> list[Function]:
+    """The functions that `body` calls directly, each once."""
     return list({op.function: None for op in walk(body) if isinstance(op, ops.Call)})
 
 
 def accesses_of(op: Op) -> Iterator[tuple[Global, Access]]:
+    """The globals that `op` itself uses, each with the kind of access."""
     match op:
         case ops.Accumulate():
             yield op.variable, Access.ACCUMULATE

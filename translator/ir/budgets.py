@@ -19,6 +19,7 @@ _ALWAYS_AFFORDABLE = 100
 
 
 def settle_budgets(program: Program, maxaction: int) -> None:
+    """Merges the charges of each routine, and drops them where the limit is out of reach."""
     graph = CallGraph(program)
     costs: dict[Function, float] = {}
     for function in (each for group in graph.groups for each in group):

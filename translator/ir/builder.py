@@ -15,6 +15,8 @@ from stapy.probes.sites import UserObject
 
 
 class Builder:
+    """Builds the body of one routine. `body` is the list that now takes new operations."""
+
     def __init__(self) -> None:
         self.body: list[Op] = []
         self._temporaries = 0
@@ -31,26 +33,31 @@ class Builder:
 
     @contextmanager
     def statement(self) -> Iterator[None]:
-        """The temporaries made within this are dead after it."""
+        """Scopes temporaries: those made within it are dead after it, and their slots reused."""
         first_slot = self._next_slot
         yield
         self._next_slot = first_slot
 
     @contextmanager
     def into(self, body: list[Op]) -> Iterator[None]:
+        """Sends new operations to `body` for the length of the `with`."""
         outer, self.body = self.body, body
         yield
         self.body = outer
 
     @contextmanager
     def block(self, span: Span) -> Iterator[Label]:
+        """Opens a `Block`, and yields the label by which it is left."""
         block = ops.Block(span, None, [], Label(), [])
         self.add(block)
         with self.into(block.body):
             yield block.label
 
     def branch(self, span: Span, condition: Operand) -> tuple[list[Op], list[Op]]:
-        """The bodies to fill. Of a constant condition, one is never part of the routine."""
+        """Adds an `If`, and returns its two bodies to fill.
+
+        If the condition is constant, one is the current body and the other is thrown away.
+        """
         if isinstance(condition, Constant):
             return (self.body, []) if condition.value else ([], self.body)
         branch = ops.If(span, None, [condition], [], [])
@@ -84,6 +91,7 @@ class Builder:
         return result
 
     def concatenate(self, span: Span, left: Operand, right: Operand) -> Operand:
+        """Joins two strings. If `left` is a temporary, it is extended in place."""
         if isinstance(left, Constant) or left.slot is None:
             self.copy(span, joined := self.temporary(Type.STRING), left)
         else:
@@ -92,11 +100,13 @@ class Builder:
         return joined
 
     def locate(self, span: Span, user_object: UserObject) -> Operand:
+        """Returns the load bias of `user_object` in the current process."""
         bias = self.temporary(Type.LONG)
         self.add(ops.Locate(span, bias, [], PRIMITIVES["object_bias"], user_object))
         return bias
 
     def invoke(self, span: Span, name: str, *arguments: Operand) -> Operand:
+        """Calls the primitive `name`, and returns its result, or 0 if it has none."""
         primitive = PRIMITIVES[name]
         result = None if primitive.result is Type.VOID else self.temporary(primitive.result)
         self.add(ops.Invoke(span, result, list(arguments), primitive))

@@ -18,6 +18,7 @@ ABOUT_THE_CURRENT_TASK = frozenset(
 
 
 def check_availability(program: Program, errors: ErrorList) -> None:
+    """Adds to `errors` the deferred error of each `Unavailable` that is still in the program."""
     for routine in program.routines():
         reasons: dict[str, Diagnostic] = {}
         for op in walk(routine.body):
@@ -28,6 +29,7 @@ def check_availability(program: Program, errors: ErrorList) -> None:
 
 
 def check_iteration(program: Program, errors: ErrorList) -> None:
+    """Adds an error for each routine that changes an array inside a `foreach` over it."""
     graph = CallGraph(program)
     for routine in program.routines():
         with errors.collecting():
@@ -87,6 +89,7 @@ def _asks_about_task(op: Op) -> bool:
 
 
 def has_embedded_code(program: Program) -> bool:
+    """Whether the program has embedded C, at the top level or in a routine."""
     return bool(program.embedded_declarations) or any(
         isinstance(op, ops.Embedded) for routine in program.routines() for op in walk(routine.body)
     )

@@ -12,6 +12,10 @@ _READERS = ("register", "checked_register", "set_register")
 
 
 def limit_copies(program: Program, reporter: Reporter) -> None:
+    """Keeps probes that read registers off the compiler's altered copies of a function.
+
+    Dropping a partly inlined piece is a warning, or an error if the probe has no other site.
+    """
     concerned = [
         probe
         for probe in program.probes

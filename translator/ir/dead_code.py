@@ -9,6 +9,7 @@ from stapy.ir.program import Handler, Probe, Program
 
 
 def remove_dead_code(program: Program) -> None:
+    """Removes the operations, `@entry` values and functions on which no effect depends."""
     effects = Effects(program)
     for function in program.functions:
         _Sweeper(function.body, effects, function.result).sweep(function.body)
@@ -33,6 +34,7 @@ def _drop_unused_saves(probe: Probe, entry: Handler) -> None:
 
 
 def remove_unused_functions(program: Program) -> None:
+    """Removes the functions that no handler calls, directly or not."""
     steps = [op for handler in program.handlers() for op in handler.body]
     used = set(CallGraph(program).functions_behind(steps))
     program.functions = [function for function in program.functions if function in used]

@@ -15,13 +15,14 @@ _Live = frozenset[Variable]
 
 
 def remove_dead_stores(body: list[Op]) -> None:
-    """Changes an inlined body in place."""
+    """Removes the unread results and needless copies of an inlined body, in place."""
     _Sweeper().live_before(body, frozenset(), frozenset(), removes=True)
     mentions = Counter(each for op in walk(body) for each in (*written_by(op), *op.operands))
     _write_in_place(body, mentions, is_tried=False)
 
 
 def appends(op: Op) -> bool:
+    """Whether `op` adds to the end of its result, and so reads it too."""
     return isinstance(op, ops.Append | ops.Format) and op.result is not None
 
 

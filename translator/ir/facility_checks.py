@@ -14,12 +14,13 @@ _BY_NAME = PRIMITIVES["perf_counter"]
 
 
 def counter_count(program: Program) -> int:
+    """The number of sites that declare a perf counter."""
     sites = (each.site for probe in program.probes for each in probe.placements)
     return sum(site.traits.counter is not None for site in sites)
 
 
 def number_counters(program: Program) -> None:
-    """Puts a counter's place in the table for its name."""
+    """Replaces the name in each `@perf` with the counter's index in the table."""
     numbers: dict[str, int] = {}
     for probe in program.probes:
         for name in (each.site.traits.counter for each in probe.placements):
@@ -42,6 +43,7 @@ def number_counters(program: Program) -> None:
 
 
 def check_files(program: Program) -> None:
+    """Raises an error if one procfs file would have to be the directory of another."""
     files = {
         each.site.traits.file: probe.handler.span
         for probe in program.probes

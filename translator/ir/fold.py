@@ -29,7 +29,7 @@ ARITHMETIC: dict[str, Callable[[int, int], int]] = {
 
 
 def fold(operation: str, left: int | bytes, right: int | bytes) -> int | None:
-    """The result, or None if it is an error and so must wait until the script runs."""
+    """Applies an operator to constants. None means an error, which must wait for the run."""
     if operation in COMPARISONS:
         return int(COMPARISONS[operation](left, right))
     assert isinstance(left, int) and isinstance(right, int)
@@ -39,7 +39,7 @@ def fold(operation: str, left: int | bytes, right: int | bytes) -> int | None:
 
 
 def fold_primitive(name: str, operands: list[Operand]) -> Constant | None:
-    """A string primitive of known operands, or None if it must wait until the script runs."""
+    """Evaluates a string primitive on constants, or returns None if it must wait for the run."""
     match name, operands:
         case "string_length", [Constant(bytes(text))]:
             return Constant(len(text))

@@ -21,6 +21,8 @@ _PIECE = (
 
 
 class Conversion(NamedTuple):
+    """One `%` conversion of a format, parsed."""
+
     text: bytes
     """As sp_format takes it, from the % on."""
     letter: str

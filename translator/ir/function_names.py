@@ -10,6 +10,7 @@ from stapy.ir.program import Placement, Program
 
 
 def settle_function_names(program: Program) -> None:
+    """Replaces `function_here` with the cheapest primitive that serves all its sites."""
     uses = [op for routine in program.routines() for op in walk(routine.body) if _is_use(op)]
     if not uses:
         return

@@ -13,6 +13,8 @@ _OUT_OF_RANGE_BUCKETS = 2
 
 
 class Histogram(NamedTuple):
+    """The range and the buckets of a histogram. `buckets` counts those out of range too."""
+
     low: int
     high: int
     width: int

@@ -75,6 +75,7 @@ class Inliner:
         self._steps = 0
 
     def inline(self, handler: Handler) -> list[Op]:
+        """Returns the handler's body with every call inlined. The handler is not changed."""
         self._span = handler.span
         return self._routine(handler.body, _Scope(), handler.span)
 

@@ -37,6 +37,7 @@ Limits = dict[str, int]
 def limits_from(
     defines: Iterable[str], word_size: int, reporter: Reporter, *, without_time_limits: bool = False
 ) -> Limits:
+    """The limits of a run: the defaults, changed by the `NAME=VALUE` of each -D."""
     limits = {name: default for name, (default, _, _) in _LIMITS.items()}
     limits["MAXSTRINGLEN"] = 512 if word_size == 8 else 256
     for define in defines:

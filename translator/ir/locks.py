@@ -12,6 +12,7 @@ from stapy.ir.types import Type
 
 
 def place_locks(program: Program) -> None:
+    """Fills in each handler's `claims`, and inserts the `Lock` operations that take them."""
     graph = CallGraph(program)
     users: dict[Global, list[tuple[Probe, Handler, Access]]] = {g: [] for g in program.globals}
     for probe in filter(_runs_beside_others, program.probes):
@@ -68,7 +69,7 @@ def _is_contended(uses: list[tuple[Probe, Handler, Access]]) -> bool:
 
 
 def steps_under_lock(body: list[Op], locked: Collection[Global], graph: CallGraph) -> set[Op]:
-    """Those that use a locked global, or contain one that does."""
+    """The operations of `body` that use a locked global, or contain one that does."""
     found: set[Op] = set()
     for op in reversed(list(walk(body))):
         contains_one = any(not found.isdisjoint(nested) for nested in op.bodies())

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class Constant(NamedTuple):
+    """A long or a string that is known at translation."""
+
     value: int | bytes
 
     @property
@@ -38,6 +40,7 @@ Operand = Constant | Variable
 
 
 def zero(of: Type) -> Constant:
+    """The value with which a variable of this type starts: 0 or ""."""
     return Constant(b"" if of is Type.STRING else 0)
 
 
@@ -47,11 +50,14 @@ class Label:
 
 @dataclass(eq=False)
 class Op:
+    """One operation. It reads `operands`, and assigns to `result` if it has one."""
+
     span: Span
     result: Variable | None
     operands: list[Operand]
 
     def bodies(self) -> tuple[list[Op], ...]:
+        """The lists of operations that are nested in this one."""
         return ()
 
 
@@ -76,7 +82,7 @@ def written_by(op: Op) -> list[Variable]:
 
 
 class Copy(Op):
-    pass
+    """Assigns its operand to its result."""
 
 
 @dataclass(eq=False)
@@ -99,11 +105,15 @@ class Format(Op):
 
 @dataclass(eq=False)
 class Match(Op):
+    """Yields whether its operand matches `regex`, and keeps the groups for matched()."""
+
     regex: Regex
 
 
 @dataclass(eq=False)
 class Invoke(Op):
+    """Calls a primitive of the runtime."""
+
     primitive: Primitive
 
 
@@ -116,11 +126,15 @@ class Locate(Invoke):
 
 @dataclass(eq=False)
 class Call(Op):
+    """Calls a function of the script or of a tapset."""
+
     function: Function
 
 
 @dataclass(eq=False)
 class Embedded(Op):
+    """Runs embedded C, with its operands as the arguments."""
+
     code: EmbeddedFunction
     on_next: Label | None = None
     """Where STAP_NEXT goes."""
@@ -142,6 +156,8 @@ class Save(Op):
 
 @dataclass(eq=False)
 class Recall(Op):
+    """Yields the `@entry` value that `Save` kept in `slot`."""
+
     slot: int
 
 
@@ -150,7 +166,7 @@ class Recall(Op):
 
 @dataclass(eq=False)
 class GlobalOp(Op):
-    """Its operands start with the keys, of which a scalar has none."""
+    """An operation on a global. Its operands start with the keys, of which a scalar has none."""
 
     variable: Global
     wildcards: frozenset[int] = field(default=frozenset(), kw_only=True)
@@ -162,11 +178,11 @@ class GlobalOp(Op):
 
 
 class Load(GlobalOp):
-    pass
+    """Yields a scalar or an element. A missing element reads as 0 or ""."""
 
 
 class Store(GlobalOp):
-    pass
+    """Assigns its last operand to a scalar or an element."""
 
 
 class Add(GlobalOp):
@@ -174,31 +190,35 @@ class Add(GlobalOp):
 
 
 class Accumulate(GlobalOp):
-    pass
+    """Adds its last operand to an aggregate as a sample, as `<<<` does."""
 
 
 class Contains(GlobalOp):
-    pass
+    """Yields whether the array has the element, or any element of the slice."""
 
 
 class Delete(GlobalOp):
-    pass
+    """Removes an element or a slice from an array, or empties a scalar aggregate."""
 
 
 @dataclass(eq=False)
 class Extract(GlobalOp):
+    """Yields one statistic of an aggregate, such as its `count` or `avg`."""
+
     extractor: str
 
 
 class ReadHistogram(GlobalOp):
-    pass
+    """Yields the histogram of an aggregate, as a blob for a `Format` to print."""
 
 
 class ReadBucket(GlobalOp):
-    """The last operand is the bucket's number."""
+    """Yields the count in one bucket of a histogram. The last operand is the bucket's number."""
 
 
 class Order(NamedTuple):
+    """How a `Foreach` sorts. A positive `direction` ascends, and `extractor` ranks aggregates."""
+
     column: int | None
     """None sorts by value."""
     direction: int
@@ -223,6 +243,8 @@ class Foreach(GlobalOp):
 
 @dataclass(eq=False)
 class If(Op):
+    """Runs `then` if its operand is not 0, and `otherwise` if it is."""
+
     then: list[Op]
     otherwise: list[Op]
 
@@ -242,6 +264,8 @@ class Loop(Op):
 
 @dataclass(eq=False)
 class Block(Op):
+    """Runs `body`, which a `Leave` of its label ends early."""
+
     label: Label
     body: list[Op]
 
@@ -251,12 +275,14 @@ class Block(Op):
 
 @dataclass(eq=False)
 class Leave(Op):
+    """Jumps to the end of the enclosing `Block` that has this label."""
+
     label: Label
 
 
 @dataclass(eq=False)
 class Try(Op):
-    """Its result, if it has one, gets the message of the error that it catches."""
+    """Runs `body`, and `handler` if that fails. Its result, if any, gets the error's message."""
 
     body: list[Op]
     handler: list[Op]
@@ -271,7 +297,7 @@ class Charge(Op):
 
     actions: int
     is_for_an_iteration: bool = False
-    """It stands for one turn of a loop, and not for the statement that follows it."""
+    """It stands for one iteration of a loop, and not for the statement that follows it."""
 
 
 class Lock(Op):

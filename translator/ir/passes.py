@@ -21,7 +21,10 @@ from stapy.ir.return_addresses import settle_return_addresses
 def run_passes(
     program: Program, limits: Limits, reporter: Reporter, errors: ErrorList, *, optimize: bool
 ) -> None:
-    """Raises the `errors` of elaboration together with those that only live code can have."""
+    """Runs every pass over `program`, in place.
+
+    Raises the `errors` of elaboration together with those that only live code can have.
+    """
     is_checking = os.environ.get("STAPY_CHECK_IR") == "1"
     for stage in _stages(program, limits, reporter, errors, optimize):
         # A program with errors lacks parts, and is never emitted.

@@ -30,6 +30,7 @@ _REPEATABLE = ("error", "warn", "random", "retract_stand_in")
 
 
 def reads_user_memory(op: Op, architecture: Architecture) -> bool:
+    """Whether `op` itself may read user memory, and so meet a page that is not resident."""
     if not isinstance(op, ops.Invoke):
         return False
     name = op.primitive.name
@@ -42,6 +43,7 @@ def reads_user_memory(op: Op, architecture: Architecture) -> bool:
 
 
 def add_prefetches(program: Program) -> None:
+    """Makes the handlers of every probe that may sleep safe to restart."""
     probes = [p for p in program.probes if any(x.site.traits.may_sleep for x in p.placements)]
     if not probes:
         return
@@ -65,6 +67,8 @@ def _has_effect(op: Op) -> bool:
 
 
 class Prefetcher:
+    """Writes prefetches: copies of a handler's reads of user memory, without its effects."""
+
     def __init__(self, graph: CallGraph, architecture: Architecture) -> None:
         self._graph = graph
         self._architecture = architecture
@@ -76,6 +80,7 @@ class Prefetcher:
         """The copies, without effects, of the functions that prefetches call."""
 
     def make_restartable(self, body: list[Op], span: Span) -> None:
+        """Lets the reads of `body` fail, and puts a prefetch first if one may follow a change."""
         # Primitives that show an address in place of an error must still stop for a restart.
         for op in self._graph.walk_through(body):
             if isinstance(op, ops.Invoke) and self._reads(op):
@@ -85,6 +90,7 @@ class Prefetcher:
             body[:0] = self.prefetch(body, span)
 
     def prefetch(self, body: list[Op], span: Span) -> list[Op]:
+        """The operations that try the reads of `body`, and then forbid restarts."""
         may_restart = Variable("%may_restart", Type.LONG, 0)
         reads = self._slice(body, _Renaming(), result=None)
         end = ops.Invoke(span, None, [], PRIMITIVES["end_prefetch"])

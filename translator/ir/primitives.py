@@ -25,13 +25,15 @@ class Topic(Enum):
 
 
 class Primitive(NamedTuple):
+    """The signature of one function of the runtime, and what the passes must know of it."""
+
     name: str
     parameters: tuple[Type, ...]
     result: Type
     header: str
     can_fail: bool
     has_effect: bool
-    """So a call stays even if its result is not used."""
+    """If so, a call stays even if its result is not used."""
     needs_kernel: bool
     family: str | None
     """What the runtime must arm for it."""
@@ -260,5 +262,5 @@ PRIMITIVES = {
 
 
 def topics_of(names: Iterable[str]) -> set[Topic | None]:
-    """Those of some primitives."""
+    """The topics of the primitives that have these names."""
     return {PRIMITIVES[name].topic for name in names}

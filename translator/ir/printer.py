@@ -12,6 +12,7 @@ from stapy.ir.program import Function, Global, Handler, Placement, Probe, Progra
 
 
 def format_program(program: Program) -> str:
+    """The text of a whole program: its globals, its functions and its probes."""
     lines = ["# globals", *map(format_global, program.globals), "# functions"]
     for function in program.functions:
         lines += format_function(function)

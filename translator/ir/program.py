@@ -20,6 +20,8 @@ from stapy.probes.unwind_objects import Images
 
 @dataclass(eq=False)
 class Global:
+    """A global variable. It is an array if it has `key_types`, and `type` is that of its values."""
+
     name: str
     span: Span
     type: Type
@@ -35,6 +37,8 @@ class Global:
 
 @dataclass(eq=False)
 class Function:
+    """A function of the script or of a tapset, with all its overloads in one body."""
+
     name: str
     span: Span
     parameters: list[Variable]
@@ -52,6 +56,8 @@ class Access(IntEnum):
 
 @dataclass(eq=False)
 class Handler:
+    """The code that runs when a probe fires."""
+
     span: Span
     body: list[Op]
     claims: dict[Global, Access] = field(default_factory=dict)
@@ -66,7 +72,7 @@ class Placement(NamedTuple):
     name: str
     function: str
     engine: str = ""
-    """The one that the backend has chosen for it. Empty if every engine has declined."""
+    """The engine that the backend has chosen. It is empty if every engine has declined."""
 
 
 @dataclass(eq=False)
@@ -77,16 +83,20 @@ class Probe:
     placements: list[Placement]
     entry_handler: Handler | None = None
     saved_types: tuple[Type, ...] = ()
-    """Those of the `@entry` values, by slot."""
+    """The types of the `@entry` values, by slot."""
 
 
 class EmbeddedText(NamedTuple):
+    """The C between `%{` and `%}`, and its place in the script."""
+
     code: str
     span: Span
 
 
 @dataclass(eq=False)
 class EmbeddedFunction:
+    """Embedded C that is a function's body or an expression, with the globals that it uses."""
+
     text: EmbeddedText
     is_expression: bool
     parameters: list[Variable]
@@ -95,11 +105,14 @@ class EmbeddedFunction:
     writes: list[Global] = field(default_factory=list)
 
     def is_marked(self, annotation: str) -> bool:
+        """Whether the code has the annotation as a comment, such as `/* pure */`."""
         return f"/* {annotation} */" in self.text.code
 
 
 @dataclass
 class Program:
+    """The IR of a script, with all that it uses of the tapsets."""
+
     architecture: Architecture
     globals: list[Global]
     functions: list[Function]
@@ -112,16 +125,18 @@ class Program:
     """The programs and libraries that it can unwind and name."""
 
     def handlers(self) -> Iterator[Handler]:
+        """Every handler, including those that save `@entry` values."""
         for probe in self.probes:
             if probe.entry_handler:
                 yield probe.entry_handler
             yield probe.handler
 
     def located_objects(self) -> Iterator[UserObject]:
-        """Those whose variables are read from outside their code."""
+        """The programs and libraries whose variables are read from outside their code."""
         for routine in self.routines():
             yield from (op.object for op in walk(routine.body) if isinstance(op, Locate))
 
     def routines(self) -> Iterator[Function | Handler]:
+        """Every function, and then every handler."""
         yield from self.functions
         yield from self.handlers()

@@ -38,6 +38,8 @@ _CLASSES = {
 
 
 class Regex(NamedTuple):
+    """A regular expression, and the program that it was compiled into."""
+
     pattern: bytes
     words: tuple[int, ...]
     """Laid out as `struct program`."""
@@ -73,6 +75,7 @@ _Code = list[_Instruction]
 
 
 def compile_regex(pattern: bytes) -> Regex:
+    """Compiles `pattern`. Raises `bad-regex` if it is malformed or too large."""
     parser = _Parser(pattern)
     code = [*_saved(0, parser.alternatives(depth=0)), _Instruction(_Op.MATCH)]
     sets = list(dict.fromkeys(operand for op, operand in code if op is _Op.SET))

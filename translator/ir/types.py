@@ -4,6 +4,8 @@ from enum import Enum
 
 
 class Type(Enum):
+    """The type of a value in the IR. `VOID` stands for no value."""
+
     LONG = "long"
     STRING = "string"
     AGGREGATE = "aggregate"
