@@ -30,6 +30,7 @@ class _Options(NamedTuple):
 
 
 def run(words: list[str], console: Console) -> int:
+    """Traces a program's calls, writes the report, and returns the exit status."""
     command = ReportCommand(CALLS, words, CALL_FORMATS)
     options, own = command.options, command.arguments.record(_Options)
     if not (options.run.command or options.run.process or own.program):

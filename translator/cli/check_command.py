@@ -22,6 +22,7 @@ _Json = dict[str, object]
 
 
 def run(words: list[str], console: Console) -> int:
+    """Prints the findings. The exit status is 0 for yes, 1 for no, and 2 for unknown."""
     arguments = TARGET_CHECK.parse(words)
     options, as_json = invocation_of(arguments), arguments.has("--json")
     if options.listed is not None or options.dumped:

@@ -14,6 +14,8 @@ _WIDTH, _TERM_WIDTH, _FORM_WIDTH = 100, 17, 41
 
 
 class Command(NamedTuple):
+    """A command or one of its actions: its forms, its options and the text of its help."""
+
     name: str
     """As it is typed, such as `stapy pack build`."""
     forms: Mapping[str, str]
@@ -38,13 +40,14 @@ class Command(NamedTuple):
         return [HELP, *self.inherited, *self.options, *in_sections]
 
     def parse(self, words: Sequence[str]) -> Arguments:
+        """Parses the words that follow the command. Raises `HelpWanted` for --help."""
         arguments = Arguments(words, self.all_options, self._hint)
         if arguments.has(*HELP.names):
             raise HelpWanted(self)
         return arguments
 
     def choose_action(self, words: Sequence[str]) -> Command:
-        """The one that the first word names."""
+        """The action that the first word names. Raises a usage error if it names none."""
         actions = {each.word: each for each in self.actions}
         if words and words[0] in actions:
             return actions[words[0]]
@@ -57,7 +60,7 @@ class Command(NamedTuple):
         raise usage_error(f"{self.name} has no action '{words[0]}'", hint)
 
     def operands(self, arguments: Arguments, least: int, most: int | None) -> list[str]:
-        """Those of `arguments`, if there are as many as it takes."""
+        """The operands of `arguments`. Raises a usage error if there are too few or too many."""
         operands = arguments.operands
         if len(operands) < least:
             form = f"{self.name} {next(iter(self.forms))}"

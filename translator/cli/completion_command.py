@@ -19,6 +19,7 @@ _FILE_VALUES = ("FILE", "PATH", "DIR", "TREE", "KEY", "CMD")
 
 
 def run(words: list[str], console: Console) -> int:
+    """Prints a shell's completion script or, for that script's `--words`, the candidates."""
     if words[:1] == ["--words"] and len(words) > 2:
         print(*candidates(*words[1:]), sep="\n")
         return 0
@@ -30,7 +31,7 @@ def run(words: list[str], console: Console) -> int:
 
 
 def candidates(program: str, *typed: str) -> list[str]:
-    """For the last word, which may be empty."""
+    """The completions of the last word typed, which may be empty."""
     *words, last = typed
     # bash makes a word of the = in --option=value, and the other shells do not.
     words, last, prefix = [word for word in words if word != "="], last.removeprefix("="), ""

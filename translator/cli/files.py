@@ -13,7 +13,7 @@ def product_names(suffixes: Sequence[str], name: str | None) -> list[str]:
 
 
 def leave_product(built: Path, suffixes: Sequence[str], name: str | None) -> Path:
-    """Where the user finds it: in this directory if -m gave it a `name`."""
+    """Copies the product to this directory if -m gave it a `name`, and returns where it is."""
     if not name:
         return built
     *objects, product = product_names(suffixes, name)

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def key_by_key() -> Iterator[None]:
-    """Each key arrives at once, and is not echoed."""
+    """Puts the terminal in cbreak mode: each key arrives at once, and is not echoed."""
     try:
         usual = termios.tcgetattr(0) if os.tcgetpgrp(0) == os.getpgrp() else None
     except (OSError, termios.error):

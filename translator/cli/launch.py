@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 def start(
     launch: Launch, find_target: Callable[[], Target], options: Invocation, console: Console
 ) -> int:
-    """Only a guest needs its target, which takes a repeated command some time to find."""
+    """Becomes the runner, or runs it in a guest and returns its exit status.
+
+    Only a guest needs its target, which takes a repeated command some time to find.
+    """
     check_permission(options.run, launch.uses_kernel)
     console.clear()
     if not options.run.vm:

@@ -6,6 +6,7 @@ from stapy.options.records import Invocation
 
 
 def show_listing(options: Invocation, console: Console) -> int:
+    """Prints the listing. The exit status is 1 if -l or -L has matched nothing."""
     with only_session(options, console) as session:
         if options.dumped:
             is_verbose = bool(options.output.verbosity)

@@ -24,16 +24,19 @@ Entry = Callable[[list[str], Console], int]
 
 
 def main() -> int:
+    """The entry point of `stapy`, which returns the exit status."""
     return _guarded(run_stapy)
 
 
 def stapyrun() -> int:
+    """The entry point of `stapyrun`, which builds the runner for this machine and becomes it."""
     from stapy.cli.runner_command import run_here
 
     return _guarded(run_here)
 
 
 def run_stapy(words: list[str], console: Console) -> int:
+    """Carries out a command line, and returns its exit status. Errors are left to the caller."""
     if words and words[0] in COMMANDS:
         return _run_command(words[0], words[1:], console)
 

@@ -14,7 +14,10 @@ from stapy.support.inputs import note_inputs, refuse_to_replace_inputs
 
 
 def check_outputs(options: Invocation, suffixes: Sequence[str] = ()) -> None:
-    """Once all is read, and before anything is written. -m leaves a file for each suffix."""
+    """Raises an error if an output would replace an input. -m leaves a file for each suffix.
+
+    Call it once all is read, and before anything is written.
+    """
     note_inputs(*options.compile.prototypes, *options.run.vm_files, "/dev/stdin")
     note_inputs(options.compile.signing_key, options.compile.signing_certificate)
     products = product_names(suffixes, options.compile.module_name)

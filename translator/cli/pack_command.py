@@ -62,6 +62,7 @@ class _Options(NamedTuple):
 
 
 def run(words: list[str], console: Console) -> int:
+    """Carries out the action that the first word names, and returns the exit status."""
     action = PACK.choose_action(words)
     if action is PACK_RUN:
         from stapy.cli.pack_run import run_script

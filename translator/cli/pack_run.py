@@ -29,6 +29,7 @@ class _Choice(NamedTuple):
 
 
 def run_script(words: list[str], console: Console) -> int:
+    """Checks a pack and runs one of its scripts. A local run replaces this process."""
     arguments = PACK_RUN.parse(words)
     if len(arguments.operands) < 2:
         hint = "see stapy pack run --help"

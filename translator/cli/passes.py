@@ -35,7 +35,7 @@ def take_through_passes(
     console: Console,
     once_elaborated: Callable[[Translation], None] = lambda _: None,
 ) -> Artifact | None:
-    """None if -p stops short of the compiler."""
+    """Builds the script. If -p stops short of that, prints that pass's result and returns None."""
     last_pass = options.last_pass
     checked = session.check(script, options.compile, options.run, last_pass=min(last_pass, 2))
     checked.raise_errors()

@@ -22,6 +22,7 @@ class _Options(NamedTuple):
 
 
 def run(words: list[str], console: Console) -> int:
+    """Samples stacks, writes the report, and returns the exit status."""
     command = ReportCommand(PROFILE, words, PROFILE_FORMATS)
     own, traced = command.arguments.record(_Options), command.options.run
     target = traced.command_line or (traced.process and f"process {traced.process}")

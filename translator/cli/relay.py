@@ -27,7 +27,10 @@ GuestRun = Callable[[Path], int]
 
 
 def relay(options: Invocation, arguments: list[str], run: GuestRun, reporter: Reporter) -> int:
-    """`arguments` are the runner's, for its output."""
+    """Calls `run` with a pipe that the replayer reads, and returns the exit status.
+
+    `arguments` are the runner's options for its output.
+    """
     command = [str(build_replayer(reporter)), "-", *arguments]
     # The replayer asks for a stop with this, perhaps just after the guest has gone.
     signal.signal(signal.SIGTERM, lambda *_: None)
@@ -64,7 +67,7 @@ def _start(command: list[str], reader: int, host: int) -> subprocess.Popen[bytes
 
 
 def _relay_detached(command: list[str], run: GuestRun) -> int:
-    """A child minds the guest. What it has to say is shown until SIGUSR1 silences it."""
+    """A child process runs the guest. What it has to say is shown until SIGUSR1 silences it."""
     scratch = Scratch()
     path, reader, writer = _make_pipe(scratch.path)
     messages, childs_messages = os.pipe()

@@ -22,6 +22,7 @@ from stapy.targets.board.ssh import Shell
 
 
 def run_remotely(options: Invocation, console: Console) -> int:
+    """Builds the script for each board, runs it on all of them, and returns the exit status."""
     check_remote_options(options)
     script = read_script(options)
 
@@ -46,7 +47,7 @@ def run_remotely(options: Invocation, console: Console) -> int:
 
 
 def run_jobs(jobs: list[Job], options: Invocation, reporter: Reporter) -> int:
-    """Each one's command ends with `board_arguments(options)`."""
+    """Runs the jobs, and returns the exit status. Each command ends with `board_arguments`."""
     if not _has_changing_files(options):
         return run_on_boards(jobs, reporter, prefixed=options.prefixes_remotes)
 
@@ -64,6 +65,7 @@ def run_jobs(jobs: list[Job], options: Invocation, reporter: Reporter) -> int:
 
 
 def check_remote_options(options: Invocation) -> None:
+    """Raises a usage error for options that do not suit this number of boards."""
     if len(options.remotes) > 1 and (options.compile.module_name or options.run.process):
         option = "-x names a process" if options.run.process else "-m names the build"
         raise usage_error(f"{option} of one machine", "give --remote once")
@@ -91,7 +93,7 @@ def _job(shell: Shell, artifact: Artifact, options: Invocation) -> Job:
 
 
 def board_arguments(options: Invocation) -> list[str | Path | Output]:
-    """The runner's, with the files that are to come back here."""
+    """The runner's arguments, with an `Output` for each file that is to come back here."""
     command: list[str | Path | Output] = []
     words = iter(runner_arguments(options.run, options.output))
     for option in words:

@@ -36,6 +36,7 @@ class Console:
             self.repeat({identity: render(diagnostic, "warning")})
 
     def repeat(self, warnings: Warnings) -> None:
+        """Shows warnings that are already rendered, and remembers them."""
         self.warnings |= warnings
         for text in warnings.values():
             self.say(text, end="")
@@ -45,7 +46,7 @@ class Console:
             self.say(message)
 
     def progress(self, activity: str, done: int = 0, total: int = 0) -> None:
-        """On a terminal, one line that is rewritten. Elsewhere only long steps, and rarely."""
+        """Shows progress: on a terminal in one rewritten line, and elsewhere only rarely."""
         now, is_terminal = time.monotonic(), sys.stderr.isatty()
         is_new = activity != self._activity
         is_due = now - self._shown_at > (0.1 if is_terminal else _SECONDS_BETWEEN_LINES)
@@ -62,18 +63,21 @@ class Console:
             self.say(text)
 
     def show(self, result: str) -> None:
+        """Writes a result to standard output."""
         self.clear()
         sys.stdout.buffer.write(os.fsencode(result))
 
     def follow(self, options: OutputOptions) -> None:
-        """Takes -v and -w."""
+        """Applies -v and -w."""
         self.verbosity, self.mutes_warnings = options.verbosity, options.mutes_warnings
 
     def say(self, text: str, end: str = "\n") -> None:
+        """Writes a message to standard error."""
         self.clear()
         self._write(text + end)
 
     def clear(self) -> None:
+        """Erases the progress line, if there is one."""
         if self._line_is_open:
             self._line_is_open = False
             self._write("\r\x1b[K")

@@ -27,6 +27,7 @@ class _Options(NamedTuple):
 
 
 def run(words: list[str], console: Console) -> int:
+    """Prints a recording or its report. For plain output, the replayer replaces this process."""
     arguments = REPLAY.parse(words)
     options = arguments.record(_Options)
     _check(arguments, options)

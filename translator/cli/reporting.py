@@ -33,6 +33,8 @@ class _Options(NamedTuple):
 
 
 class ReportCommand:
+    """The parsed command line of `stapy calls` or `stapy profile`, ready to be run."""
+
     def __init__(self, command: Command, words: list[str], formats: tuple[str, ...]) -> None:
         name = command.name
         self.arguments = arguments = command.parse(words)
@@ -56,7 +58,10 @@ class ReportCommand:
             raise usage_error(message, "give them to `stapy replay`")
 
     def run(self, make_script: Callable[[], str], needs: CompileOptions, console: Console) -> int:
-        """`needs` has the script's limits, which the user's own override, and perhaps --ldd."""
+        """Runs the script, writes the report, and returns the exit status.
+
+        `needs` has the script's limits, which the user's own override, and perhaps --ldd.
+        """
         from stapy.cli.run_script import run_script
 
         options, given = self.options, self.options.compile
@@ -114,7 +119,7 @@ class ReportCommand:
 
 
 def show_report(lines: Iterable[bytes], format: str | None, file: str, console: Console) -> None:
-    """On standard output if `file` is empty."""
+    """Writes the report of a trace to `file`, or to standard output if that is empty."""
     # Not sys.stdout, which may be unbuffered.
     with open(file or sys.stdout.fileno(), "wb", closefd=bool(file)) as output:
         warnings = write_report(lines, format, output)

@@ -8,7 +8,7 @@ from stapy.options.records import Invocation
 
 
 def run_script(options: Invocation, console: Console) -> int:
-    """Returns the exit status, unless the runner replaces this process."""
+    """Builds and runs the script. Returns the exit status, unless the runner replaces us."""
     if options.remotes:
         from stapy.cli.remote import run_remotely
 

@@ -20,6 +20,7 @@ from stapy.targets.target import Target
 
 
 def run(words: list[str], console: Console) -> int:
+    """Builds stapyrun for a target, copies it out of the cache, and prints its path."""
     arguments = RUNNER.parse(words)
     RUNNER.operands(arguments, 0, 0)
     runner = _best_runner(chosen_target(target_options(arguments), console), console)
@@ -49,7 +50,7 @@ def _is_pack(word: str) -> bool:
 
 
 def run_here(arguments: list[str], console: Console) -> int:
-    """Only a pack is worth the download of libsodium."""
+    """Builds this machine's runner and becomes it. Only a pack is worth fetching libsodium for."""
     build = _best_runner if any(map(_is_pack, arguments)) else build_runner
     runner = build(select_target(console), console)
     console.clear()

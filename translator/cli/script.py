@@ -14,7 +14,7 @@ from stapy.syntax.source import source_from_bytes
 
 
 def read_script(options: Invocation) -> Source:
-    """Once, since a command may translate it several times, and it may come from a pipe."""
+    """Reads the script. Call it only once, since the script may come from a pipe."""
     if options.script is None:
         raise usage_error("no script was given", "name a file, use -e TEXT, or see stapy --help")
     if options.script_file == "-":
@@ -26,7 +26,7 @@ def read_script(options: Invocation) -> Source:
 def only_session(
     options: Invocation, reporter: Reporter, script: Source | None = None
 ) -> Iterator[Session]:
-    """For the target, or else for the one board of --remote."""
+    """Opens a session for the target, or else for the one board of --remote."""
     if not options.remotes:
         yield Session(options.target, reporter)
         return

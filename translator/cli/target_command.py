@@ -31,6 +31,7 @@ class _Options(NamedTuple):
 
 
 def run(words: list[str], console: Console) -> int:
+    """Carries out the action that the first word names, and returns the exit status."""
     action = TARGET.choose_action(words)
     if action is TARGET_CHECK:
         from stapy.cli import check_command

@@ -39,13 +39,18 @@ class _Record(NamedTuple):
 
 
 def is_repeatable(options: Invocation) -> bool:
-    """-v and -k are there to show the work, and a pipe or a board may say something new."""
+    """Whether the result of an earlier, identical command may be used.
+
+    -v and -k are there to show the work, and a pipe or a board may say something new.
+    """
     reads_a_pipe = options.script_file == "-"
     shows_work = options.output.verbosity or options.keeps_files or options.last_pass < 4
     return not (shows_work or reads_a_pipe or options.remotes)
 
 
 def repeat_or_translate(arguments: list[str], options: Invocation, console: Console) -> int:
+    """Uses the last result of this command if its inputs are unchanged, or builds and records
+    it."""
     cache, fault = trusted_cache()
     path = cache / "build" / f"command-{digest(arguments, fault, _circumstances())}" / "record"
     if record := _recall(path):

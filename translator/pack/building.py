@@ -54,6 +54,8 @@ class _Attempt(NamedTuple, Generic[Made]):
 
 
 class PackBuild:
+    """One build of a pack or a shard: first its targets, then its cells, then its manifest."""
+
     def __init__(
         self, description: Description, lock: Lock, spool: Spool, jobs: int, reporter: Reporter
     ) -> None:
@@ -67,6 +69,8 @@ class PackBuild:
         self._artifacts: list[PackedArtifact] = []
 
     def prepare_targets(self, shard: Shard | None) -> None:
+        """Fetches each target, builds its runner, and records its version in the lock."""
+
         def work(name: str, transcript: Transcript) -> tuple[PackedTarget, bytes]:
             return build_target(self._description, name, self._lock.reference(name), transcript)
 
@@ -81,6 +85,8 @@ class PackBuild:
             self._runners.append(PackedRunner(architecture, name, path, *self._spool.add(runner)))
 
     def build_cells(self, signing: Signing) -> list[Outcome]:
+        """Builds the cells of the prepared targets into the spool, and returns each outcome."""
+
         def work(cell: Cell, transcript: Transcript) -> BuiltCell:
             script, target = self._scripts[cell.script], self._lock.reference(cell.target)
             return build_cell(self._description, script, cell.runtime, target, signing, transcript)
@@ -102,6 +108,7 @@ class PackBuild:
         return [outcomes[cell] for cell in cells if cell in outcomes]
 
     def manifest(self, shard: Shard | None) -> Manifest:
+        """The manifest of all that has been built."""
         settings = self._description.settings
         scripts = tuple(
             PackedScript(

@@ -86,11 +86,15 @@ class Signing(NamedTuple):
 
 
 class BuiltTarget(NamedTuple):
+    """A target's entry in the manifest, and the bytes of its stapyrun."""
+
     facts: PackedTarget
     runner: bytes
 
 
 class BuiltCell(NamedTuple):
+    """The bytes of a cell's artifact, and what the manifest says about it."""
+
     content: bytes
     is_signed: bool
     parameters: tuple[Parameter, ...]
@@ -98,7 +102,7 @@ class BuiltCell(NamedTuple):
 
 
 def options_of(description: Description, script: Script | None) -> Arguments:
-    """Only options about translating: the rest belong to the pack, or to a run."""
+    """Parses the pack's options and the script's. Only those about translating are allowed."""
     words = [*description.settings.options, *(script.options if script else ())]
     hint = "a pack takes " + " ".join(option.names[0] for option in _OPTIONS)
     place = "in the options of " + (f"the script '{script.name}'" if script else "the pack")
@@ -115,6 +119,7 @@ def options_of(description: Description, script: Script | None) -> Arguments:
 def build_target(
     description: Description, name: str, reference: str, transcript: Transcript
 ) -> BuiltTarget:
+    """Selects the target that `reference` names, and builds its stapyrun."""
     cross_compile = target_options(options_of(description, None)).cross_compile
     target = select_target(transcript, name=reference, cross_compile=cross_compile)
     build_id = target.kernel.build_id
@@ -130,7 +135,7 @@ def build_target(
 
 
 def load_stages(runtimes: Collection[str]) -> None:
-    """Before the processes are forked. Otherwise this would be most of each cell's work."""
+    """Imports the stages before the workers are forked, or that would be most of their work."""
     from stapy.emit.render import load_templates
     from stapy.syntax.tables import load_tables
 
@@ -148,6 +153,7 @@ def build_cell(
     signing: Signing,
     transcript: Transcript,
 ) -> BuiltCell:
+    """Translates and compiles one script, for one target and one runtime."""
     arguments, kind = options_of(description, script), CELL_KINDS[runtime]
     compiling = arguments.record(
         CompileOptions,

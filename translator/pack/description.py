@@ -19,6 +19,8 @@ _LONGEST_TEST = 86_400
 
 
 class Script(NamedTuple):
+    """A `[[script]]` table. Without `targets` or `runtimes`, it has those of the pack."""
+
     name: str
     file: str
     description: str = ""
@@ -31,6 +33,8 @@ class Script(NamedTuple):
 
 
 class Settings(NamedTuple):
+    """The `[pack]` table of a description."""
+
     name: str
     version: str
     targets: tuple[str, ...]
@@ -50,6 +54,8 @@ def target_name(reference: str) -> str:
 
 
 class Description:
+    """A pack's TOML file, read and checked. A fault raises `bad-pack-description`."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.directory = path.absolute().parent
@@ -63,6 +69,7 @@ class Description:
         return [self.path, *(self.directory / script.file for script in self.scripts)]
 
     def cells(self) -> Iterator[Cell]:
+        """Every combination of script, target and runtime that is to be built."""
         portable = set(map(target_name, self.settings.portable))
         for script in self.scripts:
             runtimes = script.runtimes or self.settings.runtimes

@@ -12,6 +12,7 @@ from stapy.pack.results import Outcome, side_by_side, table
 
 
 def listing(pack: Pack) -> str:
+    """The text of `stapy pack show`: the pack's targets, artifacts and scripts."""
     manifest, signer = pack.manifest, signer_of(pack.signature or b"")
     shard = f", shard {manifest.shard.number} of {manifest.shard.total}" if manifest.shard else ""
     targets = [

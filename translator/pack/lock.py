@@ -17,6 +17,8 @@ _HEADING = "# Written by `stapy pack build`. Commit it; --update moves it to oth
 
 
 class Locked(NamedTuple):
+    """A Debian target's package version, and the build-id of that kernel."""
+
     name: str
     version: str
     build_id: str
@@ -28,6 +30,8 @@ class _File(NamedTuple):
 
 
 class Lock:
+    """The lock file of a description. Changes reach the disk only with `save`."""
+
     def __init__(self, description: Description) -> None:
         self._description = description
         self.path = description.path.with_suffix(".lock")
@@ -40,6 +44,7 @@ class Lock:
         self._entries = {each.name: each for each in file.target}
 
     def release(self, names: Iterable[str]) -> None:
+        """Forgets the versions of these targets, for --update."""
         for name in names:
             self._entries.pop(name, None)
 
@@ -51,6 +56,7 @@ class Lock:
         return described
 
     def hold(self, target: PackedTarget) -> None:
+        """Records a target's version. Raises `lock-mismatch` if its build-id has changed."""
         if not target.package_version:
             return
         new = Locked(target.name, target.package_version, target.build_id or "")

@@ -16,6 +16,8 @@ RUNTIMES = ("kernel", "bpf", "portable")
 
 
 class Cell(NamedTuple):
+    """One script, for one target and one runtime."""
+
     script: str
     target: str
     runtime: str
@@ -25,6 +27,8 @@ class Cell(NamedTuple):
 
 
 class Test(NamedTuple):
+    """How `stapy pack test` runs a script, and what it must print within `timeout` seconds."""
+
     command: str | None = None
     expect: str | tuple[str, ...] = ()
     settings: tuple[str, ...] = ()
@@ -32,6 +36,8 @@ class Test(NamedTuple):
 
 
 class PackedScript(NamedTuple):
+    """A script of the pack, with the arguments and the options that it was built with."""
+
     name: str
     description: str
     args: tuple[str, ...]
@@ -40,6 +46,8 @@ class PackedScript(NamedTuple):
 
 
 class PackedTarget(NamedTuple):
+    """A kernel that the pack was built for."""
+
     name: str
     architecture: str
     user_architecture: str
@@ -50,12 +58,16 @@ class PackedTarget(NamedTuple):
 
 
 class Parameter(NamedTuple):
+    """A global, or an array's size, that can be set when the script is run."""
+
     name: str
     type: str
     default: int | str
 
 
 class SourceFile(NamedTuple):
+    """A script, a tapset or a header that the pack keeps a copy of."""
+
     script: str
     path: str
     size: int
@@ -63,6 +75,8 @@ class SourceFile(NamedTuple):
 
 
 class PackedArtifact(NamedTuple):
+    """What was built for one cell. A portable one has no `release` and no `build_id`."""
+
     script: str
     target: str
     runtime: str
@@ -83,6 +97,8 @@ class PackedArtifact(NamedTuple):
 
 
 class PackedRunner(NamedTuple):
+    """The stapyrun for one architecture."""
+
     architecture: str
     target: str
     """Whose toolchain was used."""
@@ -92,12 +108,16 @@ class PackedRunner(NamedTuple):
 
 
 class Shard(NamedTuple):
+    """Which part of a pack this is, counted from 1, and the hash of the pack's description."""
+
     number: int
     total: int
     description_sha256: str
 
 
 class Manifest(NamedTuple):
+    """The contents of manifest.json, which lists every other file with its hash."""
+
     format: int
     name: str
     version: str
@@ -114,13 +134,13 @@ class Manifest(NamedTuple):
         return f"stapy pack {self.name} {self.version}"
 
     def files(self) -> Iterator[SourceFile | PackedArtifact | PackedRunner]:
-        """In the order in which the archive holds them."""
+        """Every listed file, in the order in which the archive holds them."""
         yield from self.sources
         yield from self.artifacts
         yield from self.runners
 
     def hidden(self) -> dict[PackedArtifact, PackedArtifact]:
-        """Those that stapyrun never takes, each with the other that suits the same machines."""
+        """Maps each artifact that stapyrun never takes to the one that it takes instead."""
         first: dict[tuple[str, ...], PackedArtifact] = {}
         found = {}
         for each in self.artifacts:
@@ -131,10 +151,11 @@ class Manifest(NamedTuple):
         return found
 
     def encoded(self) -> bytes:
+        """The bytes of manifest.json, which are what is signed."""
         return (json.dumps(plain(self), indent=1) + "\n").encode()
 
     def in_order(self) -> Manifest:
-        """The one order that a pack has, however its parts came together."""
+        """A copy in the one order that a pack has, however its parts came together."""
         places = {script.name: place for place, script in enumerate(self.scripts)}
         artifacts = sorted(
             self.artifacts,
@@ -150,4 +171,5 @@ class Manifest(NamedTuple):
 
 
 def sha256(content: bytes) -> str:
+    """The hash of `content` in hexadecimal, as a manifest lists it."""
     return hashlib.sha256(content).hexdigest()

@@ -23,6 +23,8 @@ _MOST_OPERATIONS, _MOST_MEMORY = 1 << 27, 1 << 32
 
 
 class PublicKey(NamedTuple):
+    """An Ed25519 public key, with minisign's 8-byte key ID."""
+
     identity: bytes
     key: bytes
 
@@ -32,15 +34,19 @@ class PublicKey(NamedTuple):
 
 
 class SecretKey(NamedTuple):
+    """The seed of an Ed25519 key pair, with minisign's 8-byte key ID."""
+
     identity: bytes
     seed: bytes
 
 
 def key_name(identity: bytes) -> str:
+    """A key ID in hexadecimal, as minisign prints it."""
     return identity[::-1].hex().upper()
 
 
 def read_public_key(file_or_text: str) -> PublicKey:
+    """Reads a public key from its base64 text, or from its file. Raises `bad-key`."""
     given = _decode(file_or_text.encode(errors="replace"))
     data = given if len(given) == _PUBLIC_KEY.size else _read_key_file(Path(file_or_text))
     if len(data) != _PUBLIC_KEY.size or not data.startswith(_PLAIN):
@@ -50,6 +56,7 @@ def read_public_key(file_or_text: str) -> PublicKey:
 
 
 def read_secret_key(path: Path, ask_password: Callable[[], bytes]) -> SecretKey:
+    """Reads a secret key, and asks for a password only if it is encrypted. Raises `bad-key`."""
     from nacl.signing import SigningKey
 
     data = _read_key_file(path)
@@ -84,6 +91,7 @@ def sign(message: bytes, key: SecretKey, comment: str) -> bytes:
 
 
 def read_signature(path: Path) -> bytes:
+    """The text of a .minisig file. Only its form is checked."""
     with path.open("rb") as file:
         signature = file.read(_LARGEST_KEY_FILE)
     if not signer_of(signature):
@@ -101,6 +109,7 @@ def signer_of(signature: bytes) -> bytes | None:
 
 
 def check_signature(pack: Path, message: bytes, signature: bytes | None, key: PublicKey) -> None:
+    """Raises `unsigned-pack` or `bad-signature` unless `key` has signed `message`."""
     if signature is None:
         cause = f"{pack} is not signed, and --key asks for a signature"
         raise StapyError("unsigned-pack", cause, hint="sign it with `stapy pack sign`")

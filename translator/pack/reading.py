@@ -39,7 +39,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, Valu
 
 @contextmanager
 def open_pack(path: Path, key: PublicKey | None = None) -> Iterator[Pack]:
-    """The whole pack has been checked against its manifest, and that against the `key`."""
+    """Opens a pack, checks all of it against its manifest, and that against `key` if given."""
     with ExitStack() as stack:
         try:
             status = os.stat(path)
@@ -54,6 +54,8 @@ def open_pack(path: Path, key: PublicKey | None = None) -> Iterator[Pack]:
 
 
 class Pack:
+    """An open pack, whose files have all been checked against its manifest."""
+
     def __init__(self, path: Path, file: BinaryIO, key: PublicKey | None) -> None:
         self.path = path
         try:
@@ -77,12 +79,14 @@ class Pack:
             raise self._damaged("its checksum is wrong or missing")
 
     def read(self, file: SourceFile | PackedArtifact | PackedRunner) -> bytes:
+        """The bytes of a listed file. Raises `damaged-pack` if its hash is wrong."""
         content = self._unpack(file.path)
         if (len(content), sha256(content)) != (file.size, file.sha256):
             raise self._damaged(f"its manifest has another hash for {file.path}")
         return content
 
     def runner(self, architecture: str) -> bytes:
+        """The bytes of the stapyrun for `architecture`. Raises `not-in-pack` if there is none."""
         runners = {each.architecture: each for each in self.manifest.runners}
         if architecture not in runners:
             message = f"{self.path} has no target, and so no stapyrun, for {architecture}"

@@ -18,16 +18,18 @@ _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 class Outcome(NamedTuple):
+    """The result of building or testing one cell."""
+
     cell: Cell
     status: str
     seconds: float = 0
     code: str = ""
-    """That of the diagnostic, for a cell that is not OK."""
+    """The code of the diagnostic, for a cell that is not OK."""
     messages: str = ""
 
 
 def table(outcomes: Sequence[Outcome]) -> str:
-    """Scripts down, and targets across, each with its runtimes."""
+    """A table of statuses, with a row for each script and a column for each target's runtime."""
     words = {each.cell: each.status.replace(FAILED, "FAILED") for each in outcomes}
     scripts = list(dict.fromkeys(cell.script for cell in words))
     columns = [["script", "", *scripts]]
@@ -43,21 +45,25 @@ def table(outcomes: Sequence[Outcome]) -> str:
 
 
 def side_by_side(columns: Sequence[Sequence[str]], gap: str) -> list[str]:
+    """Pads each column to one width, and joins them into lines."""
     padded = [[text.ljust(max(map(len, column))) for text in column] for column in columns]
     return [gap.join(row) for row in zip(*padded, strict=True)]
 
 
 def summary(outcomes: Sequence[Outcome]) -> str:
+    """The count of each status, such as "5 ok, 1 failed"."""
     counts = Counter(each.status for each in outcomes)
     skipped = f", {counts[SKIPPED]} skipped" if counts[SKIPPED] else ""
     return f"{counts[OK]} ok, {counts[FAILED]} failed{skipped}"
 
 
 def failures(outcomes: Sequence[Outcome]) -> str:
+    """A phrase such as "1 of 6 cells failed"."""
     return f"{sum(each.status == FAILED for each in outcomes)} of {len(outcomes)} cells failed"
 
 
 def never_taken(artifact: PackedArtifact, taken: PackedArtifact) -> Diagnostic:
+    """The warning that stapyrun will always choose `taken` over `artifact`."""
     return Diagnostic(
         "hidden-artifact",
         f"{artifact.cell} will never run: on the same machines, stapyrun takes {taken.target}'s",
@@ -66,6 +72,7 @@ def never_taken(artifact: PackedArtifact, taken: PackedArtifact) -> Diagnostic:
 
 
 def as_json(pack: str, action: str, outcomes: Sequence[Outcome]) -> str:
+    """The outcomes as the JSON object that --json prints."""
     cells = [
         {**cell._asdict(), "status": status, "seconds": round(seconds, 3)}
         | {"code": code or None, "messages": messages}
@@ -78,6 +85,7 @@ def as_json(pack: str, action: str, outcomes: Sequence[Outcome]) -> str:
 
 
 def as_junit(pack: str, action: str, outcomes: Sequence[Outcome]) -> str:
+    """The outcomes as JUnit XML, with a test suite for each target."""
     root = ElementTree.Element("testsuites", _totals(outcomes), name=f"{pack} {action}")
     for target in sorted({each.cell.target for each in outcomes}):
         own = [each for each in outcomes if each.cell.target == target]

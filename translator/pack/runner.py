@@ -17,7 +17,11 @@ LIBRARIES = Libraries("libsodium", _PACKAGES, _ARCHIVES, "include")
 
 
 def build_pack_runner(target: Target, reporter: Reporter) -> Path:
-    """By the target's toolchain if that has the libraries. Else by Debian's, as it is static."""
+    """Builds a stapyrun that opens packs, and returns its path.
+
+    The target's toolchain is used if it has the libraries. Otherwise Debian's will do, as the
+    program is static.
+    """
     root = LIBRARIES.fetched(target.user_architecture, reporter)
     compiler = Compiler(target, RUNTIME, static=True)
     debians = _with_debians_toolchain(target)

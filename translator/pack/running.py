@@ -17,7 +17,7 @@ from stapy.targets.target import Target
 
 
 def target_for(pack: Pack, wanted: TargetOptions, reporter: Reporter) -> Target:
-    """A Debian target has the version that the pack was built for."""
+    """Selects the wanted target. A Debian one has the version that the pack was built for."""
     name = wanted.name
     for each in pack.manifest.targets:
         if each.name == name and each.package_version:
@@ -26,6 +26,7 @@ def target_for(pack: Pack, wanted: TargetOptions, reporter: Reporter) -> Target:
 
 
 def runner_from(pack: Pack, architecture: str, reporter: Reporter) -> Path:
+    """Extracts the pack's stapyrun into the cache, and returns its path."""
     content = pack.runner(architecture)
 
     def fill(directory: Path) -> None:

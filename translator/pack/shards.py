@@ -18,17 +18,23 @@ MOST_JOBS = {"github": 256, "gitlab": 200}
 
 
 def shard_of(description: Description, number: int, count: int) -> Shard:
+    """Shard `number` of `count`, with the hash by which a merge knows that shards belong
+    together."""
     meaning = json.dumps(plain((description.settings, description.scripts)))
     return Shard(number, count, sha256(meaning.encode()))
 
 
 def targets_in(description: Description, shard: Shard | None) -> list[str]:
-    """A shard is whole targets, since fetching and first building for one take the longest."""
+    """The names of a shard's targets, or of all if there is no shard.
+
+    A shard is whole targets, since fetching and first building for one take the longest.
+    """
     names = sorted(description.targets)
     return names[shard.number - 1 :: shard.total] if shard else names
 
 
 def job_matrix(description: Description, system: str, most: int | None) -> str:
+    """The JSON that makes GitHub or GitLab build the pack in at most `most` shards."""
     count = min(len(description.targets), MOST_JOBS[system], most or MOST_JOBS[system])
     jobs = [
         {

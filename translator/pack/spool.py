@@ -9,12 +9,14 @@ from stapy.pack.manifest import PackedArtifact, PackedRunner, SourceFile, sha256
 
 
 class Spool:
+    """A temporary store of contents, by their hash. Equal contents are kept once."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._offsets: dict[str, int] = {}
 
     def add(self, content: bytes) -> tuple[int, str]:
-        """Its size and its hash, as a manifest lists them."""
+        """Stores `content`, and returns its size and its hash, as a manifest lists them."""
         hashed = sha256(content)
         if hashed not in self._offsets:
             self._offsets[hashed] = self._file.tell()

@@ -25,6 +25,8 @@ _NO_TEST = Diagnostic("no-test", "it starts and ends, but the pack has no test f
 
 
 class PackTest:
+    """Runs the tests of a pack's scripts, in a guest for each target."""
+
     def __init__(
         self, pack: Pack, sysroot: Path | None, files: Sequence[Path], reporter: Reporter
     ) -> None:
@@ -35,6 +37,7 @@ class PackTest:
         self._runners = {name: runner_from(pack, name, reporter) for name in names}
 
     def run(self, chosen: Sequence[str], jobs: int) -> list[Outcome]:
+        """Tests the `chosen` targets, or all if none is, with `jobs` guests at a time."""
         manifest = self._pack.manifest
         targets = {each.name: each for each in manifest.targets}
         references = {target_name(each): each for each in chosen}

@@ -11,6 +11,7 @@ _MANUAL = "docs/how-to/packs.md has an example, and every key"
 
 
 def read_toml(kind: type[Record], path: Path) -> Record:
+    """Reads a TOML file as a record of type `kind`. Raises `bad-pack-description`."""
     try:
         return record_from(kind, toml_in(path))
     except OSError as error:
@@ -20,4 +21,5 @@ def read_toml(kind: type[Record], path: Path) -> Record:
 
 
 def bad_file(path: Path, cause: str, hint: str = "") -> StapyError:
+    """The `bad-pack-description` error for a fault in a description or a lock."""
     return StapyError("bad-pack-description", f"{path}: {cause}", hint=hint or _MANUAL)

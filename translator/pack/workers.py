@@ -20,13 +20,15 @@ _PR_SET_PDEATHSIG = 1
 
 
 class Crash(NamedTuple):
+    """Stands for the result of work that raised an exception, or whose process died."""
+
     cause: str
 
 
 def in_processes(
     work: Callable[[Item], Result], items: Iterable[Item], most: int
 ) -> Iterator[tuple[Item, Result | Crash]]:
-    """Each item with its result, as it is done."""
+    """Runs `work` on each item, `most` at a time, and yields each with its result when done."""
     context, waiting = multiprocessing.get_context("fork"), deque(items)
     running: dict[Connection, tuple[Item, BaseProcess]] = {}
     try:

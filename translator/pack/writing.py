@@ -23,7 +23,7 @@ _UNIX = 3
 def write_pack(
     path: Path, manifest: Manifest, text: bytes, signature: bytes | None, read: Reader
 ) -> None:
-    """`text` is the manifest as it was signed."""
+    """Writes the archive atomically. `text` is the manifest as it was signed."""
     _check_limits(manifest, text)
     with replacing(path) as file:
         try:
@@ -92,7 +92,7 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
 
 
 def check_writable(path: Path) -> None:
-    """So that a long build does not end in an error that could be seen at its start."""
+    """Raises `unwritable-output` if `path` cannot be written, before a long build finds out."""
     if os.path.exists(path) and not os.path.isfile(path):
         raise _unwritable(path, "it is not an ordinary file")
     try:

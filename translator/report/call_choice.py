@@ -31,15 +31,19 @@ _UNSTRIP = "use a copy that has its symbols, or install its -dbgsym package"
 
 
 class Wishes(NamedTuple):
+    """The user's choice of functions: the globs of --function and --exclude, and --libcalls."""
+
     patterns: Sequence[str] = ()
     excluded: Sequence[str] = ()
     with_library_calls: bool = False
 
 
 class Choice(NamedTuple):
+    """The functions to follow, by address, and warnings about those that are left out."""
+
     functions: dict[int, TracedFunction]
     stubs: dict[int, str]
-    """All of the program's, chosen or not."""
+    """The names of all the program's PLT stubs, chosen or not, by address."""
     warnings: list[Diagnostic]
 
 
@@ -50,6 +54,7 @@ class _Candidate(NamedTuple):
 
 
 def choose_functions(program: Binary, wishes: Wishes) -> Choice:
+    """Picks the wanted functions that can be probed. Raises an error if there are none."""
     if is_go(program):
         message = f"{program} is a Go program, whose stacks move, so its calls cannot be nested"
         raise StapyError("unsupported-program", message, hint="use `stapy profile` on it")

@@ -12,6 +12,8 @@ from stapy.probes.trace import syscall
 
 
 def kernel_points(patterns: Sequence[str], context: ResolveContext) -> list[str]:
+    """The probe points for the globs of --kernel, which match no function twice."""
+
     def names_of(pattern: str) -> set[str]:
         parameters = {"kernel": None, "function": pattern, "call": None}
         return {each.function for each in kernel_function.resolve(parameters, context)}
@@ -24,6 +26,8 @@ def kernel_points(patterns: Sequence[str], context: ResolveContext) -> list[str]
 
 
 def system_call_points(patterns: Sequence[str], context: ResolveContext) -> list[str]:
+    """The probe points for the globs of --syscall, which match no system call twice."""
+
     def names_of(pattern: str) -> set[str]:
         matches = syscall.resolve({"syscall": None, "*": pattern}, context)
         return {each.point.removeprefix("syscall.") for each in matches}

@@ -22,6 +22,8 @@ _MOST_FUNCTIONS, _MOST_SITES = 10_000, 30_000
 
 
 class CallRequest(NamedTuple):
+    """What `stapy calls` is to follow and show. A `depth` of 0 sets no limit."""
+
     wishes: Wishes
     program: str | None = None
     """By default that of -c or -x."""
@@ -33,6 +35,7 @@ class CallRequest(NamedTuple):
 
 
 def calls_script(request: CallRequest, context: ResolveContext) -> str:
+    """Writes the script that traces the calls of `request`."""
     try:
         return _script(request, context)
     except StapyError as error:

@@ -19,6 +19,8 @@ IN_KERNEL = -1
 
 @dataclass(slots=True)
 class Call:
+    """One call in progress. Its times are in nanoseconds."""
+
     function: TracedFunction
     start: int
     frame: int = IN_KERNEL
@@ -35,27 +37,29 @@ class Call:
     """The time of the calls that were shown inside it."""
 
     def inherited(self, now: int, remark: str) -> Call:
-        """As a new process has it."""
+        """A copy of this call for the child of a fork, in which it starts `now`."""
         return replace(self, start=now, remark=remark, is_inherited=True, inner=0)
 
 
 class View:
-    """A format. A call that has nothing to show inside it is closed without being opened."""
+    """Writes calls in one format. A call with nothing to show inside is closed, but not opened."""
 
     def open(self, thread: Thread, call: Call, depth: int) -> None:
-        pass
+        """Starts a call that has something to show inside it."""
 
     def close(self, thread: Thread, call: Call, was_opened: bool, result: str, ending: str) -> None:
-        """The call has left `thread.calls`, and it ended at `thread.time`."""
+        """Ends a call. It has left `thread.calls`, and it ended at `thread.time`."""
 
     def mark_loss(self, thread: Thread, text: str, depth: int) -> None:
-        pass
+        """Shows that records of the thread are missing here."""
 
     def finish(self, remarks: list[str]) -> None:
-        """`remarks` say what is missing from the report."""
+        """Ends the report. `remarks` say what is missing from it."""
 
 
 class Thread:
+    """One thread's stack of calls. Those that pass --depth and --min-time go to the view."""
+
     def __init__(self, process: int, number: int, time: int, table: CallTable, view: View) -> None:
         self.process, self.number, self.time = process, number, time
         self.calls: list[Call] = []

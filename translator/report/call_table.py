@@ -28,6 +28,8 @@ class HitRole:
 
 
 class TracedFunction(NamedTuple):
+    """A function whose calls are followed, and how its result is shown."""
+
     name: str
     kind: str = "user"
     """user, library, kernel or syscall."""
@@ -39,9 +41,11 @@ class TracedFunction(NamedTuple):
 
 
 class TracedSite(NamedTuple):
+    """A probed instruction. `roles` has a letter of `HitRole` for each meaning of a hit."""
+
     roles: str = ""
     function: int = 0
-    """The address of the one that holds it."""
+    """The address of the function that holds it."""
     popped: int = 0
     """How far below its value on entry the stack pointer is at a return."""
     link: int = 0
@@ -49,7 +53,7 @@ class TracedSite(NamedTuple):
 
 @dataclass
 class CallTable:
-    """All addresses are those of the link."""
+    """The functions and the sites of a trace. All addresses are link-time ones."""
 
     program: str = ""
     pushed: int = 0
@@ -64,11 +68,13 @@ class CallTable:
     """A sentence for each group of functions that cannot be probed."""
 
     def add_role(self, address: int, role: str, function: int, **more: Any) -> None:
+        """Gives the site at `address` a role, and sets the fields in `more`."""
         site = self.sites.get(address, TracedSite())
         roles = site.roles.replace(role, "") + role
         self.sites[address] = site._replace(roles=roles, function=function, **more)
 
     def lines(self) -> Iterator[str]:
+        """The table as text, which `read` takes back line by line."""
         yield f"program {self.pushed:x} {printable(self.program)}"
         yield f"filter {self.depth:x} {self.least_ns:x}"
         yield from (f"left-out {each}" for each in self.left_out)
@@ -79,6 +85,7 @@ class CallTable:
         yield from (f"dead-end {address:x}" for address in sorted(self.dead_ends))
 
     def read(self, line: bytes) -> None:
+        """Adds one line of the table. Raises ValueError if it is malformed."""
         word, _, rest = printable(line[:-1]).partition(" ")
         if word == "program":
             pushed, self.program = rest.split(" ", 1)

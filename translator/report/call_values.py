@@ -20,6 +20,8 @@ _MOST_ARGUMENTS = 16
 
 
 class Arguments(NamedTuple):
+    """Where a function's arguments are read, and the printf format and values that show them."""
+
     address: int
     """Of the instruction at which they are in place."""
     point: str
@@ -29,15 +31,17 @@ class Arguments(NamedTuple):
 
 
 class Signature(NamedTuple):
+    """How to show a function's arguments and its result."""
+
     arguments: Arguments | None
     result: str
-    """As in `Function`."""
+    """As in `TracedFunction`."""
 
 
 def signature_of(
     program: Binary, opener: ProgramOpener, address: int, stub: str | None
 ) -> Signature | None:
-    """None if neither DWARF nor a prototype describes the function."""
+    """The signature of the function at `address`, or None if no DWARF or prototype has it."""
     try:
         copy = (
             FunctionInstance(stub, address, address)

@@ -18,6 +18,8 @@ _DEEPEST_INDENT = 200
 
 
 class Tree(View):
+    """Writes a line for each call, indented by its depth, with its duration."""
+
     def __init__(self, write: Write) -> None:
         self._write = write
         write("# DURATION     THREAD    FUNCTION\n")
@@ -57,6 +59,8 @@ class _Totals:
 
 
 class Summary(View):
+    """Writes a table with each function's number of calls, total time and own time."""
+
     def __init__(self, write: Write) -> None:
         self._write = write
         self._totals: dict[str, _Totals] = defaultdict(_Totals)
@@ -116,7 +120,7 @@ class Stacks(View):
 
 
 class Chrome(View):
-    """The Trace Event Format. Its times are in microseconds."""
+    """Writes Chrome's Trace Event Format, whose times are in microseconds."""
 
     def __init__(self, write: Write) -> None:
         self._write = write

@@ -35,6 +35,7 @@ class _Box(NamedTuple):
 def flame_graph(
     root: StackFrame, title: str, remarks: list[str], amount: Callable[[int], str]
 ) -> str:
+    """The SVG text for a tree of stacks. `amount` puts a weight into words."""
     root.add_up()
     boxes = list(_boxes(root))
     deepest = max(box.depth for box in boxes)

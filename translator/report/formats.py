@@ -25,16 +25,16 @@ _ANY_VERSION = rb"stapy-(calls|profile) [0-9]+\n"
 
 
 def formats_for(first_line: bytes) -> tuple[str, ...]:
-    """The default comes first. There are none for the output of any other script."""
+    """The formats of the trace that starts so, the default first. Other output has none."""
     if not (found := re.fullmatch(_ANY_VERSION, first_line)):
         return ()
     return CALL_FORMATS if found[1] == b"calls" else PROFILE_FORMATS
 
 
 def write_report(lines: Iterable[bytes], format: str | None, output: BinaryIO) -> list[Diagnostic]:
-    """`lines` end with their newlines. A last one that does not was cut short, and is left out.
+    """Writes a trace to `output` in `format`, or in its default, and returns the warnings.
 
-    The result is the warnings.
+    `lines` end with their newlines. A last one that does not was cut short, and is left out.
     """
     first = next(lines := iter(lines), b"")
     if not (formats := formats_for(first)):

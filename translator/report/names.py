@@ -12,7 +12,7 @@ _MANGLED = re.compile(r"(_[ZR][\w$]+?(?:\.\.[\w$]+?)*)((?:\.\w+)*)", re.ASCII)
 
 
 def printable(name: str | bytes) -> str:
-    """With escapes for what could end a line, steer a terminal, or be illegal in XML."""
+    """`name` with escapes for what could end a line, steer a terminal, or be illegal in XML."""
     if isinstance(name, str):
         name = name.encode(errors="surrogateescape")
     text = name.decode(errors="backslashreplace")
@@ -22,9 +22,10 @@ def printable(name: str | bytes) -> str:
 
 
 def demangled(symbols: Iterable[str]) -> dict[str, str]:
-    """Those of C++ and Rust, without their parameters. A suffix such as `.isra.0` stays.
+    """Maps each C++ or Rust symbol to its name, without parameters. A suffix such as `.isra.0`
+    stays.
 
-    c++filt comes with the linker. Without it, names stay as they are.
+    c++filt comes with the linker. Without it, the result is empty.
     """
     mangled = list(filter(None, map(_MANGLED.fullmatch, set(symbols))))
     if not mangled or not (program := next(filter(None, map(shutil.which, _DEMANGLERS)), None)):
@@ -37,9 +38,11 @@ def demangled(symbols: Iterable[str]) -> dict[str, str]:
 
 
 def counted(count: int, noun: str) -> str:
+    """A number with its noun, such as "1 sample" or "1,024 samples"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def duration(ns: int) -> str:
+    """A time in us, ms or s, with three decimals."""
     unit, size = ("us", 1e3) if ns < 10**6 else ("ms", 1e6) if ns < 10**9 else ("s", 1e9)
     return f"{ns / size:.3f} {unit}"

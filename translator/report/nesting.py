@@ -14,6 +14,8 @@ _ENDINGS = {b"q": "exit", b"x": "exec", b"z": "still running"}
 
 
 class Nesting:
+    """Rebuilds each thread's stack of calls from the records, and feeds a view."""
+
     def __init__(self, table: CallTable, view: View) -> None:
         self._table, self._view = table, view
         self._threads: dict[int, Thread] = {}
@@ -23,6 +25,7 @@ class Nesting:
         self.has_records = False
 
     def read(self, lines: Iterable[bytes]) -> None:
+        """Reads all the records, ends the calls that are still open, and finishes the view."""
         is_whole = False
         for line in lines:
             if line == b"end\n":

@@ -22,12 +22,15 @@ _KERNEL_SUFFIX = "_[k]"
 
 
 class Profile(NamedTuple):
+    """The sampled stacks as one tree, with remarks on what is missing."""
+
     subject: str
     stacks: StackFrame
     remarks: list[str]
 
 
 def profile_script(frequency: int, subject: str, *, has_target: bool) -> str:
+    """Writes the script that takes `frequency` samples a second on each CPU."""
     from stapy.report.templates import render
 
     header = [FIRST_LINE.decode().strip(), printable(f"{subject}, {frequency} Hz")]
@@ -35,6 +38,7 @@ def profile_script(frequency: int, subject: str, *, has_target: bool) -> str:
 
 
 def read_profile(lines: Iterator[bytes]) -> Profile:
+    """Merges the samples of a trace into a tree. `lines` start after its first line."""
     subject = printable(next(lines, b"").rstrip(b"\n"))
     stacks: Counter[tuple[tuple[str, str], ...]] = Counter()
     frames: list[tuple[str, str]] = []
@@ -86,7 +90,7 @@ def _name_in(line: bytes) -> str:
 
 
 def summary_lines(profile: Profile) -> Iterator[str]:
-    """A sample counts once for each function on its stack, however often that is there."""
+    """The table of functions. A sample counts once for each function on its stack."""
     profile.stacks.add_up()
     own: Counter[str] = Counter()
     total: Counter[str] = Counter()

@@ -17,6 +17,9 @@ _SOURCES = (
 
 
 def build_replayer(reporter: Reporter) -> Path:
-    """It takes a recording where stapyrun takes a module, and the same options for its output."""
+    """Builds the program that prints recordings, and returns its path.
+
+    It takes a recording where stapyrun takes a module, and the same options for its output.
+    """
     sources = sorted(path for pattern in _SOURCES for path in RUNTIME.glob(pattern))
     return build_program(select_target(reporter), "replayer", sources, reporter, static=False)

@@ -11,6 +11,7 @@ from stapy.probes.code.patterns import quoted
 
 
 def render(template: str, **facts: Any) -> str:
+    """Fills in one of this package's Jinja2 templates."""
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=select_autoescape(["svg.j2"]),

@@ -27,6 +27,7 @@ _KVM_BOOT_SECONDS = 5.0
 def add_system_files(
     files: GuestFiles, target: Target, machine: Machine, options: GuestOptions, reporter: Reporter
 ) -> None:
+    """Adds what a guest needs to boot: its init, BusyBox and the kernel's modules."""
     sources = sorted((RUNTIME / "guest").glob("*.c"))
     init = build_program(target, "guest-init", sources, reporter)
     files.add_content("/.stapy/init", init.read_bytes(), 0o755)
@@ -39,7 +40,7 @@ def add_system_files(
 
 
 def bring_up(target: Target, launch: BootPlan, reporter: Reporter) -> Emulator:
-    """A guest whose init is waiting for its first frame."""
+    """Boots or resumes a guest, and returns once its init is waiting for the first frame."""
     limit = launch.options.boot_time_limit
     try_kvm = kvm.may_work(target)
     if try_kvm:

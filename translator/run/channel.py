@@ -19,6 +19,8 @@ MAX_STREAMS = 64
 
 
 class MessageKind(IntEnum):
+    """The type of a frame. Those up to PING go to the guest, and the rest come from it."""
+
     SET_CLOCK = 0
     """The nanoseconds since 1970, in decimal."""
     CAPTURE = 1
@@ -45,6 +47,8 @@ class MessageKind(IntEnum):
 
 
 class Message(NamedTuple):
+    """One frame, as it was received."""
+
     kind: int
     number: int
     """A stream, a signal or an exit status."""
@@ -52,7 +56,10 @@ class Message(NamedTuple):
 
 
 class Channel:
-    """Sending never blocks and is safe in a signal handler, since a thread does the writing."""
+    """Sends and receives frames on a socket.
+
+    Sending never blocks and is safe in a signal handler, since a thread does the writing.
+    """
 
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection

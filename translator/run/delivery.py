@@ -54,7 +54,10 @@ chmod 700 {path}
 
 
 def deliver(shell: Shell, files: Mapping[str, bytes]) -> str:
-    """The new directory that holds them. It goes when the shell exits, unless that is replaced."""
+    """Copies `files` into a new directory on the board, and returns its path.
+
+    The directory is removed when the shell exits, unless the shell is replaced.
+    """
     blocks = sum(len(content) // _BLOCK + _SPARE_BLOCKS for content in files.values())
     name = f"stapy-{os.urandom(6).hex()}"
     finding = _FIND_PLACE.format(places=_PLACES, name=name, block=_BLOCK, blocks=blocks)

@@ -45,6 +45,7 @@ class BootPlan(NamedTuple):
     options: GuestOptions
 
     def hardware(self, *, use_kvm: bool) -> list[str]:
+        """QEMU's arguments for the machine, its processors, its memory and its ports."""
         board, options = self.machine.board, self.options
         # Left to itself, QEMU has a thread for each processor. Between threads it can miss a
         # change to running code, such as a probe.
@@ -61,6 +62,7 @@ class BootPlan(NamedTuple):
         ]
 
     def shares(self) -> list[str]:
+        """QEMU's arguments for the shared directories."""
         device = f"virtio-9p-{self.machine.board.virtio_bus}"
         access = "security_model=none,readonly=on,multidevs=remap"
         arguments = []
@@ -138,6 +140,7 @@ class Emulator:
         self._resources.close()
 
     def cause_of_death(self) -> StapyError:
+        """The error that explains why QEMU has gone: a panic, its own failure, or a shutdown."""
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(timeout=2)
         if any("Kernel panic" in line for line in self._log_lines()):
@@ -175,6 +178,7 @@ class Emulator:
 
 
 def find_emulator(board: Board) -> str:
+    """The path of the QEMU for `board`. Raises `missing-qemu` if it is not installed."""
     if path := shutil.which(board.emulator):
         return path
     raise StapyError(

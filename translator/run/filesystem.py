@@ -28,6 +28,8 @@ _MERGED = {
 
 
 class Entry(NamedTuple):
+    """A member of a cpio archive. The `content` of a link is its destination."""
+
     path: Path
     mode: int
     content: bytes = b""
@@ -70,6 +72,7 @@ class GuestFiles:
             self._add(placement)
 
     def take_unsent(self) -> list[Entry]:
+        """Returns the entries that were added since the last call."""
         entries, self._unsent = self._unsent, []
         return entries
 
@@ -137,7 +140,7 @@ class GuestFiles:
 
 
 def cpio_archive(entries: Iterable[Entry]) -> bytes:
-    """In the `newc` format, which the kernel unpacks as an initramfs."""
+    """Packs `entries` in the `newc` format, which the kernel unpacks as an initramfs."""
     archive = bytearray()
     for inode, (path, mode, content) in enumerate([*entries, Entry(Path("/TRAILER!!!"), 0)], 1):
         name = bytes(path)[1:] + b"\0"

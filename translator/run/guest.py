@@ -30,6 +30,8 @@ _SHARE_OPTIONS = "ro,trans=virtio,version=9p2000.L,cache=loose,msize=512000"
 
 
 class Result(NamedTuple):
+    """The exit status and the output of a command that ran in a guest."""
+
     status: int
     """For a command that a signal ended, 128 plus the signal's number."""
     stdout: bytes
@@ -37,6 +39,8 @@ class Result(NamedTuple):
 
 
 class Input(Protocol):
+    """The source of a command's standard input."""
+
     @property
     def descriptor(self) -> int | None:
         """What must be readable before `read` is called; None if it never has to wait."""
@@ -60,7 +64,7 @@ class _FixedInput:
 
 
 class Guest:
-    """Boots on entering a `with`. On leaving, it is checked with `check_clean` and stopped."""
+    """A QEMU guest that boots on entering a `with`. On leaving, it is checked and stopped."""
 
     def __init__(
         self, target: Target, files: Iterable[Path], options: GuestOptions, reporter: Reporter
@@ -119,7 +123,7 @@ class Guest:
         return Result(status, bytes(stdout), bytes(stderr))
 
     def start(self, command: Sequence[str | Path], captured: Sequence[Path] = ()) -> None:
-        """The first half of `run`. What is written to the `captured` paths becomes more streams."""
+        """Starts a command. What it writes to the `captured` paths becomes more streams."""
         words = [os.fsencode(word) for word in (self._directory, *command)]
         if not command or any(b"\0" in word for word in words):
             raise StapyError(
@@ -138,7 +142,7 @@ class Guest:
         self._channel.send(MessageKind.RUN, payload=b"".join(word + b"\0" for word in words))
 
     def wait(self, stdin: Input, outputs: Sequence[Output], timeout: float | None = None) -> int:
-        """The second half of `run`: serves the command's streams, and gives its status."""
+        """Serves the streams of the command that was started, and returns its exit status."""
         if timeout is None:
             timeout = self._options.time_limit
         try:

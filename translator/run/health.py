@@ -44,10 +44,12 @@ def alarming_lines(records: bytes) -> list[str]:
 
 
 def module_names(proc_modules: bytes) -> set[str]:
+    """The names of the modules in the text of /proc/modules."""
     return {line.split()[0] for line in proc_modules.decode(errors="replace").splitlines()}
 
 
 def unclean(log_lines: list[str], modules: Iterable[str]) -> StapyError:
+    """The `guest-unclean` error for these kernel warnings and leftover modules."""
     faults = []
     if names := ", ".join(sorted(modules)):
         faults.append(f"a module was left loaded in the guest: {names}")

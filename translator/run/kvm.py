@@ -17,6 +17,7 @@ _KVM_CREATE_VM = 0xAE01
 
 
 def may_work(target: Target) -> bool:
+    """Whether KVM can create a guest for `target`, and has not failed since the host booted."""
     if target.architecture is not host_architecture() or os.environ.get("STAPY_KVM") == "0":
         return False
     try:
@@ -30,6 +31,7 @@ def may_work(target: Target) -> bool:
 
 
 def remember_failure() -> None:
+    """Records that a boot with KVM failed, until this machine restarts."""
     with suppress(OSError):
         for outdated in targets_directory().glob(".no-kvm-*"):
             outdated.unlink()

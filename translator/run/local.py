@@ -21,6 +21,7 @@ def become(command: list[str]) -> NoReturn:
 
 
 def cannot_run(program: str, error: OSError) -> StapyError:
+    """The error for a program in the cache that could not be executed."""
     return StapyError(
         "cannot-run",
         f"cannot run {program}: {error.strerror}",

@@ -15,7 +15,7 @@ _LONGEST_LINE = 16 << 20
 
 
 class Output(NamedTuple):
-    """In a board's command: a file that is written there, and arrives here as it is written."""
+    """A file that a board's command writes there, and that arrives here as it is written."""
 
     path: Path
     is_text: bool = True
@@ -23,6 +23,7 @@ class Output(NamedTuple):
 
 
 def numbered(path: Path, board: int) -> Path:
+    """The name of one board's own file: STEM.N.SUFFIX."""
     return path.with_name(f"{path.stem}.{board}{path.suffix}")
 
 
@@ -56,7 +57,10 @@ class Stream:
 
 
 class Merger(ExitStack):
-    """Owns the files. One lock serves them all, as several may be one terminal."""
+    """Opens the output files, and gives each board its streams into them.
+
+    One lock serves them all, as several may be one terminal.
+    """
 
     def __init__(self, boards: int, *, prefixed: bool) -> None:
         super().__init__()
@@ -68,7 +72,7 @@ class Merger(ExitStack):
         }
 
     def standard_streams(self, board: int, name: str) -> list[Stream]:
-        """A complaint is no use unless it says whose it is."""
+        """A board's standard output and error. With several boards, errors name their own."""
         label = self._label(board)
         return [
             self._stream(Path("/dev/stdout"), label),
@@ -83,6 +87,7 @@ class Merger(ExitStack):
         )
 
     def check(self) -> None:
+        """Raises `unwritable-output` if a write to any file has failed."""
         for file in self._files.values():
             file.check()
 

@@ -15,6 +15,8 @@ class MonitorError(Exception):
 
 
 class Monitor:
+    """A QMP connection to one QEMU. A command that fails raises `MonitorError`."""
+
     def __init__(self, connection: socket.socket) -> None:
         connection.settimeout(_PATIENCE_SECONDS)
         self._connection = connection

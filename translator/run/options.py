@@ -12,6 +12,8 @@ class Share(NamedTuple):
 
 
 class GuestOptions(NamedTuple):
+    """A guest's hardware, kernel arguments and shares, and its time limits in seconds."""
+
     cpus: int = 2
     qemu_arguments: tuple[str, ...] = ()
     kernel_arguments: tuple[str, ...] = ()

@@ -31,7 +31,10 @@ def run_in_guest(
     *,
     output_files: Iterable[Path] = (),
 ) -> int:
-    """The command's exit status; or 128 plus the number of a signal that stopped the guest."""
+    """Boots a guest with `files`, runs `command` in it, and returns the exit status.
+
+    If a signal stops the guest, the status is 128 plus its number.
+    """
     guest = Guest(target, files, options, reporter)
     captured = list(dict.fromkeys(Path(path).absolute() for path in output_files))
     captured = [path for path in captured if path not in _GUESTS_OWN_FILES]

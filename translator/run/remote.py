@@ -34,6 +34,8 @@ _FIRST_FILE = 2
 
 
 class Job(NamedTuple):
+    """A command to run on one board."""
+
     shell: Shell
     """Logged in. It serves no other purpose afterwards."""
     target: Target
@@ -45,7 +47,10 @@ class Job(NamedTuple):
 
 
 def run_on_boards(jobs: Sequence[Job], reporter: Reporter, *, prefixed: bool = False) -> int:
-    """The first exit status that is not 0. Nothing starts until every board has its files."""
+    """Runs the jobs side by side, and returns the first exit status that is not 0.
+
+    Nothing starts until every board has its files.
+    """
     for job in jobs:
         if job.needs_root:
             require_root(job.shell)
@@ -66,6 +71,7 @@ def run_on_boards(jobs: Sequence[Job], reporter: Reporter, *, prefixed: bool = F
 
 
 def require_root(shell: Shell) -> None:
+    """Makes the shell root, or raises `not-root`. STAPY_GUESTS_ONLY rules out this machine."""
     if os.environ.get("STAPY_GUESTS_ONLY") and _is_this_machine(shell):
         message = "STAPY_GUESTS_ONLY is set, so nothing is loaded into this machine's kernel"
         raise StapyError("guests-only", message, hint="give --remote another machine")

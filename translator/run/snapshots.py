@@ -11,7 +11,7 @@ from stapy.support import store
 
 
 class Snapshot:
-    """Never a cause of failure: if it cannot be read or written, the guest just boots."""
+    """A guest's saved state in the cache. If it cannot be read or written, the guest just boots."""
 
     def __init__(self, name: str) -> None:
         self._name = name

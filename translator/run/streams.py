@@ -37,7 +37,10 @@ class HostInput:
 
 
 class HostOutput:
-    """If a write fails, the command sees a closed pipe, and so can still end in good order."""
+    """Writes a command's output to one of our descriptors.
+
+    If a write fails, the command sees a closed pipe, and so can still end in good order.
+    """
 
     def __init__(self, descriptor: int, name: str) -> None:
         self._descriptor = descriptor
@@ -58,12 +61,14 @@ class HostOutput:
                 raise BrokenPipeError from None
 
     def check(self) -> None:
+        """Raises `unwritable-output` if a write has failed."""
         if self._error:
             raise _unwritable(self._name, self._error)
 
 
 @contextmanager
 def output_file(path: Path) -> Iterator[HostOutput]:
+    """Creates or empties `path`, and keeps it open for the length of the `with`."""
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
     except OSError as error:
