@@ -95,12 +95,12 @@ class StapyError(Exception):
     ) -> None:
         super().__init__(message)
         self.diagnostic = Diagnostic(code, message, span, hint, notes)
-        self.others: tuple[Diagnostic, ...] = ()
+        self.others: tuple[StapyError, ...] = ()
         """The further errors that the same pass found."""
 
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
-        return (self.diagnostic, *self.others)
+        return (self.diagnostic, *(each.diagnostic for each in self.others))
 
     def at(self, span: Span) -> StapyError:
         """This error, placed at `span` unless it already has a place."""
@@ -166,7 +166,7 @@ class ErrorList:
     def as_one(self) -> StapyError:
         """The first in the script, with the others in the order of their places."""
         first, *others = sorted(self._errors, key=_place_in_script)
-        first.others = tuple(each.diagnostic for each in others)
+        first.others = tuple(others)
         return first
 
 

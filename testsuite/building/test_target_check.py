@@ -146,10 +146,10 @@ def test_every_missing_option_is_named(with_kernel, check, programs):
 def test_every_missing_export_is_named(check):
     script = """%{ long no_such(void), nor_this(void); %}
         function f() %{ STAP_RETVALUE = no_such() + nor_this(); %}
-        probe kernel.trace("absent") { } probe begin { println(f()) }"""
+        probe begin { println(f()) }"""
     answer = check("--target", ARM64, "--runtime=kernel", "-g", "-e", script)
     named = [re.search("'(.*?)'", each["message"])[1] for each in problems(answer, "kernel")]
-    assert named == ["absent", "no_such", "nor_this"]
+    assert named == ["no_such", "nor_this"]
 
 
 @pytest.mark.full

@@ -130,6 +130,16 @@ def test_no_two_bpf_headers_define_one_name():
     assert {name for name in names if names[name] > 1} == {"sp_keep_call", "sp_take_call"}
 
 
+def test_nothing_branches_on_a_diagnostics_code():
+    comparisons = [
+        (name, ast.unparse(node))
+        for stage in STAGES
+        for name, node in nodes_of(stage)
+        if isinstance(node, ast.Compare) and ast.unparse(node.left).endswith(".code")
+    ]
+    assert comparisons == [("debuginfod.py", "error.code == 404")]
+
+
 def test_a_code_that_has_a_class_is_raised_as_no_plain_error():
     """Its callers would not catch it."""
     raised = {

@@ -20,7 +20,7 @@ from stapy.build.kbuild import Kbuild, warnings_for
 from stapy.build.kbuild_commands import KbuildCommands
 from stapy.build.objects import Symbols, shared_symbols
 from stapy.build.sources import EMBEDDED, Runtime
-from stapy.diagnostics import Note, Reporter, StapyError
+from stapy.diagnostics import ErrorList, Reporter, StapyError
 from stapy.elf.file import ElfFile
 from stapy.support import store
 
@@ -105,10 +105,10 @@ class RuntimeArchive:
             users = {unit.source for unit in units if symbol in unit.symbols.needed}
             if not (broken and symbol.startswith("sp_")):
                 lacks.append(self._exports.not_exported(symbol, by_embedded_c=EMBEDDED in users))
-        if lacks:
-            first = lacks[0].diagnostic
-            others = list(dict.fromkeys(each.diagnostic.message for each in lacks))[1:]
-            raise StapyError(*first._replace(notes=tuple(map(Note, others))))
+        errors = ErrorList()
+        for each in lacks:
+            errors.add(each)
+        errors.raise_all()
 
     def _definers(self, wanted: set[str]) -> list[ObjectFile]:
         """Parts that define some of `wanted`. If there are none, only the kernel can."""

@@ -10,6 +10,7 @@ from typing import TypeVar
 from stapy.backends.kernel_state import loading_troubles
 from stapy.backends.registry import first_guess
 from stapy.diagnostics import Diagnostic, Note, Reporter, StapyError
+from stapy.errors import MissingHeadersError, MissingVmlinuxError, NoDwarfError
 from stapy.options.records import Invocation, usage_error
 from stapy.session.chosen_target import chosen_target
 from stapy.session.session import Session
@@ -23,7 +24,7 @@ from stapy.targets.target import Target
 
 Built = TypeVar("Built")
 
-_FOR_WANT_OF_A_TREE = ("missing-kernel-headers", "missing-debuginfo", "no-debuginfo")
+_FOR_WANT_OF_A_TREE = (MissingHeadersError, MissingVmlinuxError, NoDwarfError)
 
 
 @contextmanager
@@ -71,18 +72,16 @@ class Boards:
                 try:
                     built = build(session, shell)
                 except StapyError as error:
-                    first, *others = (
-                        self._explained(each, facts, session.target) for each in error.diagnostics
-                    )
-                    error.diagnostic, error.others = first, tuple(others)
+                    for each in (error, *error.others):
+                        each.diagnostic = self._explained(each, facts, session.target)
                     raise
             if not mirror.was_asked:
                 shared[kind] = built
             yield shell, built
 
-    def _explained(self, fault: Diagnostic, facts: BoardFacts, target: Target) -> Diagnostic:
-        is_unknown = target.name == str(facts.destination)
-        if is_unknown and fault.code in _FOR_WANT_OF_A_TREE and "kernel" in fault.message:
+    def _explained(self, error: StapyError, facts: BoardFacts, target: Target) -> Diagnostic:
+        fault, is_unknown = error.diagnostic, target.name == str(facts.destination)
+        if is_unknown and isinstance(error, _FOR_WANT_OF_A_TREE) and "kernel" in fault.message:
             running = matching.describe(facts.release, facts.build_id)
             lack = "" if target.kernel.btf else "; nor has it BTF (CONFIG_DEBUG_INFO_BTF)"
             note = Note(f"{facts.destination} runs {running}, which no target has{lack}")

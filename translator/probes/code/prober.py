@@ -24,6 +24,8 @@ class Obstacle(NamedTuple):
     predicate: str
     """Follows a function's name and "is"."""
     hint: str
+    warning_code: str = "sites-left-out"
+    """For the warning that counts the sites which a wildcard has left out for it."""
 
     def diagnostic(self, subject: str) -> Diagnostic:
         """The error for a function, or another `subject`, that has this obstacle."""
@@ -75,8 +77,7 @@ def probeable(
         raise StapyError(*obstacle.diagnostic(what))
     for obstacle, count in Counter(obstacle for _, obstacle in refused).items():
         message = f"left out {count} of the {len(copies)} {subject} for being {obstacle.predicate}"
-        code = "internal" if obstacle.code == "internal" else "sites-left-out"
-        reporter.warn(Diagnostic(code, message, hint=obstacle.hint))
+        reporter.warn(Diagnostic(obstacle.warning_code, message, hint=obstacle.hint))
     return usable
 
 
@@ -88,7 +89,7 @@ def _obstacle_at(prober: Prober, address: int) -> Obstacle | None:
         raise  # These concern the whole file or the target.
     except Exception as error:
         fault = internal_fault(error)
-        return Obstacle(fault.code, f"code on which {fault.message}", fault.hint)
+        return Obstacle(fault.code, f"code on which {fault.message}", fault.hint, fault.code)
 
 
 def source_of(copy: FunctionInstance) -> str:
