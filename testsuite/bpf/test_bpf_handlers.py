@@ -10,8 +10,8 @@ from generated.statements import braced
 
 from harness.cases import cases_in
 from harness.running import AMD64, ARM64, ARM64_16K, ARMV7, elaborate, in_full_run, run_here
-from stapy.backends import bpf as bpf_passes
 from stapy.diagnostics import StapyError
+from stapy.emit.bpf.kernel import features
 from stapy.emit.bpf.kernel.features import features_of
 
 OLDEST = "--bpf-level=4.19"
@@ -96,7 +96,7 @@ def test_every_conversion_into_a_string(target, guests, tmp_path):
 def test_armv7_with_no_interpreter(name, guests, tmp_path, monkeypatch):
     """As with CONFIG_BPF_JIT_ALWAYS_ON, which Debian's kernel lacks: the JIT compiles it all."""
     monkeypatch.setattr(
-        bpf_passes, "features_of", lambda *given: features_of(*given)._replace(interpreter=False)
+        features, "features_of", lambda *given: features_of(*given)._replace(interpreter=False)
     )
     case = LANGUAGE[name]
     compiled = "grep -c bpf_prog_.*_sp_probe /proc/kallsyms > /tmp/compiled"
