@@ -56,7 +56,7 @@ class Backend(ABC, Generic[Output]):
     uses_kernel: ClassVar[bool]
     """Whether a run loads code into the kernel."""
     suffixes: ClassVar[tuple[str, ...]]
-    """Those of the files that -m leaves. The last is the one to run."""
+    """The suffixes of the files that -m leaves. The last is the one to run."""
     kernel_options: ClassVar[tuple[str, ...]]
     """What every script needs of the kernel's configuration, without CONFIG_."""
 
@@ -99,11 +99,11 @@ class Backend(ABC, Generic[Output]):
 
     @abstractmethod
     def emit(self, program: Program, target: Target) -> Output:
-        """Pass 3. It raises only those obstacles that no other boot of the kernel would lift."""
+        """Pass 3: writes the C. It raises only the obstacles that no other boot would lift."""
 
     @abstractmethod
     def build(self, emitted: Output, keep_in: Path | None = None) -> Path:
-        """Pass 4. `keep_in` gets sources that make can build."""
+        """Pass 4: compiles the C, and returns the product. `keep_in` gets sources for make."""
 
     def runners(self, target: Target) -> list[Path]:
         """The words of a run's command that come before what was built."""

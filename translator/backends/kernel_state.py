@@ -41,7 +41,7 @@ def loading_troubles(
     *,
     is_signed: bool,
 ) -> list[str]:
-    """Why it would not load a module. `switches` are those of a running board: see `BoardFacts`."""
+    """Why the kernel would not load a module. `switches` are a board's: see `BoardFacts`."""
     switches, config = _state_of(target, switches)
     troubles = [
         trouble
@@ -64,7 +64,7 @@ def loading_troubles(
 def hides_its_memory(
     target: Target, guest_arguments: Sequence[str], switches: Mapping[str, str] | None
 ) -> bool:
-    """Whether it is locked down for confidentiality."""
+    """Whether the kernel is locked down for confidentiality."""
     switches, config = _state_of(target, switches)
     words = " ".join([*guest_arguments, switches.get(_COMMAND_LINE, "")]).split()
     return (

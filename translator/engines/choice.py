@@ -15,7 +15,7 @@ from stapy.targets.target import Target
 
 
 class Choice:
-    """The engines of one script in one backend."""
+    """The engine for each site of one script, in one backend."""
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class Choice:
             probe.placements = [each._replace(engine=name) for each, name in pairs]
 
     def refusals(self, unlisted: Callable[[Placement], Diagnostic]) -> list[Diagnostic]:
-        """One for each probe that has a site which every engine declines.
+        """An error for each probe that has a site which every engine declines.
 
         The last engine is the most general, so its reason leads and the others are notes.
         `unlisted` gives the reason where there is no engine to ask.

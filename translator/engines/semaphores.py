@@ -10,7 +10,7 @@ from stapy.probes.sites import Semaphore, UserObject, UserSite
 
 
 class SemaphoreSet(NamedTuple):
-    """Those of one file."""
+    """The semaphores of one file."""
 
     site: UserSite
     """Any of its marks."""
@@ -37,5 +37,8 @@ class Semaphores:
                 self._counters[site.object.host_path, site.file_offset] = semaphore.file_offset
 
     def counter_offset(self, site: UserSite) -> int:
-        """For the kernel, which wants the same from every probe on one instruction. 0 is none."""
+        """The file offset of the reference counter for a site's uprobe, or 0 if it has none.
+
+        The kernel wants the same from every probe on one instruction.
+        """
         return self._counters.get((site.object.host_path, site.file_offset), 0)

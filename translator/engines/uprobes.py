@@ -14,7 +14,7 @@ class Uprobe(NamedTuple):
     """One probed instruction: a site itself, or one of its companions."""
 
     number: int
-    """That of its site."""
+    """The number of its site."""
     role: Role
     site: UserSite
     """With the address of this uprobe's own instruction."""
@@ -30,7 +30,7 @@ class Uprobe(NamedTuple):
 
 
 def uprobes_of(sites: Iterable[tuple[int, UserSite, bool]]) -> list[Uprobe]:
-    """In the order in which those on one instruction must run.
+    """The uprobes of some sites, in the order in which those on one instruction must run.
 
     Each site comes with its number, and with whether it saves values as the function is entered.
     """

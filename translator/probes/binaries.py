@@ -44,6 +44,7 @@ _opened: dict[object, Binary] = {}
 
 
 def open_kernel(context: ResolveContext) -> Binary:
+    """Opens the target's vmlinux, and fetches it if it can. Raises `MissingVmlinuxError`."""
     return _open(_vmlinux(context), context, is_kernel=True)
 
 
@@ -53,7 +54,7 @@ def has_kernel_dwarf(context: ResolveContext) -> bool:
 
 
 def why_no_kernel_dwarf(context: ResolveContext) -> str:
-    """It names any file that was passed over. Empty if there is DWARF."""
+    """Why the kernel has no DWARF, naming any file that was passed over. Empty if it has."""
     try:
         _vmlinux(context)
     except MissingVmlinuxError as error:
@@ -62,6 +63,7 @@ def why_no_kernel_dwarf(context: ResolveContext) -> str:
 
 
 def kernel_without_dwarf(context: ResolveContext) -> KernelWithoutDwarf:
+    """The kernel as its BTF and its headers describe it. DWARF is opened only as a last resort."""
     from stapy.probes.type_sources import KernelWithoutDwarf
 
     def open_dwarf() -> Binary | None:
@@ -122,20 +124,24 @@ def open_user_object(
 
 
 def is_library(file: UserObject) -> bool:
-    """By its name, since the C library can be run too, and a static program has no interpreter."""
+    """Whether a file is a shared library.
+
+    The name decides, since the C library can be run too, and a static program has no interpreter.
+    """
     return file.kind == "dynamic" and ".so" in file.host_path.suffixes
 
 
 def find_program(
     name: str, sysroot: Path | None, *, follows_scripts: bool = True
 ) -> tuple[str, Path]:
-    """Its path on the target, and here. A script stands for its interpreter."""
+    """Finds a program's path on the target, and here. A script stands for its interpreter."""
     path, host_path = _find(name, sysroot)
     interpreter = _interpreter_of(host_path) if follows_scripts else None
     return _find(interpreter, sysroot) if interpreter else (path, host_path)
 
 
 def module_opener(context: ResolveContext) -> ProgramOpener:
+    """A function that opens what the module argument of `@cast` or `@var` names."""
     return partial(_open_module, context)
 
 
@@ -148,7 +154,7 @@ def module_scope(module: str | None, context: ResolveContext) -> ProgramScope:
 
 
 def btf_scope(context: ResolveContext) -> ProgramScope | None:
-    """Where there is both, BTF gives the tapsets their types many times sooner than DWARF."""
+    """The kernel's scope through BTF, if it has DWARF too. BTF gives types many times sooner."""
     if has_dwarf_at_hand(context) and kernel_without_dwarf(context).btf:
         return _UnfetchedKernelScope(context)
     return None
@@ -188,6 +194,7 @@ def _is_module_name(name: str, context: ResolveContext) -> bool:
 
 
 def has_dwarf_at_hand(context: ResolveContext) -> bool:
+    """Whether the kernel has DWARF, and its target need not download a package for it."""
     is_here = not context.target.kernel.needs_download_for_vmlinux
     return is_here and has_kernel_dwarf(context)
 

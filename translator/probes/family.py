@@ -44,16 +44,16 @@ class Datum(Protocol):
         """`[index]` of an array or through a pointer."""
 
     def pointer(self) -> Datum:
-        """`&`."""
+        """The address of this datum, as `&` gives it."""
 
     def as_operand(self) -> Datum | None:
         """This pointer after a script has held it, as `Operand(0)`; None if it leads nowhere."""
 
     def rendering(self, depth: int) -> Rendering:
-        """As `$$vars` shows it or, with a depth of 1 or 2, as `$x$` or `$x$$` does."""
+        """How to print this, as `$$vars` does or, at a depth of 1 or 2, as `$x$` or `$x$$`."""
 
     def value(self) -> ValueExpr:
-        """As a script's long, extended as its type requires.
+        """The datum as a script's long, extended as its type requires.
 
         A writable datum yields a `Register` or a `Load`, bare or inside one `Bits`, or such
         values `Joined`.
@@ -85,7 +85,7 @@ class HasTexts(Protocol):
 
     @property
     def texts(self) -> Mapping[str, str]:
-        """By what follows the first `$`: {"$name": "sale"}."""
+        """The strings, by what follows the first `$`: {"$name": "sale"}."""
 
 
 @runtime_checkable
@@ -93,7 +93,7 @@ class HasOffers(Protocol):
     """A scope that has variables such as an alias would set."""
 
     def offers(self) -> Mapping[str, str]:
-        """Each with the text of its expression."""
+        """The name of each variable, with the text of its expression."""
 
 
 class Match(NamedTuple):
@@ -128,5 +128,7 @@ class ResolveContext(NamedTuple):
 
 
 class Family(Protocol):
+    """What the module of a probe family offers."""
+
     def resolve(self, parameters: Parameters, context: ResolveContext) -> list[Match]:
         """The sites of a point: at least one, or a `StapyError` that says why there is none."""

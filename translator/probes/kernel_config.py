@@ -7,7 +7,7 @@ from stapy.probes.family import ResolveContext
 
 
 def known_config(context: ResolveContext) -> Mapping[str, str]:
-    """Empty if it is not known, as BPF needs no headers."""
+    """The kernel's configuration, or nothing if it is not known, as BPF needs no headers."""
     try:
         return context.target.kernel.config
     except StapyError:
@@ -15,6 +15,7 @@ def known_config(context: ResolveContext) -> Mapping[str, str]:
 
 
 def lacks_option(option: str, context: ResolveContext) -> bool:
+    """Whether the kernel is known to have been built without `option`."""
     config = known_config(context)
     return bool(config) and option not in config
 
@@ -22,8 +23,9 @@ def lacks_option(option: str, context: ResolveContext) -> bool:
 def require_option(
     option: str, what: str, context: ResolveContext, *, via: str = "", exists: bool = False
 ) -> None:
-    """`via` is the option to choose, if `option` has no prompt of its own.
+    """Raises `missing-option` if the kernel is known to lack `option`, which `what` needs.
 
+    `via` is the option to choose, if `option` has no prompt of its own.
     `exists` says that the event happens without the option too, so `?` must not forgive its lack.
     """
     kernel = context.target.kernel
@@ -36,5 +38,5 @@ def require_option(
 
 
 def tick_ns(context: ResolveContext) -> int:
-    """The length of a jiffy."""
+    """The length of a jiffy, in nanoseconds."""
     return 1_000_000_000 // int(context.target.kernel.config["CONFIG_HZ"])

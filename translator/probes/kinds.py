@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class Kind(NamedTuple):
+    """A kind of probe, with the kernel options that it needs in a module and with BPF."""
+
     name: str
     for_module: tuple[str, ...]
     for_bpf: tuple[str, ...]
@@ -51,7 +53,7 @@ KINDS = (*COMMON_KINDS, WATCHPOINT, PACKET)
 
 
 def kind_written_as(names: list[str]) -> Kind:
-    """For a probe point that has no sites, by the names of its components."""
+    """The kind of a probe point that has no sites, guessed from the names of its components."""
     if not {"function", "statement", "mark", "plt"}.isdisjoint(names):
         if names[0] == "process":
             return UPROBE

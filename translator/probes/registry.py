@@ -99,6 +99,8 @@ _FAMILIES: dict[str, list[tuple[tuple[str, ...], ...]]] = {
 
 
 class Form(NamedTuple):
+    """One shape of probe point, and the module of this package that resolves it."""
+
     components: tuple[str, ...]
     """Each is a name, followed by `(number)` or `(string)` if it takes an argument.
 

@@ -12,7 +12,7 @@ from stapy.probes.traits import Site
 
 
 class SiteFile(NamedTuple):
-    """A file on this machine."""
+    """A file on this machine that a site needs."""
 
     host_path: Path
     path: str = ""

@@ -72,6 +72,8 @@ class PhaseSite(NamedTuple):
 
 
 class TimerSite(NamedTuple):
+    """The ticks of an interval timer. `jitter_ns` is that of `.randomize`."""
+
     interval_ns: int
     jitter_ns: int = 0
 
@@ -150,6 +152,8 @@ def for_register_readers(site: Site) -> Site:
 
 
 class KernelModule(NamedTuple):
+    """A probed kernel module. It has no `host_path` if only the running kernel knows it."""
+
     name: str
     host_path: Path | None
     build_id: bytes | None
@@ -244,7 +248,7 @@ class UserSite(NamedTuple):
     file_offset: int
     on_return: bool
     semaphore: Semaphore | None = None
-    """Of a mark that has one."""
+    """The semaphore of a mark that has one."""
     executable: UserObject | None = None
     """For `.library`: the site fires only in processes that run this."""
     companions: tuple[Companion, ...] = ()
@@ -276,7 +280,7 @@ class Selector(NamedTuple):
 
     pid: int = 0
     path: str = ""
-    """Of their executable, on the target."""
+    """The path of their executable, on the target."""
     build_id: str = ""
     host_path: Path | None = None
     """A copy of `path` that a guest can run, if there is one here."""
@@ -315,11 +319,13 @@ class SyscallSite(NamedTuple):
 
 
 class TracepointSite(NamedTuple):
+    """A tracepoint of the kernel or of one of its modules."""
+
     name: str
     is_built_in: bool
     """If not, it is probed whenever a module that has it is loaded."""
     is_wanted_by_name: bool
-    """So its absence deserves a warning."""
+    """Whether the script names it without a wildcard, so that its absence deserves a warning."""
     argument_sizes: Callable[[int], tuple[int, ...]]
     """The bytes in which each of its first N arguments is passed. This may need its types."""
 

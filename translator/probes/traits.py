@@ -29,6 +29,8 @@ class Table(NamedTuple):
 
 
 class Traits(NamedTuple):
+    """The facts about a site that the passes and the emitters read in place of its class."""
+
     kind: Kind
     table: Table | None = None
     """None if it is listed for an engine that lays out its table."""
@@ -70,9 +72,11 @@ class Site(Protocol):
     def traits(self) -> Traits: ...
 
     def describe(self) -> str:
-        """For -p2."""
+        """A few words about the site, for -p2."""
 
 
 class TabledSite(Site, Protocol):
+    """A site that fills its own row of the `Table` in its traits."""
+
     def row(self, point: str, name: str) -> tuple[Cell, ...]:
         """The members that follow the `sp_site *`. The arguments are pp() and pn()."""

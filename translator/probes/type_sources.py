@@ -38,7 +38,7 @@ class KernelWithoutDwarf(DeclaredProgram):
         self.declarations = [self._sources]
 
     def declared_near(self, header: str, keyword: str, name: str) -> Type | None:
-        """A type that `header` uses."""
+        """Looks up a type that `header` uses, in that header before any wider search."""
         return self._sources.near(header, keyword, name) or self._sources.named(keyword, name)
 
     def missing_dwarf(self, needed_for: str) -> StapyError:
@@ -151,7 +151,7 @@ class _Headers(Binary):
 
 
 def open_headers(text: str, context: ResolveContext) -> Binary:
-    """For a cast's `<a.h><b.h>` or `kernel<a.h>`."""
+    """Compiles the headers of a cast's `<a.h><b.h>` or `kernel<a.h>`, for their types."""
     if not re.fullmatch(r"(kernel)?(<[\w/.][\w/.+-]*>)+", text):
         raise BadHeaderError(
             "bad-header",
@@ -163,6 +163,7 @@ def open_headers(text: str, context: ResolveContext) -> Binary:
 
 
 def prototypes_for(context: ResolveContext) -> list[Declarations]:
+    """The declarations in the headers of --prototypes, which are compiled on demand."""
     from stapy.debuginfo.declarations.prototypes import Prototypes
 
     return [

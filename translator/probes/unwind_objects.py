@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class Images:
+    """Finds the files that backtraces may pass through, and makes their tables for the runtime."""
+
     def __init__(
         self,
         context: ResolveContext,
@@ -38,7 +40,10 @@ class Images:
         self.named = [self._open(name) for name in names if not _is_kernel_code(name, context)]
 
     def add_to(self, probed: Iterable[UserObject], followed: Iterable[str]) -> list[UserObject]:
-        """`followed` are the programs whose processes have probes, as `process("ls").begin` has."""
+        """The further files to describe, besides those that are `probed`.
+
+        `followed` are the programs whose processes have probes, as `process("ls").begin` has.
+        """
         known = {each.host_path: each for each in probed}
         count = len(known)
         for each in (*self.named, *self._open_if_possible([*followed, self._command()])):
@@ -67,7 +72,7 @@ class Images:
         return image_of(Binary(ElfFile(path), architecture, reporter), parts)
 
     def kernel_lines(self) -> tuple[Image, int]:
-        """With the address of init_task, from which the runtime tells where the kernel is."""
+        """The kernel's line table, and the address of init_task, by which it is relocated."""
         from stapy.debuginfo.cache import remembered
         from stapy.debuginfo.unwind.runtime_tables import kernel_lines_of
         from stapy.probes.binaries import open_kernel

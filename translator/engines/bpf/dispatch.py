@@ -45,6 +45,7 @@ class Dispatch:
             unit.dispatch += struct.pack("<2Q", *(found.get((abi, number), 0) for abi in (0, 1)))
 
     def start(self, steps: list[Op], *, is_entry: bool) -> Start:
+        """The code that finds the call's site, and loads the arguments that `steps` read."""
         rows = f"{self._first}, {self._last}"
         if self._on_return and not is_entry:
             found = f"sp_may_be_awaited(context, {rows})" if self._keeps_numbers else "1"

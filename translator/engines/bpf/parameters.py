@@ -29,7 +29,7 @@ class Parameter(NamedTuple):
 def parameters_read(
     program: Program, attachments: Iterable[Attachment[Site]], options: BpfOptions
 ) -> Iterator[Parameter]:
-    """Those whose registers the handlers read. There are none unless the script is portable."""
+    """The parameters whose registers the handlers read. Only a portable script has any."""
     if not options.target.debug_sources.is_portable:
         return
     from stapy.probes.binaries import kernel_without_dwarf

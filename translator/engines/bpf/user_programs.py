@@ -23,7 +23,7 @@ _JOBS: dict[Role, _Job] = {
     **dict.fromkeys((Role.UNWIND, Role.REENTRY, Role.NO_REENTRY), "_note_jump"),
 }
 _CALL_SIZE = 32
-"""Of a struct sp_user_call."""
+"""The size of a struct sp_user_call."""
 
 
 class UprobeProgram(NamedTuple):
@@ -59,7 +59,7 @@ class UserGroup(Group):
 
     @property
     def saves_bias(self) -> bool:
-        """The address of a return tells nothing about the object that returned."""
+        """Whether the entry saves the load bias, which a return address cannot tell."""
         return self.trigger.is_return and bool(self.addresses)
 
     @property

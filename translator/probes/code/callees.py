@@ -56,6 +56,7 @@ class _CalleeScope(FunctionScope):
 
 
 def resolve_callees(parameters: Parameters, prober: Prober, around: ResolveContext) -> list[Match]:
+    """The sites of `.callee` and `.callees`, whose scopes can test who made the call."""
     program, text = prober.program, str(parameters["function"])
     if not program.has_dwarf:
         raise program.missing_dwarf(".callee")

@@ -24,7 +24,10 @@ from stapy.probes.family import Match
 
 
 def on_every_pass(matches: list[tuple[int, Match]], prober: Prober) -> list[Match]:
-    """Each match comes with the address of its instruction."""
+    """Moves each match at a conditional instruction to stand-ins that fire whenever it is reached.
+
+    Each match comes with the address of its instruction. One that cannot move gets a warning.
+    """
     found, missing = [], []
     for address, match in matches:
         moved = list(_moved(address, match, prober))

@@ -19,7 +19,10 @@ _NAMES_COMPARED_IN_FULL = 2000
 
 
 def find_functions(program: Binary, text: str, pattern: FunctionPattern) -> list[FunctionInstance]:
-    """`one|two`, as a listing names merged functions, stands for either."""
+    """The instances of the functions that match. Raises an error if there are none.
+
+    `one|two`, as a listing names merged functions, stands for either.
+    """
     names = [pattern.name] if "operator|" in pattern.name else pattern.name.split("|")
     copies = [copy for name in names for copy in program.functions(pattern._replace(name=name))]
     if names[1:]:
@@ -37,7 +40,7 @@ def match_functions(
     prober: Prober,
     around: ResolveContext,
 ) -> list[Match]:
-    """The sites of those copies that the point's suffixes ask for."""
+    """The sites of those function instances that the point's suffixes ask for."""
     is_named = not is_glob(text.partition("@")[0])
     copies = probeable(
         _of_wanted_kind(copies, parameters, text, around.reporter),
@@ -62,6 +65,7 @@ def match_functions(
 
 
 def suffixes(parameters: Parameters) -> str:
+    """The end of a point as pp() spells it, such as `.return.maxactive(8)`."""
     names = (name for name in ("call", "inline", "exported", "return") if name in parameters)
     limit = f".maxactive({parameters['maxactive']})" if "maxactive" in parameters else ""
     return "".join(f".{name}" for name in names) + limit
@@ -83,6 +87,7 @@ def link_address(program: Binary, number: int) -> int:
 def resolve_functions(
     parameters: Parameters, prober: Prober, around: ResolveContext
 ) -> list[Match]:
+    """The sites of `.function`, by a pattern or by an address."""
     program, wanted = prober.program, parameters["function"]
     if isinstance(wanted, int):
         text = f"{wanted % (1 << 64):#x}"
@@ -98,6 +103,7 @@ def resolve_functions(
 
 
 def function_holding(program: Binary, address: int, text: str) -> FunctionInstance:
+    """The out-of-line instance of the function that has `address`. Raises `bad-address`."""
     symbol = program.symbols.function_holding(address)
     if symbol:
         copies = program.functions(FunctionPattern(symbol.source_name))
@@ -189,6 +195,7 @@ def _opens_with_loop(copy: FunctionInstance, program: Binary) -> bool:
 
 
 def warn_of_merging(copies: list[FunctionInstance], reporter: Reporter) -> None:
+    """Warns if the compiler or the linker has merged any of these functions with another."""
     if names := sorted({copy.merged_name for copy in copies if "|" in copy.merged_name}):
         more = f", and {len(names) - 1} more sets like it" if names[1:] else ""
         reporter.warn(
@@ -202,6 +209,7 @@ def warn_of_merging(copies: list[FunctionInstance], reporter: Reporter) -> None:
 
 
 def no_such_function(program: Binary, pattern: FunctionPattern, text: str) -> StapyError:
+    """The error for a pattern that matches nothing, with a hint at near names or other files."""
     hint = ""
     if pattern.file and not is_glob(pattern.name):
         elsewhere = program.functions(FunctionPattern(pattern.name))

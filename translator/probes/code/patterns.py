@@ -16,6 +16,7 @@ _MAX_PATTERN_LENGTH = 4096
 
 
 def parse_pattern(text: str) -> FunctionPattern:
+    """Parses the argument of `.function` or `.statement`. Raises `bad-function-pattern`."""
     parts = re.fullmatch(_PATTERN, text) if len(text) <= _MAX_PATTERN_LENGTH else None
     lines = tuple(map(_range, parts["lines"].split(","))) if parts and parts["lines"] else ()
     if parts is None or "\0" in text or not all(lines):
@@ -30,6 +31,7 @@ def parse_pattern(text: str) -> FunctionPattern:
 
 
 def quoted(text: str) -> str:
+    """`text` in double quotes, with its backslashes and quotes escaped as in a script."""
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 

@@ -8,7 +8,7 @@ from stapy.probes.family import Match, Parameters, ResolveContext
 
 
 def resolve_code(parameters: Parameters, prober: Prober, context: ResolveContext) -> list[Match]:
-    """Any point that goes on with `.function` or `.statement`."""
+    """The sites of any point that goes on with `.function` or `.statement`."""
     with prober.program.decoding():
         if "statement" in parameters or "label" in parameters:
             from stapy.probes.code.statements import resolve_statements

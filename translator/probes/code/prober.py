@@ -59,9 +59,9 @@ def probeable(
     on_return: bool = False,
     needs_own_code: bool = False,
 ) -> list[FunctionInstance]:
-    """Leaves out, and counts, the copies that cannot be probed, unless that leaves none.
+    """Leaves out, and counts, the instances that cannot be probed, unless that leaves none.
 
-    With `needs_own_code`, a function's inlined copies alone are no answer either.
+    With `needs_own_code`, a function's inlined instances alone are no answer either.
     """
     usable, refused = [], []
     for copy in copies:
@@ -93,12 +93,12 @@ def _obstacle_at(prober: Prober, address: int) -> Obstacle | None:
 
 
 def source_of(copy: FunctionInstance) -> str:
-    """As a probe point names it, in quotes."""
+    """`"NAME@FILE:LINE"` in quotes, as a probe point names a function instance."""
     return quoted(f"{copy.full_name}@{copy.file}:{copy.line}" if copy.file else copy.full_name)
 
 
 def point_of(prefix: str, copy: FunctionInstance, suffix: str = "") -> str:
-    """`prefix("name@file:line")suffix`. The copies of an inlined function share one string."""
+    """Spells `prefix("name@file:line")suffix`. A function's inlined instances share one string."""
     return _point(prefix, copy.full_name, copy.file, copy.line, suffix)
 
 
@@ -108,5 +108,6 @@ def _point(prefix: str, name: str, file: str, line: int, suffix: str) -> str:
 
 
 def listed(copies: Iterable[FunctionInstance]) -> str:
+    """The first three names of these functions and a count of the rest, for a message."""
     names = sorted({copy.name for copy in copies})
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

@@ -26,6 +26,7 @@ _Places = dict[FunctionInstance, str]
 def resolve_statements(
     parameters: Parameters, prober: Prober, around: ResolveContext
 ) -> list[Match]:
+    """The sites of `.statement` and of `.label`. Only an address can do without DWARF."""
     program, wanted = prober.program, parameters.get("statement", parameters.get("function"))
     if isinstance(wanted, int):
         text = f"{wanted % (1 << 64):#x}"

@@ -25,6 +25,7 @@ _FAITHFUL_CLONES = {"finish_task_switch"}
 
 
 def resolve(parameters: Parameters, max_active: int, context: ResolveContext) -> list[Match]:
+    """The sites of `kernel.function` as symbols, which the running kernel looks up."""
     pattern, kernel = str(parameters.get("function", "")), kernel_without_dwarf(context)
     is_possible = parameters.keys() <= _POSSIBLE and re.fullmatch(r"[\w*?\[\]!-]{1,500}", pattern)
     if not is_possible or (is_glob(pattern) and not kernel.btf):
@@ -63,7 +64,10 @@ def resolve(parameters: Parameters, max_active: int, context: ResolveContext) ->
 
 
 def safe_names(names: list[str], pattern: str, context: ResolveContext) -> list[str]:
-    """The kernel refuses its own unsafe code as the module loads, but not what probes need."""
+    """Leaves out the functions that probes themselves need, unless -g names one in full.
+
+    The kernel refuses its own unsafe code as the module loads, but not these.
+    """
     if context.guru_mode and not is_glob(pattern):
         return names
     is_needed = re.compile(b"|".join(NEEDED_FUNCTIONS).decode()).fullmatch

@@ -20,6 +20,7 @@ _MAX_ACTIVE = 4096
 
 
 def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
+    """The sites in the kernel's image: from its DWARF, or by symbol if it has none."""
     if "absolute" in parameters:
         return [_absolute(parameters, context)]
     if not has_kernel_dwarf(context):
@@ -33,6 +34,7 @@ def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
 def kernel_prober(
     kernel: Binary, prefix: str, parameters: Parameters, context: ResolveContext
 ) -> Prober:
+    """The prober for the kernel's image, which keeps probes out of its unsafe code."""
     on_return, limit = "return" in parameters, max_active(parameters)
     unsafe = UnsafeCode(kernel)
     if unsafe.anchor is None:
@@ -52,6 +54,8 @@ def kernel_prober(
 
 
 def obstacles(unsafe: UnsafeCode, allowed: str | None) -> Callable[[int], Obstacle | None]:
+    """A prober's `obstacle_at` for unsafe code. Code with the `allowed` reason may be probed."""
+
     def obstacle_at(address: int) -> Obstacle | None:
         reason = unsafe.reason(address)
         return _obstacle(reason) if reason and reason != allowed else None
@@ -66,6 +70,7 @@ def is_named(parameters: Parameters) -> bool:
 
 
 def max_active(parameters: Parameters) -> int:
+    """The number in `.maxactive(N)`, or 0 without one. Raises `bad-maxactive`."""
     count = parameters.get("maxactive")
     if count is None:
         return 0

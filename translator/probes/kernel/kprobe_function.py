@@ -26,6 +26,8 @@ _MODULE_NAME = r"[\w-]{1,55}"
 
 
 def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
+    """The sites from the file's symbol table or, if there is no file, one to look up at run
+    time."""
     text = str(parameters["function"])
     if parse_pattern(text).file:
         message = f"kprobe.function knows only symbols, so it cannot take '{text}'"

@@ -22,6 +22,7 @@ _BY_NAME = {"module", "function", "call", "return", "maxactive"}
 
 
 def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
+    """The sites in each matching module: from its DWARF, or by symbol if it has none."""
     modules = open_modules(str(parameters["module"]), context)
     text = parameters.get("function")
     is_by_name = parameters.keys() <= _BY_NAME and re.fullmatch(r"[\w*?\[\]!-]+", str(text))
@@ -41,6 +42,7 @@ def in_modules(
     find: Callable[[Prober], list[Match]],
     reporter: Reporter,
 ) -> list[Match]:
+    """Calls `find` with a prober for each module. It is enough that one has any site."""
     return from_each(
         modules, lambda name: find(_prober(name, modules[name], family, parameters)), reporter
     )

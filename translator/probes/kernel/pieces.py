@@ -28,7 +28,7 @@ from stapy.probes.sites import KernelSite, ModuleSite
 def match_symbols(
     glob: str, parameters: Parameters, prober: Prober, around: ResolveContext
 ) -> list[Match]:
-    """The functions of a kernel or a module, by its symbol table alone."""
+    """The sites of the matching functions of a kernel or a module, by its symbol table alone."""
     pattern = FunctionPattern(glob)
     copies = prober.program.symbol_functions(pattern)
     whole = match_functions(copies, glob, parameters, prober, around) if copies else []

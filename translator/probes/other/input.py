@@ -9,6 +9,8 @@ from stapy.probes.traits import Table, Traits
 
 
 class InputSite(NamedTuple):
+    """The arrival of a character, or of a whole line, on standard input."""
+
     by_line: bool
 
     @property
@@ -26,6 +28,7 @@ class InputSite(NamedTuple):
 
 
 def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
+    """The one site of an input probe, whose `$value` is what was read."""
     point = ".".join(parameters).lstrip("_")
     scope = TextScope(point, context, is_writable=False)
     return [Match(InputSite("line" in parameters), point, scope=scope)]

@@ -74,6 +74,7 @@ _PROTOCOLS = {
 
 
 def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
+    """The site of one hook. Its family, hook and priority may each be a name or a number."""
     require_option("CONFIG_NETFILTER", "a netfilter probe", context)
     families = {name: each.number for name, each in _PROTOCOLS.items()}
     family = _number("protocol family", str(parameters["pf"]), families)

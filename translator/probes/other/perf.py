@@ -16,6 +16,7 @@ _HIGHEST_RATE = 10_000
 
 
 def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
+    """The one site of a perf event: a sampling one, or a counter if it has `.counter`."""
     name = "timer.profile" if "timer" in parameters else "a perf probe"
     require_option("CONFIG_PERF_EVENTS", name, context)
     if "timer" in parameters:

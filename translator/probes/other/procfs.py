@@ -17,6 +17,7 @@ _LONGEST_PATH = 255
 
 
 def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
+    """The site of a file's reads or writes. Raises `bad-procfs-file` for a bad argument."""
     named, umask, size = parameters["procfs"], parameters.get("umask"), parameters.get("maxsize")
     assert not isinstance(umask, str) and not isinstance(size, str)
     path = _DEFAULT_PATH if named is None else _checked(str(named))

@@ -10,7 +10,7 @@ from stapy.probes.trace.event_scope import EventScope
 
 
 class TextScope(EventScope):
-    """Its one variable is the string `$value`, which the elaborator itself provides."""
+    """A scope whose one variable is the string `$value`, which the elaborator itself provides."""
 
     def __init__(self, title: str, context: ResolveContext, *, is_writable: bool) -> None:
         super().__init__(title, context)

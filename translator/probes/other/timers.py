@@ -12,6 +12,7 @@ _LONGEST_NS = 10 * 365 * 24 * 3600 * _SECOND
 
 
 def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
+    """The site of a timer, in nanoseconds. Raises `bad-interval` if it is out of range."""
     (unit, count), *rest = list(parameters.items())[1:]
     spread = rest[0][1] if rest else 0
     assert isinstance(count, int) and isinstance(spread, int)

@@ -12,6 +12,7 @@ _LENGTHS = (1, 2, 4, 8)
 
 
 def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
+    """The site of a watchpoint on a variable of the kernel, or on an address."""
     if not context.target.architecture.kernel.has_watchpoints:
         raise StapyError(
             "unsupported",

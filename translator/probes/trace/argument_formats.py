@@ -13,6 +13,8 @@ EVERY_BIT = 0xFFFFFFFF
 
 
 class Integer(NamedTuple):
+    """A kind of integer argument: its C type, its width and its printf format."""
+
     spelling: str
     bits: int
     """0 for as many as the calling program's long has."""
@@ -45,17 +47,23 @@ _SETS_THAT_DEPEND = ("option", "protocol")
 
 
 class ConstantSet(NamedTuple):
+    """A row of constants.txt: its kind of integer, and its constants as yet unparsed."""
+
     kind: str
     text: str
 
 
 class Constant(NamedTuple):
+    """A name for the values whose bits under `mask` equal `value`."""
+
     mask: int
     value: int
     name: str
 
 
 class Style(NamedTuple):
+    """How the runtime shows an argument: a C function, and the data that it is given."""
+
     function: str
     """It is sp_show_FUNCTION."""
     format: str = ""
@@ -65,16 +73,19 @@ class Style(NamedTuple):
 
 @cache
 def constant_sets() -> dict[str, ConstantSet]:
+    """The sets of constants.txt, by name."""
     text = Path(__file__).with_name("constants.txt").read_text()
     rows = re.findall(r"(?m)^(\w+) (\w+): (.*(?:\n .*)*)", text)
     return {name: ConstantSet(kind, values) for name, kind, values in rows}
 
 
 def style_name(kind: str, word_size: int) -> str:
+    """The name of the style for a kind of argument, in a program of that word size."""
     return f"{kind}/{word_size}" if kind in _SIZED else _SYNONYMS.get(kind, kind)
 
 
 def style_named(name: str, architecture: Architecture) -> Style:
+    """The style with this name, with its constants as `architecture` numbers them."""
     if name in INTEGERS:
         return Style("number", INTEGERS[name].format)
     if name in constant_sets():
@@ -88,6 +99,7 @@ def style_named(name: str, architecture: Architecture) -> Style:
 
 
 def constants_of(name: str, architecture: Architecture) -> tuple[Constant, ...]:
+    """Parses one set of constants, with the values that `architecture` has."""
     constants, mask = [], 0
     for word in constant_sets()[name].text.split():
         if word[0] in "&|":

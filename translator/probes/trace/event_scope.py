@@ -12,7 +12,7 @@ from stapy.probes.family import Datum, ResolveContext, Scope
 
 
 class EventScope(ABC):
-    """The kernel's types are opened only if a script asks about them."""
+    """The base of the scopes of events. The kernel's types are opened only on demand."""
 
     def __init__(self, title: str, context: ResolveContext) -> None:
         self._title = title

@@ -45,6 +45,7 @@ _PARTS_OF_A_PEER = {
 
 
 def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
+    """A site for each number of each matching call in each ABI, or one for `syscall_any`."""
     family, on_return = next(iter(parameters)), "return" in parameters
     for option in ("CONFIG_TRACEPOINTS", "CONFIG_HAVE_SYSCALL_TRACEPOINTS"):
         require_option(

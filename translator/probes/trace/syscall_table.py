@@ -29,6 +29,8 @@ NUMBER, RESULT, ABI = 6, 7, 8
 
 
 class SystemCall(NamedTuple):
+    """A row of syscalls.txt. `probe` is the name that follows `syscall.`."""
+
     kernel_name: str
     probe: str
     name: str
@@ -43,6 +45,7 @@ class SystemCall(NamedTuple):
         return self.result != "never"
 
     def dispatched_as(self, abi: Abi) -> list[int]:
+        """The call's numbers in an ABI, with a made-up one if socketcall can make it."""
         numbers = [self.numbers[abi.name]] if abi.name in self.numbers else []
         if abi.has_socketcall and self.kernel_name in _SOCKET_CALLS:
             numbers.append(_FIRST_PACKED + 1 + _SOCKET_CALLS.index(self.kernel_name))
@@ -50,6 +53,8 @@ class SystemCall(NamedTuple):
 
 
 class Argument(NamedTuple):
+    """An argument of a system call, laid out for one ABI."""
+
     variable: str
     parameter: str
     kind: str
@@ -66,6 +71,7 @@ class Argument(NamedTuple):
 
 @cache
 def calls() -> list[SystemCall]:
+    """Every system call of syscalls.txt, in its order."""
     found: list[SystemCall] = []
     for line in Path(__file__).with_name("syscalls.txt").read_text().splitlines():
         if not line or line.startswith("#"):
@@ -86,6 +92,7 @@ def calls() -> list[SystemCall]:
 
 
 def arguments_of(call: SystemCall, abi: Abi) -> tuple[Argument, ...]:
+    """The arguments of `call`, each with the register slot in which `abi` passes it."""
     return _lay_out(call.arguments, abi, call.kernel_name.endswith("time64"))
 
 
@@ -124,4 +131,5 @@ def _integer_of(kind: str) -> Integer:
 
 
 def stem_of(variable: str) -> str:
+    """A variable's name without its `_uaddr` or `_str`."""
     return variable.removesuffix("_uaddr").removesuffix("_str")

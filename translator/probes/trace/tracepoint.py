@@ -25,6 +25,8 @@ _GLOB = r"[\w*?\[\]!-]{1,200}"
 
 
 def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
+    """The site of each matching tracepoint. One that no file describes may be sought at run
+    time."""
     text = str(parameters["trace"])
     if not (parts := re.fullmatch(rf"(?:({_GLOB}):)?({_GLOB})", text)):
         message = f"'{text[:100]}' does not name tracepoints"

@@ -26,6 +26,8 @@ _SYMBOL = "__tracepoint_"
 
 
 class Tracepoint(NamedTuple):
+    """A tracepoint's name and system, and whether the image or a module has it."""
+
     name: str
     system: str
     """Empty if nothing tells."""
@@ -39,6 +41,8 @@ class Tracepoint(NamedTuple):
 
 
 class Catalogue:
+    """The tracepoints of one kernel. Each source is read only when it is needed."""
+
     def __init__(self, context: ResolveContext) -> None:
         self._context = context
         self._kernel = context.target.kernel
@@ -46,6 +50,7 @@ class Catalogue:
 
     @cached_property
     def known(self) -> dict[str, Tracepoint]:
+        """The tracepoints of the headers and of the image, by name."""
         systems = dict.fromkeys(self._built_in, "")
         systems.update((name, each.system) for name, each in self.declared.items())
         systems.update(self._in_image)
@@ -54,11 +59,11 @@ class Catalogue:
 
     @property
     def has_only_headers(self) -> bool:
-        """If so, nothing tells of the tracepoints that are declared beside their own code."""
+        """Whether only headers are known, which miss tracepoints declared beside their code."""
         return not self._built_in and not self._in_image
 
     def matching(self, system: str, event: str) -> list[Tracepoint]:
-        """By the event alone. The system only suggests where to look."""
+        """The tracepoints that match the glob `event`. The system only suggests where to look."""
         if event in self.declared:
             found = {event: Tracepoint(event, self.declared[event].system, event in self._built_in)}
         else:
@@ -70,7 +75,7 @@ class Catalogue:
         return sorted(found.values())
 
     def module_of(self, tracepoint: Tracepoint) -> str:
-        """Empty if it is not found."""
+        """The name of the module that has a tracepoint, or "" if none is found."""
         if tracepoint.module or tracepoint.is_built_in:
             return tracepoint.module
         modules = self._modules_suggested_by(tracepoint.system, tracepoint.name)
@@ -148,7 +153,7 @@ _latest: dict[object, Catalogue] = {}
 
 
 def catalogue_of(context: ResolveContext) -> Catalogue:
-    """All the probes of a script share one."""
+    """The catalogue of the target's kernel, which all the probes of a script share."""
     if (kernel := kernel_without_dwarf(context)) not in _latest:
         _latest.clear()
         _latest[kernel] = Catalogue(context)

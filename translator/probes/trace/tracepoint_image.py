@@ -16,7 +16,7 @@ _LARGEST_IMAGE = 1 << 29
 
 
 def systems_in_image(context: ResolveContext) -> dict[str, str]:
-    """By the events' names. Empty if there is neither a boot image nor a vmlinux."""
+    """The system of each event, by the event's name. Empty without a boot image or a vmlinux."""
     target = context.target
     boot_image = target.kernel.boot_image
     if not boot_image and not has_dwarf_at_hand(context):

@@ -32,11 +32,14 @@ _ANNOTATIONS = r"\b(?:const|volatile|__user|__iomem|__rcu|__percpu|__force)\b"
 
 
 class Signature(NamedTuple):
+    """A tracepoint's parameters, each with a function that looks up its type."""
+
     described_by: Path
     parameters: dict[str, Callable[[], Type]]
 
 
 def signature_of(tracepoint: Tracepoint, catalogue: Catalogue, around: ResolveContext) -> Signature:
+    """Finds a tracepoint's parameters in BTF, DWARF or a header. Raises `NoDwarfError`."""
     if signature := next(filter(None, _attempts(tracepoint, catalogue, around)), None):
         return signature
     raise NoDwarfError(

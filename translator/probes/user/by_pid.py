@@ -38,6 +38,7 @@ class ByIdentity(NamedTuple):
 
 
 def checked_pid(number: int) -> int:
+    """Returns `number`, or raises `bad-pid` if no process can have it as its ID."""
     if not 1 <= number <= _HIGHEST_PID:
         message = f"no process can have the ID {number}"
         raise StapyError("bad-pid", message, hint=f"give a number from 1 to {_HIGHEST_PID}")
@@ -45,6 +46,7 @@ def checked_pid(number: int) -> int:
 
 
 def is_build_id(name: str) -> bool:
+    """Whether `name` looks like a build-id: 8 to 64 bytes in hexadecimal."""
     return re.fullmatch(r"([0-9a-fA-F]{2}){8,64}", name) is not None
 
 

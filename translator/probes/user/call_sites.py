@@ -12,6 +12,8 @@ from stapy.debuginfo.processors.instructions import Branch, UndecodableError
 
 
 class CallSites:
+    """An index of a program's direct calls and jumps, by their targets."""
+
     def __init__(self, program: Binary) -> None:
         self._program = program
         self._branches: dict[int, list[Branch]] = defaultdict(list)
@@ -23,7 +25,10 @@ class CallSites:
                     self._branches[branch.target].append(branch)
 
     def return_addresses(self, target: int) -> Iterator[int | None]:
-        """Also of the functions that jump there. None for a call that no instruction follows."""
+        """The addresses after the calls of `target`, and of the functions that jump to it.
+
+        None stands for a call that no instruction follows.
+        """
         program, targets = self._program, [target]
         for branch in (each for at in targets for each in self._branches[at]):
             if not (caller := function_with_code_at(program, branch.start)):

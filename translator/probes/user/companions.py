@@ -10,15 +10,18 @@ from stapy.probes.sites import Companion, Role, UserSite
 
 
 def user_site_of(match: Match) -> UserSite:
+    """The site of a match that is known to be in a program."""
     assert isinstance(match.site, UserSite)
     return match.site
 
 
 def companion_at(program: Binary, role: Role, address: int) -> Companion:
+    """A companion uprobe at a link-time address of `program`."""
     return Companion(role, address, program.file.file_offset(address))
 
 
 def with_companions(match: Match, companions: Sequence[Companion]) -> Match:
+    """A copy of `match` whose site has these companions too."""
     if not companions:
         return match
     site = user_site_of(match)

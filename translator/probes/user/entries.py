@@ -18,7 +18,10 @@ from stapy.probes.user.uprobe_limits import obstacle_at
 
 
 def once_for_each_call(match: Match, program: Binary) -> Match:
-    """Its site is at a function's start, or just after the prologue, unless it is inlined."""
+    """Adds companions at the jumps back to a function's probe, so that only calls count.
+
+    The site is at the function's start, or just after the prologue. An inlined one is left alone.
+    """
     address = user_site_of(match).address
     assert isinstance(match.scope, FunctionScope)
     if match.scope.is_inlined or not (function := function_with_code_at(program, address)):

@@ -14,6 +14,7 @@ from stapy.probes.user.uprobe_limits import obstacle_at, probed_instead, refuse_
 
 
 def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
+    """The sites in each file of the point, with the companions that entries and returns need."""
     return resolve_in_each(_resolve_in, parameters, context)
 
 

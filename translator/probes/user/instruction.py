@@ -22,6 +22,7 @@ from stapy.probes.user.uprobe_limits import obstacle_at
 
 
 def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
+    """A site for each given address. Raises `bad-address` unless an instruction starts there."""
     return resolve_in_each(_resolve_in, parameters, context)
 
 

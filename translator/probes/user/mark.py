@@ -29,6 +29,7 @@ _MISPLACED = Obstacle(
 
 
 def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
+    """The site of each matching mark, with its semaphore, in each file of the point."""
     return resolve_in_each(_resolve_in, parameters, context)
 
 

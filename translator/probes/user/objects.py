@@ -94,6 +94,7 @@ def open_user_objects(name: str | None, context: ResolveContext) -> list[_Opened
 
 
 def matching_paths(name: str, sysroot: Path | None) -> list[str]:
+    """The target's paths that match a glob, sorted. Raises `too-many-files` above 1000."""
     pattern = os.path.abspath(name) if "\0" not in name else ""
     if mirror := mirror_at(sysroot):
         paths = mirror.matching(name)

@@ -24,7 +24,7 @@ _HIDDEN_RETURN = Obstacle(
 
 
 class StubScope(FunctionScope):
-    """A stub leaves the arguments in place, so a prototype can name them."""
+    """The scope at a PLT stub, which leaves the arguments in place for a prototype to name."""
 
     @property
     def texts(self) -> dict[str, str]:
@@ -32,10 +32,11 @@ class StubScope(FunctionScope):
 
 
 class StubReturnScope(StubScope, ReturnScope):
-    pass
+    """The scope at the return of a call through a PLT stub."""
 
 
 def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
+    """The site of each matching PLT stub, in each file of the point."""
     return resolve_in_each(_resolve_in, parameters, context)
 
 

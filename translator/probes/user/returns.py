@@ -59,12 +59,14 @@ class ReturnPlanner:
         self.trampolines = Trampolines(owner, context)
 
     def for_functions(self, matches: list[Match]) -> list[Match]:
+        """Adds to each match the uprobes on the ways out of its function."""
         functions = {at: self._finder.function_at(at) for at in map(_address_of, matches)}
         self._crowded = self._crowded_by(filter(None, functions.values()))
         plans = {at: self._plan_or_fall_back(at, each) for at, each in functions.items()}
         return self._completed(matches, plans)
 
     def for_stubs(self, matches: list[Match]) -> list[Match]:
+        """Adds to each match the uprobes that catch the return of a call through its stub."""
         plans = {
             at: [] if _NEVER_RETURNS.fullmatch(self.stubs[at]) else [self._way_out(at, at)]
             for at in map(_address_of, matches)

@@ -23,6 +23,7 @@ _LIBRARY = re.compile(r".*\.so(\.[\d.]+)?")
 
 
 def selectors_for(name: int | str | None, context: ResolveContext) -> list[Selector]:
+    """The selectors for the argument of `process`. Only a wildcard gives more than one."""
     if name is None:
         return [Selector()]
     if isinstance(name, int):

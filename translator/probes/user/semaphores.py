@@ -17,11 +17,14 @@ _SIZE = 2
 
 
 class SemaphorePlanner:
+    """Plans the raising of the semaphores of one file's marks."""
+
     def __init__(self, program: Binary, target: Target) -> None:
         self._program = program
         self._target = target
 
     def of(self, mark: Mark) -> Semaphore | None:
+        """The semaphore of a mark, or None. Raises `bad-semaphore` if it cannot be raised."""
         if not mark.semaphore:
             return None
         file, subject = self._program.file, f"the semaphore of the mark {mark.name}"

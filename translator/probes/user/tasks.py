@@ -29,6 +29,7 @@ _VARIABLES = {
 
 
 def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
+    """A site for the event in each choice of processes that the point names."""
     event = ".".join(list(parameters)[1:])
     return [
         Match(

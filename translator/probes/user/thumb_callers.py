@@ -27,6 +27,8 @@ _HAZARDS = {"pthread_cancel", "backtrace", "sigaltstack", "swapcontext", "setcon
 
 
 class Trampolines:
+    """Decides which of one file's library calls the return trampoline may wrap."""
+
     def __init__(self, owner: Owner, context: ResolveContext) -> None:
         self._owner, self._context = owner, context
 

@@ -17,6 +17,7 @@ THUMB = Obstacle(
 
 
 def obstacle_at(program: Binary, address: int) -> Obstacle | None:
+    """Why a uprobe cannot take the instruction at `address`, or None if it can."""
     if program.symbols.is_thumb(address):
         return THUMB
     code = program.file.code(address, LONGEST_INSTRUCTION)
@@ -45,10 +46,12 @@ def probed_instead(program: Binary, address: int) -> int:
 
 
 def is_go(program: Binary) -> bool:
+    """Whether the Go toolchain built `program`, by its sections."""
     return bool(program.file.section(".go.buildinfo") or program.file.section(".gopclntab"))
 
 
 def refuse_go(program: Binary) -> None:
+    """Raises `unsafe-return` for a Go program, whose returns cannot be probed."""
     if is_go(program):
         raise StapyError(
             "unsafe-return",
