@@ -27,10 +27,13 @@ class Source:
         return [0, *accumulate(len(line) + 1 for line in self.text.split("\n"))]
 
     def line(self, number: int) -> str:
+        """Returns a line's text, without its newline. Lines are numbered from 1."""
         return self.text[self.line_starts[number - 1] : self.line_starts[number] - 1]
 
 
 class Span(NamedTuple):
+    """A range of characters in a source, from `start` up to but not including `end`."""
+
     source: Source
     start: int
     end: int
@@ -137,7 +140,10 @@ class ErrorList:
         return bool(self._errors)
 
     def add(self, error: StapyError, *, once: bool = False) -> None:
-        """Raises them all if it is time to stop. With `once`, its message counts at one place."""
+        """Records an error, and raises them all if the list is full or a download has failed.
+
+        With `once`, a message that recurs at other places is reported only at the first.
+        """
         if len(self._errors) < self._most:
             _, message, span, _, notes = error.diagnostic
             noted = tuple(str(note.span) for note in notes if note.span)
@@ -154,17 +160,19 @@ class ErrorList:
 
     @contextmanager
     def collecting(self) -> Iterator[None]:
+        """Adds a `StapyError` that the block raises to the list, and goes on after the block."""
         try:
             yield
         except StapyError as error:
             self.add(error)
 
     def raise_all(self) -> None:
+        """Raises the recorded errors as one, if there are any."""
         if self._errors:
             raise self.as_one()
 
     def as_one(self) -> StapyError:
-        """The first in the script, with the others in the order of their places."""
+        """Returns the error that is first in the script, with the rest in order as its `others`."""
         first, *others = sorted(self._errors, key=_place_in_script)
         first.others = tuple(others)
         return first
@@ -180,12 +188,13 @@ def _place_in_script(error: StapyError) -> tuple[str, int]:
 
 
 def system_fault(error: OSError) -> Diagnostic:
+    """Returns the diagnostic for an `OSError` that no stage has explained."""
     cause = f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror)
     return Diagnostic("system", cause, hint="check the path, its permissions and the disk")
 
 
 def internal_fault(error: Exception) -> Diagnostic:
-    """For an exception that no input should cause. It names the line that raised it."""
+    """Returns the diagnostic for a bug in stapy, naming the line that raised the exception."""
     import traceback
 
     frame = traceback.extract_tb(error.__traceback__)[-1]
@@ -247,11 +256,12 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 
 
 def render_error(error: StapyError) -> str:
+    """Returns the text of all of an error's diagnostics, as the command shows it."""
     return "".join(render(each, "error") for each in error.diagnostics)
 
 
 def render(diagnostic: Diagnostic, severity: str) -> str:
-    """Its lines as the command shows them: the place, the script's text, notes and the hint."""
+    """Returns a diagnostic as text: the place, the script's line, the notes and the hint."""
     code, message, span, hint, notes = diagnostic
     lines = list(_located(span, f"{severity}: {message} [{code}]"))
     for note in notes:

@@ -13,7 +13,10 @@ _DATA_FOLDERS = ("runtime", "tapsets", "templates")
 
 @cache
 def code_version(*packages: str) -> int:
-    """Of some packages, or else of all that translates. Where stapy is installed has no effect."""
+    """Returns a checksum of the sources of some packages, or by default of the whole translator.
+
+    Where stapy is installed has no effect on it.
+    """
     roots = [PACKAGE / package for package in packages] or [PACKAGE, RUNTIME / "scanner"]
     version = 0
     for root in roots:

@@ -11,7 +11,7 @@ from stapy.diagnostics import DamagedFileError, StapyError
 
 
 class DamageError(Exception):
-    """A file contradicts itself. `ElfFile.decoding` adds which file."""
+    """A file contradicts itself. `damage_in` adds the file's name."""
 
 
 class UnsupportedError(Exception):

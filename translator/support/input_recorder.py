@@ -35,6 +35,8 @@ _observers: list[Observer] = []
 
 
 class Observer:
+    """Records each query of the file system or the environment, with its answer."""
+
     def __init__(self, ignored: tuple[str, ...]) -> None:
         self.answers: dict[Question, object] = {}
         self.is_complete = True
@@ -43,16 +45,21 @@ class Observer:
         self._settled_before = time.time_ns() - LONGEST_TICK_NS
 
     def note(self, *question: object) -> None:
-        """The first answer stands, so a change in the middle of the work shows later too."""
+        """Records a question with its present answer.
+
+        The first answer stands, so a change in the middle of the work shows later too.
+        """
         if question not in self.answers and not _is_aside.get():
             with aside():
                 self.answers[question] = _answer(question)
 
     def note_path(self, kind: str, path: Any, *more: object) -> None:
+        """Records a question about a path, unless the path is ignored."""
         if name := self._watched(path):
             self.note(kind, name, *more)
 
     def note_reading(self, path: Any) -> None:
+        """Records a file's status, and also its contents if its dates cannot be trusted."""
         if not (name := self._watched(path)) or name == os.devnull:
             return
         self.note("stat", name)
@@ -69,7 +76,10 @@ class Observer:
             self.note("contents", name)
 
     def note_modules(self) -> None:
-        """They were read some time ago, so one that is recent may have changed since."""
+        """Records the status of each imported module's file.
+
+        They were read some time ago, so one that is recent may have changed since.
+        """
         for module in list(sys.modules.values()):
             if isinstance(file := getattr(module, "__file__", None), str):
                 self.note("stat", file)
@@ -88,9 +98,10 @@ class Observer:
 
 @contextmanager
 def observing(ignored: tuple[str, ...]) -> Iterator[Observer]:
-    """`ignored` are directories, each with its final slash, whose files follow from their names.
+    """Yields an `Observer` that records the inputs of the block.
 
-    What was learnt before is not seen, so this must start before any of the work.
+    `ignored` are directories, each with its final slash, whose files follow from their names. What
+    was read before is not seen, so this must start before any of the work.
     """
     observer = Observer(ignored)
     sys.addaudithook(_hear)
@@ -105,12 +116,13 @@ def observing(ignored: tuple[str, ...]) -> Iterator[Observer]:
 
 
 def still_hold(answers: Mapping[Question, object]) -> bool:
+    """Asks each recorded question again, and returns whether all the answers are the same."""
     return all(_answer(question) == answer for question, answer in answers.items())
 
 
 @contextmanager
 def aside() -> Iterator[None]:
-    """For what has no bearing on the result, or is checked anew by every run."""
+    """Suspends recording, for what has no bearing on the result or is checked by every run."""
     token = _is_aside.set(True)
     try:
         yield
@@ -120,7 +132,7 @@ def aside() -> Iterator[None]:
 
 @contextmanager
 def accounted_for() -> Iterator[None]:
-    """For programs whose result follows from what this process has itself looked at.
+    """Allows child programs whose result follows from what this process has itself looked at.
 
     What any other program reads is unknown, so to start one leaves the answers incomplete.
     """
@@ -132,7 +144,7 @@ def accounted_for() -> Iterator[None]:
 
 
 def depend_on_the_unseen() -> None:
-    """For a result that may change while no file does."""
+    """Marks the recorded inputs as incomplete, for a result that may change while no file does."""
     for observer in _observers:
         observer.is_complete = False
 

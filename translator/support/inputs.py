@@ -22,22 +22,25 @@ _inputs: dict[str, None] = {}
 
 
 def start_noting_inputs() -> None:
+    """Notes as an input each file that this process opens read-only from now on."""
     sys.addaudithook(_hear)
 
 
 def note_inputs(*paths: Name | None) -> None:
+    """Notes files as inputs, by their absolute paths. None is skipped."""
     for path in filter(None, paths):
         with suppress(OSError):  # The working directory may be gone.
             _inputs[os.path.join("/" if os.path.isabs(path) else os.getcwd(), path)] = None
 
 
 def noted_inputs() -> list[str]:
+    """Returns the absolute paths of the inputs so far, in the order of their first use."""
     return list(_inputs)
 
 
 @contextmanager
 def passing_over(paths: Iterable[str]) -> Iterator[None]:
-    """To open these, only to see what they are, does not make them inputs."""
+    """Keeps `paths` from becoming inputs when the block opens them only to see what they are."""
     new = [path for path in paths if path not in _inputs]
     try:
         yield
@@ -47,7 +50,10 @@ def passing_over(paths: Iterable[str]) -> Iterator[None]:
 
 
 def refuse_to_replace_inputs(outputs: Iterable[Name]) -> None:
-    """Files are compared by inode, so no link and no other spelling hides one."""
+    """Raises an error if one of `outputs` is an input.
+
+    Files are compared by inode, so no link and no other spelling hides one.
+    """
     with aside():
         existing = {identity: path for path in outputs if (identity := _identity(path))}
         for path in noted_inputs() if existing else ():

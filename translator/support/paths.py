@@ -18,11 +18,12 @@ TEMPLATES = _DATA / "templates"
 
 
 def cache_directory() -> Path:
+    """Returns the cache in use: the chosen one, or a private substitute if that is unsafe."""
     return trusted_cache()[0]
 
 
 def trusted_cache() -> tuple[Path, str]:
-    """A directory that only this user can change; and why it is not the chosen one, if so."""
+    """Returns a cache that only this user can change, and why it is not the chosen one, or ""."""
     chosen = _user_directory("STAPY_CACHE", "XDG_CACHE_HOME", ".cache", "stapy")
     with aside():
         if not (fault := claim(resolved := os.path.realpath(chosen))):
@@ -39,6 +40,7 @@ def trusted_cache() -> tuple[Path, str]:
 
 
 def targets_directory() -> Path:
+    """Returns where targets are kept: $STAPY_TARGETS, or stapy/targets in the XDG data home."""
     return _user_directory("STAPY_TARGETS", "XDG_DATA_HOME", ".local/share", "stapy/targets")
 
 

@@ -29,7 +29,7 @@ class Folder:
         self._most_files = most_files
 
     def value(self, made_from: object, make: Callable[[], Value]) -> Value:
-        """The result of `make`, which must depend on nothing but `made_from`."""
+        """Returns the cached result of `make`, which must depend on nothing but `made_from`."""
         found: tuple[Value] | None = self.recall(made_from)
         if found:
             return found[0]
@@ -45,7 +45,7 @@ class Folder:
         return None
 
     def keep(self, made_from: object, value: object) -> None:
-        """`made_from` must have the same `repr` in every process."""
+        """Stores `value` under `made_from`, which must have the same `repr` in every process."""
         key, path = self._place_of(made_from)
         write_value(path, (key, value))
 

@@ -17,7 +17,7 @@ _OPENING = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class Scratch:
-    """It is locked for as long as this process, or one forked from it, lives."""
+    """A temporary directory, locked for as long as this process or one forked from it lives."""
 
     def __init__(self, parent: str | None = None) -> None:
         with aside():

@@ -18,13 +18,15 @@ _annotations = cache(get_type_hints)
 
 
 class Mismatch(Exception):
+    """The data does not have the form that was expected. The caller adds the file's name."""
+
     def __init__(self, message: str, hint: str = "") -> None:
         super().__init__(message)
         self.hint = hint
 
 
 def toml_in(path: Path) -> dict[str, object]:
-    """Of a file as any editor saves it. Raises `Mismatch`, or `OSError`."""
+    """Parses a TOML file in UTF-8 or UTF-16, as editors save it. Raises `Mismatch` or `OSError`."""
     with path.open("rb") as file:
         data = file.read(_LARGEST_TOML + 1)
     if data.startswith(b"PK\3\4"):
@@ -41,11 +43,15 @@ def toml_in(path: Path) -> dict[str, object]:
 
 
 def record_from(kind: type[Record], data: object, *, strict: bool = True) -> Record:
-    """Unless `strict`, keys that `kind` does not have are passed over."""
+    """Builds the named tuple `kind` from plain data, or raises `Mismatch`.
+
+    Unless `strict`, keys that `kind` does not have are ignored.
+    """
     return cast(Record, _convert(kind, data, "", strict))
 
 
 def plain(value: object) -> object:
+    """Converts named tuples to dicts and other tuples to lists, recursively."""
     if hasattr(value, "_asdict"):
         return {key: plain(each) for key, each in value._asdict().items()}
     return [plain(each) for each in value] if isinstance(value, tuple) else value
