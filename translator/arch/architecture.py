@@ -19,11 +19,11 @@ class Abi(NamedTuple):
     """One way in which programs make system calls."""
 
     name: str
-    """That of its column in probes/trace/syscalls.txt."""
+    """The name of its column in probes/trace/syscalls.txt."""
     elf_machine: int
     word_size: int
     registers: tuple[str, ...]
-    """Those of the kernel's processor that hold the arguments."""
+    """The registers that hold the arguments, as the kernel's processor names them."""
     aligns_pairs: bool = False
     """Whether a 64-bit argument starts at an even register."""
     has_socketcall: bool = False
@@ -52,7 +52,7 @@ class KernelFacts(NamedTuple):
     top_of_stack: Callable[[Settings], int]
     """From the start of a task's kernel stack to the end of its user registers."""
     registers_size: int
-    """Of as much of `struct pt_regs` as a script can read."""
+    """How many bytes of `struct pt_regs` a script can read."""
     breakpoint: bytes
     """What a uprobe puts in place of an instruction."""
     compat_task_flag: ThreadFlag | None = None
@@ -70,6 +70,7 @@ class KernelFacts(NamedTuple):
     """Whether a kernel without frame pointers unwinds by .ARM.exidx."""
 
     def page_size(self, settings: Settings) -> int | None:
+        """Returns the page size in bytes that the kernel's options choose, or None if none does."""
         return next((size for option, size in self.page_sizes.items() if settings(option)), None)
 
 
@@ -82,17 +83,21 @@ class Arrival(NamedTuple):
 
 
 class BpfFacts(NamedTuple):
+    """How BPF differs on the processor."""
+
     late_features: Mapping[str, Arrival | None] = {}
     """Those of emit/bpf/kernel/features.py that this processor's JIT gained later, or never."""
     has_full_jit: bool = True
     atomics_are_barriers: bool = False
-    """Even those that fetch nothing."""
+    """Whether every atomic operation is a memory barrier, even one that fetches nothing."""
     watchpoints_hang_atomics: bool = False
     trampoline_pushes: tuple[int, ...] = ()
     """The bytes that a return probe's trampoline may push, if it records no stack pointer."""
 
 
 class Architecture(NamedTuple):
+    """A processor: its names, registers and calling convention, and how Linux differs on it."""
+
     name: str
     """As scripts test it with `%( arch == ... %)`."""
     other_names: tuple[str, ...]
@@ -125,7 +130,7 @@ class Architecture(NamedTuple):
     entry_frame_offset: int
     """The canonical frame address minus the stack pointer, at a function's first instruction."""
     return_address_bits: int
-    """Those above may hold a signature."""
+    """The low bits of a return address that are the address. Those above may hold a signature."""
     has_signed_char: bool
 
     abis: tuple[Abi, ...]
@@ -158,4 +163,5 @@ class Architecture(NamedTuple):
     """What the compiler defines if it may use floating point, where that is optional."""
 
     def runs(self, programs: Architecture) -> bool:
+        """Whether a kernel for this processor can run programs built for `programs`."""
         return programs is self or programs is self.compat

@@ -14,6 +14,7 @@ ARCHITECTURES = (X86_64, ARM64, ARM)
 
 
 def architecture_named(name: str) -> Architecture:
+    """Returns the architecture that has this name or alias, or raises `unknown-architecture`."""
     for architecture in ARCHITECTURES:
         if name == architecture.name or name in architecture.other_names:
             return architecture
@@ -26,11 +27,11 @@ def architecture_named(name: str) -> Architecture:
 
 
 def host_architecture() -> Architecture:
-    """That of this machine's programs, which under an arm64 kernel may be 32-bit."""
+    """Returns the architecture of this machine's programs, which may be 32-bit on arm64."""
     architecture = architecture_named(os.uname().machine)
     return architecture.compat if architecture.compat and sys.maxsize < 2**32 else architecture
 
 
 def default_prefix(architecture: Architecture) -> str:
-    """That of Debian's toolchain for it."""
+    """Returns the prefix of Debian's cross toolchain for it, or "" if it is the host's own."""
     return "" if architecture is host_architecture() else f"{architecture.triplet}-"

@@ -10,6 +10,7 @@ _PROCESSOR = r"(aarch64|arm64)_?(be|eb)|armeb\w*|armv\d\w*b|s390x?|(ppc|powerpc)
 
 
 def big_endian(subject: str) -> StapyError:
+    """Returns the error that refuses `subject` for being big-endian."""
     return StapyError(
         "unknown-architecture",
         f"{subject} is big-endian, which stapy does not support",
@@ -18,22 +19,30 @@ def big_endian(subject: str) -> StapyError:
 
 
 def check_processor(name: str, subject: str) -> None:
-    """`name` is what `uname -m` prints, or the first word of a toolchain's prefix."""
+    """Raises an error if `name` is that of a big-endian processor.
+
+    `name` is what `uname -m` prints, or the first word of a toolchain's prefix.
+    """
     if re.fullmatch(_PROCESSOR, name):
         raise big_endian(subject)
 
 
 def check_toolchain(prefix: str) -> None:
+    """Raises an error if a toolchain's prefix names a big-endian processor."""
     check_processor(os.path.basename(prefix).partition("-")[0], f"the toolchain {prefix}")
 
 
 def check_config(text: str, subject: str) -> None:
+    """Raises an error if the text of a .config describes a big-endian kernel."""
     if "\nCONFIG_CPU_BIG_ENDIAN=y" in f"\n{text}":
         raise big_endian(subject)
 
 
 def check_file(path: str) -> None:
-    """A vmlinux, raw BTF or a boot image. Other faults are for whoever reads it to report."""
+    """Raises an error if a vmlinux, raw BTF or boot image is big-endian.
+
+    Other faults are for whoever reads the file to report.
+    """
     if not os.path.isfile(path):
         return
     with suppress(OSError), open(path, "rb") as file:

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class Board(NamedTuple):
+    """A QEMU program, machine and CPU model, with what a kernel needs to boot on them."""
+
     emulator: str
     emulator_package: str
     machine: str

@@ -21,7 +21,10 @@ class Dependencies(NamedTuple):
 
 
 def dependencies(file: ElfFile) -> Dependencies:
-    """All are empty for a static program. Raises DamageError."""
+    """Reads a program's interpreter, libraries and search paths, or raises DamageError.
+
+    All are empty for a static program.
+    """
     interpreter = string_at(bytes(file.segment_contents(_PT_INTERP)) + b"\0", 0)
     rows = rows_of("<II" if file.word_size == 4 else "<QQ", file.segment_contents(_PT_DYNAMIC))
     tags = list(takewhile(lambda row: row[0], rows))

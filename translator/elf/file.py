@@ -35,6 +35,8 @@ _MADE_UP_BASE, _MADE_UP_ALIGNMENT = 0x1000_0000, 0x1000
 
 
 class Section(NamedTuple):
+    """A section header, with its name looked up."""
+
     name: str
     type: int
     flags: int
@@ -66,6 +68,8 @@ class Section(NamedTuple):
 
 
 class Segment(NamedTuple):
+    """A program header: where a range of the file is mapped, and with which permissions."""
+
     offset: int
     address: int
     file_size: int
@@ -104,10 +108,11 @@ class ElfFile:
 
     @classmethod
     def empty(cls, path: Path, word_size: int) -> ElfFile:
-        """Stands for a file that cannot be had."""
+        """Returns an ELF file with no sections, to stand for one that is not available."""
         return cls(path, (MAGIC + bytes([word_size // 4, 1])).ljust(HEADER_SIZE, b"\0"))
 
     def decoding(self) -> AbstractContextManager[None]:
+        """Returns a context that reports damage as an error that names this file."""
         return damage_in(self.path)
 
     @property
@@ -116,7 +121,7 @@ class ElfFile:
 
     @property
     def is_relocatable(self) -> bool:
-        """A module or an object file. Its addresses are made up: see `section_at`."""
+        """Whether this is a module or an object file, whose addresses `_lay_out` makes up."""
         return self.type == ET_REL
 
     @cached_property
@@ -142,7 +147,7 @@ class ElfFile:
         return memoryview(self._unpacked[name])
 
     def linked_contents(self, name: str) -> memoryview:
-        """Those of the section that `name` links to, such as the names of a symbol table."""
+        """The bytes of the section that `name` links to, such as a symbol table's strings."""
         section = self.section(name)
         if section is None:
             return memoryview(b"")
@@ -156,7 +161,7 @@ class ElfFile:
         self._unpacked[name] = data
 
     def stored_bytes(self, section: Section) -> memoryview:
-        """As they are in the file, neither unpacked nor relocated."""
+        """A section's bytes as they are in the file, neither unpacked nor relocated."""
         return self._slice(section.offset, section.size)
 
     def segment_contents(self, kind: int) -> memoryview:
@@ -189,7 +194,7 @@ class ElfFile:
             self.release_pages()
 
     def relocations(self, table: str = "dyn") -> Iterator[Relocation]:
-        """Those that are applied as the file is loaded; "plt" has the slots of its stubs."""
+        """Yields the dynamic relocations, or with "plt" those of the PLT's slots."""
         words, kind_bits = ("IIi", 8) if self.word_size == 4 else ("QQq", 32)
         for name, row in ((f".rel.{table}", f"<{words[:2]}"), (f".rela.{table}", f"<{words}")):
             for address, info, *addend in rows_of(row, self.contents(name)):
@@ -208,12 +213,14 @@ class ElfFile:
         return next((s for s in self._code_sections if s.holds_code_at(address)), None)
 
     def file_offset(self, address: int) -> int:
+        """Converts a link-time address to an offset in the file, or raises DamageError."""
         for segment in self.segments:
             if 0 <= address - segment.address < segment.file_size:
                 return address - segment.address + segment.offset
         raise DamageError(f"no segment holds the address {address:#x}")
 
     def code(self, address: int, size: int) -> bytes:
+        """Returns up to `size` bytes at a link-time address, whether they are code or data."""
         if self.is_relocatable and (section := self.section_at(address)):
             return bytes(self.contents(section.name)[address - section.address :][:size])
         offset = self.file_offset(address)
@@ -224,13 +231,14 @@ class ElfFile:
         return next(self.notes(b"GNU", _NT_GNU_BUILD_ID), None)
 
     def notes(self, owner: bytes, wanted_kind: int) -> Iterator[bytes]:
+        """Yields the descriptor of each note that has this owner and type."""
         for section in self.sections:
             # Some linkers give the kernel's .notes the type of ordinary data.
             if section.type == _SHT_NOTE or (section.name == ".notes" and section.is_stored):
                 yield from _notes_in(self.stored_bytes(section), owner, wanted_kind)
 
     def checksum(self) -> int:
-        """As .gnu_debuglink records it."""
+        """Returns the CRC-32 of the whole file, as .gnu_debuglink records it."""
         return zlib.crc32(self._map)
 
     @reading("its table of sections")
@@ -325,15 +333,17 @@ class ElfFile:
 
 
 def build_id_in_notes(notes: bytes) -> bytes | None:
-    """For notes that are not in a file, such as those of /sys/kernel/notes."""
+    """Returns the GNU build-id in raw notes, such as those of /sys/kernel/notes, or None."""
     return next(_notes_in(memoryview(notes), b"GNU", _NT_GNU_BUILD_ID), None)
 
 
 def align(number: int, boundary: int) -> int:
+    """Rounds `number` up to a multiple of `boundary`."""
     return -(-number // boundary) * boundary
 
 
 def string_at(table: bytes, offset: int) -> str:
+    """Returns the NUL-terminated string at `offset` in a string table, or raises DamageError."""
     end = table.find(0, offset)
     if end < 0:
         raise DamageError("one of its names does not end")
@@ -341,16 +351,19 @@ def string_at(table: bytes, offset: int) -> str:
 
 
 def rows_of(layout: str, table: bytes | memoryview) -> Iterator[tuple[Any, ...]]:
+    """Unpacks a table by a `struct` layout. Raises DamageError if its last row is cut short."""
     if len(table) % struct.calcsize(layout):
         raise DamageError("the last row of one of its tables is cut short")
     return struct.iter_unpack(layout, table)
 
 
 def encode(name: str) -> bytes:
+    """Returns a name's bytes as a string table has them. It is the inverse of `string_at`."""
     return name.encode(errors="surrogateescape")
 
 
 def occurrences(data: bytes | mmap.mmap, needle: bytes) -> Iterator[int]:
+    """Yields each offset at which `needle` starts in `data`, overlapping ones included."""
     at = data.find(needle)
     while at >= 0:
         yield at

@@ -1,7 +1,7 @@
 """Makes a module or an object file read like a linked program.
 
-Its sections all claim address 0, and its debug information is full of blanks for the linker.
-`ElfFile` gives each section an address of its own, and the blanks are filled to match.
+Its sections all claim address 0, and its debug information is full of fields to relocate.
+`ElfFile` gives each section an address of its own, and the relocations are applied to match.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from stapy.elf.file import ElfFile, Section
 _SHT_RELA, _SHT_REL = 4, 9
 _SHN_ABS = 0xFFF1
-# By machine and kind: the size of the blank, and whether it is relative to its own address.
+# By machine and kind: the size of the field, and whether it is relative to its own address.
 _KINDS = {
     62: {1: (8, False), 2: (4, True), 4: (4, True), 10: (4, False), 11: (4, False), 24: (8, True)},
     183: {257: (8, False), 258: (4, False), 260: (8, True), 261: (4, True)},
@@ -45,6 +45,7 @@ def rebased_symbols(file: ElfFile, table: bytes | memoryview) -> bytes:
 
 
 def relocated(file: ElfFile, section: Section, contents: bytes | memoryview) -> bytes:
+    """Returns a section's contents with its relocations applied, at the made-up addresses."""
     data = bytearray(contents)
     kinds, harmless = _KINDS.get(file.machine, {}), _HARMLESS_KINDS.get(file.machine, ())
     row = "<8xQ8x" if file.word_size == 8 else "<4xI8x"
@@ -55,7 +56,7 @@ def relocated(file: ElfFile, section: Section, contents: bytes | memoryview) -> 
             continue
         if branch := _BRANCHES.get((file.machine, kind)):
             (word,) = struct.unpack_from("<I", data, at)
-            # Without an addend of its own, the blank holds one, in words.
+            # Without an addend of its own, the field holds one, in words.
             distance = symbols[symbol] + (word << 2 if addend is None else addend)
             distance -= section.address + at
             struct.pack_into("<I", data, at, word & ~branch | distance >> 2 & branch)
@@ -75,7 +76,7 @@ def relocated(file: ElfFile, section: Section, contents: bytes | memoryview) -> 
 
 
 def relocations_of(file: ElfFile, section: Section) -> Iterator[tuple[int, int, int, int | None]]:
-    """Each offset, kind, symbol and addend; None for an addend that is in the blank itself."""
+    """Each offset, kind, symbol and addend; None for an addend that is in the field itself."""
     words, kind_bits = ("IIi", 8) if file.word_size == 4 else ("QQq", 32)
     mask, index = (1 << kind_bits) - 1, file.sections.index(section)
     for table in file.sections:

@@ -24,6 +24,8 @@ _Row = tuple[int, int, int, int, int]
 
 
 class FunctionSymbol(NamedTuple):
+    """A function in a symbol table. Its address is without the Thumb bit."""
+
     name: str
     address: int
     size: int
@@ -34,7 +36,7 @@ class FunctionSymbol(NamedTuple):
 
     @property
     def source_name(self) -> str:
-        """Without a version, or a suffix such as `.isra.0`."""
+        """The name without a symbol version or a suffix such as `.isra.0`."""
         return self.name.partition("@")[0].partition(".")[0]
 
     @property
@@ -49,6 +51,8 @@ class FunctionSymbol(NamedTuple):
 
 
 class DataSymbol(NamedTuple):
+    """The address, binding and size in bytes of a variable in a symbol table."""
+
     address: int
     is_local: bool
     size: int = 0
@@ -107,12 +111,13 @@ class SymbolTable:
         return [self._function(row) for row in self._function_rows if row[4] <= size]
 
     def functions_named(self, names: set[str]) -> list[FunctionSymbol]:
-        """Those with one of `names`, and their clones and fragments."""
+        """The functions with one of `names`, and their clones and fragments."""
         table, wanted = self._names.replace(b".", b"\0"), set(map(encode, names))
         rows = self._function_rows
         return [self._function(r) for r in rows if table[r[0] : table.find(0, r[0])] in wanted]
 
     def functions_at(self, address: int) -> list[FunctionSymbol]:
+        """The functions that start at `address`: more than one if they are aliases."""
         rows, value = self._function_rows, itemgetter(3)
         first = bisect_left(rows, address, key=value)
         last = bisect_right(rows, address + self._is_arm, key=value)
@@ -123,7 +128,7 @@ class SymbolTable:
         return not names.isdisjoint(map(itemgetter(0), self._function_rows))
 
     def functions_matching(self, expression: bytes) -> list[FunctionSymbol]:
-        """Those whose whole names, less a suffix such as `.isra.0`, match a regular expression."""
+        """The functions whose whole names, less a suffix such as `.isra.0`, match a regex."""
         match = re.compile(rb"(?:%b)[.\0]" % expression).match
         return [self._function(row) for row in self._function_rows if match(self._names, row[0])]
 
@@ -138,6 +143,7 @@ class SymbolTable:
         }
 
     def function_before(self, address: int) -> FunctionSymbol | None:
+        """The last function that starts below `address`, whether or not it reaches that far."""
         index = bisect_left(self._function_rows, address, key=itemgetter(3))
         return self._function(self._function_rows[index - 1]) if index else None
 
@@ -177,11 +183,11 @@ class SymbolTable:
                 yield name, value - is_thumb, size, info >> 4 == STB_LOCAL
 
     def values(self) -> list[int | None]:
-        """Of every symbol, by its index; None for an undefined one."""
+        """The value of every symbol, by its index; None for an undefined one."""
         return [value if section else None for _, _, section, value, _ in self._rows()]
 
     def names(self) -> list[str]:
-        """Of every symbol, by its index."""
+        """The name of every symbol, by its index."""
         return [string_at(self._names, row[0]) for row in self._rows()]
 
     def is_thumb(self, address: int) -> bool:

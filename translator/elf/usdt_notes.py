@@ -14,6 +14,8 @@ _SIZE = r"-?\d+f?@"
 
 
 class Mark(NamedTuple):
+    """A USDT probe point, as its stapsdt note describes it."""
+
     provider: str
     name: str
     address: int
@@ -24,6 +26,7 @@ class Mark(NamedTuple):
 
 
 def marks_in(file: ElfFile) -> list[Mark]:
+    """Returns a file's marks, each once, without those whose code the linker has dropped."""
     addresses = struct.Struct("<3I" if file.word_size == 4 else "<3Q")
     base = file.section(".stapsdt.base")
     marks: dict[Mark, None] = {}
