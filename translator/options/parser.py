@@ -13,24 +13,30 @@ Reader = Callable[[str, list[str]], object]
 
 
 def last(_name: str, values: list[str]) -> str:
+    """Reads an option as the last value that it was given."""
     return values[-1]
 
 
 def every(_name: str, values: list[str]) -> tuple[str, ...]:
+    """Reads a repeatable option as all its values, in order."""
     return tuple(values)
 
 
 def count(_name: str, values: list[str]) -> int:
+    """Reads a flag as the number of times that it was given."""
     return len(values)
 
 
 def once(name: str, values: list[str]) -> str:
+    """Reads an option's only value, and raises a usage error if it was repeated."""
     if len(values) > 1:
         raise usage_error(f"{name} is given more than once", "give it once")
     return values[0]
 
 
 def number_up_to(most: int) -> Reader:
+    """Returns a reader that takes the last value as a decimal number from 1 to `most`."""
+
     def read(name: str, values: list[str]) -> int:
         text = values[-1]
         if not (text.isascii() and text.isdigit() and len(text) < 20 and 1 <= int(text) <= most):
@@ -81,6 +87,7 @@ class Arguments:
             raise usage_error(error.msg, near or hint) from None
 
     def has(self, *names: str) -> bool:
+        """Whether any of these options was given, under exactly that name."""
         return any(name in names for name, _ in self.given)
 
     def record(self, kind: type[Record], **fields: Any) -> Record:
@@ -95,6 +102,7 @@ class Arguments:
         return kind(**fields)
 
     def refuse_together(self, *names: str) -> None:
+        """Raises a usage error if more than one of these options was given."""
         if len(given := [name for name in names if self.has(name)]) > 1:
             raise usage_error(f"{given[0]} and {given[1]} exclude each other", "give only one")
 

@@ -196,4 +196,5 @@ def _check_lists(options: CompileOptions | RunOptions) -> None:
 
 
 def usage_error(message: str, hint: str) -> StapyError:
+    """Returns the error, with the code `usage`, for options that are wrong."""
     return StapyError("usage", message, hint=hint)

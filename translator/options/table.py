@@ -27,6 +27,7 @@ def _level(name: str, values: list[str]) -> tuple[int, int]:
 
 
 def comma_separated(_name: str, values: list[str]) -> tuple[str, ...]:
+    """Reads a repeatable option as all the comma-separated words of its values."""
     return tuple(word for each in values for word in each.split(","))
 
 
@@ -146,17 +147,19 @@ OPTIONS = tuple(option for section in SECTIONS.values() for option in section)
 
 
 def options_named(names: str) -> tuple[Option, ...]:
-    """The rows for a command that takes only some. `names` are separated by spaces."""
+    """Returns the options with these space-separated names, for a command that takes only some."""
     by_name = {name: option for option in OPTIONS for name in option.names}
     return tuple(by_name[name] for name in names.split())
 
 
 def parse(words: Sequence[str]) -> Arguments:
+    """Parses the words of `stapy SCRIPT` by the whole table, or raises a usage error."""
     hint = "see stapy --help; put -- before a script's argument that starts with -"
     return Arguments(words, OPTIONS, hint)
 
 
 def target_options(arguments: Arguments) -> TargetOptions:
+    """Returns the options that choose the target, with the toolchain of `-B CROSS_COMPILE=`."""
     settings = dict(each.partition("=")[::2] for name, each in arguments.given if name == "-B")
     return arguments.record(TargetOptions, cross_compile=settings.get("CROSS_COMPILE"))
 

@@ -20,6 +20,8 @@ def _node(kind: type[AnyNode]) -> type[AnyNode]:
 
 @_node
 class Node:
+    """The base of all nodes. Equality and `repr` ignore the span."""
+
     span: Span
     """The token that best stands for the node: its name, keyword or operator."""
 
@@ -38,23 +40,29 @@ class Node:
 
 
 class Expression(Node):
-    pass
+    """The base of the nodes that have a value."""
 
 
 @_node
 class Number(Expression):
+    """An integer literal, such as `10`, `0xa` or `012`."""
+
     value: int
     """Wrapped into the signed 64-bit range."""
 
 
 @_node
 class String(Expression):
+    """A string literal, `"text"`."""
+
     value: bytes
     """With escapes decoded and adjacent literals joined."""
 
 
 @_node
 class Name(Expression):
+    """The bare name of a script's variable or array."""
+
     name: str
 
 
@@ -85,6 +93,8 @@ class Membership(Expression):
 
 @_node
 class Unary(Expression):
+    """A prefix operator and its operand, such as `-a` or `!a`."""
+
     operator: str
     """One of + - ! ~"""
     operand: Expression
@@ -92,6 +102,8 @@ class Unary(Expression):
 
 @_node
 class Binary(Expression):
+    """`left operator right`, such as `a + b`."""
+
     operator: str
     """Arithmetic, bitwise, shift (<< >> >>>), comparison, logical (&& ||) or concatenation (.)"""
     left: Expression
@@ -109,6 +121,8 @@ class Match(Expression):
 
 @_node
 class Conditional(Expression):
+    """`condition ? if_true : if_false`."""
+
     condition: Expression
     if_true: Expression
     if_false: Expression
@@ -116,6 +130,8 @@ class Conditional(Expression):
 
 @_node
 class Assignment(Expression):
+    """`target = value`, a compound assignment, or `aggregate <<< value`."""
+
     operator: str
     """`=`, `<<<`, or a compound such as `+=` and `.=`"""
     target: Expression
@@ -124,6 +140,8 @@ class Assignment(Expression):
 
 @_node
 class Increment(Expression):
+    """`++target`, `--target`, `target++` or `target--`."""
+
     operator: Literal["++", "--"]
     target: Expression
     is_prefix: bool
@@ -163,6 +181,8 @@ class ProgramVariable(Expression):
 
 @_node
 class Cast(Expression):
+    """`@cast(operand, "type", "module")`, where the module is optional."""
+
     operand: Expression
     type_name: str
     module: str | None
@@ -194,16 +214,22 @@ class PrettyPrint(Expression):
 
 @_node
 class AddressOf(Expression):
+    """`&operand`, the address of a value of the probed program."""
+
     operand: Expression
 
 
 @_node
 class Defined(Expression):
+    """`@defined(operand)`, which tests whether the operand can be resolved."""
+
     operand: Expression
 
 
 @_node
 class Entry(Expression):
+    """`@entry(operand)`: in a return probe, the value that the operand had on entry."""
+
     operand: Expression
 
 
@@ -217,6 +243,8 @@ class Intrinsic(Expression):
 
 @_node
 class EmbeddedExpression(Expression):
+    """`%{ ... %}` as an operand: an expression in C."""
+
     code: str
 
 
@@ -224,7 +252,7 @@ class EmbeddedExpression(Expression):
 
 
 class Statement(Node):
-    pass
+    """The base of the nodes that a block can hold."""
 
 
 @_node
@@ -236,11 +264,15 @@ class Block(Statement):
 
 @_node
 class Evaluate(Statement):
+    """An expression that is used as a statement."""
+
     expression: Expression
 
 
 @_node
 class If(Statement):
+    """`if (condition) then else otherwise`, where the `else` part is optional."""
+
     condition: Expression
     then: Statement
     otherwise: Statement | None
@@ -258,6 +290,8 @@ class For(Statement):
 
 @_node
 class Foreach(Statement):
+    """`foreach (value = [keys] in base[slice] limit N) body`, sorted by a `+` or `-`."""
+
     value: Name | None
     keys: list[Name]
     base: Name | Histogram
@@ -273,11 +307,15 @@ class Foreach(Statement):
 
 @_node
 class Delete(Statement):
+    """`delete target`."""
+
     target: Expression
 
 
 @_node
 class Try(Statement):
+    """`try { body } catch (message) { handler }`, where `(message)` is optional."""
+
     body: Block
     message: Name | None
     handler: Block
@@ -285,11 +323,15 @@ class Try(Statement):
 
 @_node
 class Return(Statement):
+    """`return`, with or without a value."""
+
     value: Expression | None
 
 
 @_node
 class Jump(Statement):
+    """`break`, `continue` or `next`."""
+
     keyword: Literal["break", "continue", "next"]
 
 
@@ -325,12 +367,16 @@ class ProbePoint(Node):
 
 @_node
 class Probe(Node):
+    """`probe points { body }`."""
+
     points: list[ProbePoint]
     body: Block
 
 
 @_node
 class Alias(Node):
+    """`probe name = points { prologue }, { epilogue }`, or `probe name += points { epilogue }`."""
+
     names: list[ProbePoint]
     points: list[ProbePoint]
     prologue: Block | None
@@ -339,12 +385,16 @@ class Alias(Node):
 
 @_node
 class Parameter(Node):
+    """A function's parameter: `name`, `name:long` or `name:string`."""
+
     name: str
     type: TypeName | None
 
 
 @_node
 class Function(Node):
+    """`function name:result(parameters):priority { body }`, perhaps `private`."""
+
     name: str
     parameters: list[Parameter]
     result: TypeName | None
@@ -355,6 +405,8 @@ class Function(Node):
 
 @_node
 class Global(Node):
+    """One variable of a `global` declaration: `name`, `name = initial` or `name%[size]`."""
+
     name: str
     initial: Number | String | None = None
     size: int | None = None
@@ -364,10 +416,13 @@ class Global(Node):
 
 @dataclass
 class File:
+    """The declarations of one script or tapset, in their order."""
+
     declarations: list[Probe | Alias | Function | Global | EmbeddedCode]
 
 
 def children(node: Node) -> Iterator[Node]:
+    """Yields the nodes directly below `node`, in the order of its fields."""
     for value in vars(node).values():
         if isinstance(value, Node):
             yield value

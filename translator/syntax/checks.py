@@ -27,6 +27,7 @@ _GURU_INTRINSICS = {"const", "kregister", "kderef"}
 
 
 def check_file(file: ast.File, *, guru_mode: bool) -> None:
+    """Raises an error at the first construct that parses but is not allowed."""
     _check_unique(each for each in file.declarations if isinstance(each, ast.Global))
     for declaration in file.declarations:
         for level in levels(declaration):
@@ -46,6 +47,7 @@ def levels(root: ast.Node) -> Iterator[list[ast.Node]]:
 
 
 def too_deep(span: Span) -> StapyError:
+    """Returns the error for a tree that is deeper than `limits.TREE_DEPTH` at `span`."""
     return StapyError(
         "too-deep",
         f"this is nested or chained more than {limits.TREE_DEPTH:,} levels deep",

@@ -42,11 +42,12 @@ def rule(*productions: str) -> Callable[[Action], Action]:
 
 
 def passing(*productions: str) -> None:
-    """Productions of one symbol, whose value is that symbol's."""
+    """Adds productions of one symbol, whose value is that symbol's."""
     rule(*productions)(same)
 
 
 def same(value: object) -> object:
+    """Returns its argument: the action of a production that only passes a value on."""
     return value
 
 

@@ -15,11 +15,13 @@ Points = list[ast.ProbePoint]
 
 @rule("file : declarations END")
 def file(declarations: list[Any], _end: Token) -> ast.File:
+    """Builds the root of the tree, at the end of the text."""
     return ast.File(declarations)
 
 
 @rule("declarations :")
 def no_declarations() -> list[ast.Node]:
+    """Starts a file's list of declarations."""
     return []
 
 
@@ -33,12 +35,14 @@ def no_declarations() -> list[ast.Node]:
 def more_declarations(
     declarations: list[ast.Node], last: ast.Node | list[ast.Node], *_: Token
 ) -> list[ast.Node]:
+    """Appends a declaration, or each variable of a `global` list."""
     declarations.extend(last if isinstance(last, list) else [last])
     return declarations
 
 
 @rule("embedded_code : EMBEDDED")
 def embedded_code(code: Token) -> ast.EmbeddedCode:
+    """Builds `%{ ... %}`, keeping only the C between the marks."""
     return ast.EmbeddedCode(code.span, code.text[2:-2])
 
 
@@ -50,11 +54,13 @@ optional("wraps", "'%'")
 
 @rule("globals : GLOBAL global_list")
 def public_globals(_keyword: Token, variables: list[ast.Global]) -> list[ast.Global]:
+    """Passes on the variables of `global a, b`."""
     return variables
 
 
 @rule("globals : PRIVATE global_list", "globals : PRIVATE GLOBAL global_list")
 def private_globals(*symbols: list[ast.Global]) -> list[ast.Global]:
+    """Marks the variables of `private a, b` or `private global a, b` as private."""
     return [replace(variable, is_private=True) for variable in symbols[-1]]
 
 
@@ -65,6 +71,7 @@ def plain_global(
     _equals: Token | None = None,
     initial: ast.Number | ast.String | None = None,
 ) -> ast.Global:
+    """Builds a global that has no size, and perhaps an initial value."""
     return ast.Global(name.span, name.text, initial, wraps=bool(wraps))
 
 
@@ -72,6 +79,7 @@ def plain_global(
 def sized_global(
     name: Token, wraps: Token | None, _open: Token, size: ast.Number, _close: Token
 ) -> ast.Global:
+    """Builds `name[size]`, and refuses a size that is out of range."""
     if not 1 <= size.value <= limits.ARRAY_SIZE:
         message = f"an array cannot have a size of {size.value}"
         raise StapyError("syntax", message, size.span, f"give 1 to {limits.ARRAY_SIZE:,}")
@@ -99,11 +107,13 @@ def function(
     priority: int | None,
     body: ast.Block | ast.EmbeddedCode,
 ) -> ast.Function:
+    """Builds a function's definition, whose body is a block or embedded C."""
     return ast.Function(name.span, name.text, parameters, result, body, priority)
 
 
 @rule("function : PRIVATE FUNCTION function_name type signature priority function_body")
 def private_function(_private: Token, *symbols: Any) -> ast.Function:
+    """Builds a function's definition, marked as private."""
     return replace(function(*symbols), is_private=True)
 
 
@@ -113,21 +123,25 @@ def private_function(_private: Token, *symbols: Any) -> ast.Function:
     "signature : '(' parameter_list ',' ')'",
 )
 def signature(_open: Token, inside: list[ast.Parameter] | Token, *_: Token) -> list[ast.Parameter]:
+    """Returns the parameters between the parentheses. A trailing comma is allowed."""
     return inside if isinstance(inside, list) else []
 
 
 @rule("parameter : identifier type")
 def parameter(name: Token, type_name: ast.TypeName | None) -> ast.Parameter:
+    """Builds `name` or `name:type`."""
     return ast.Parameter(name.span, name.text, type_name)
 
 
 @rule("type :", "type : ':' LONG", "type : ':' STRING")
 def type_name(_colon: Token | None = None, keyword: Token | None = None) -> str | None:
+    """Returns "long" or "string", or None if the type is left to inference."""
     return keyword.text if keyword else None
 
 
 @rule("priority :", "priority : ':' integer")
 def priority(_colon: Token | None = None, number: ast.Number | None = None) -> int | None:
+    """Returns an overload's priority, or None if it has none. Refuses one below 1."""
     if number and number.value < 1:
         message = f"a function cannot have a priority of {number.value}"
         raise StapyError("syntax", message, number.span, "give 1 or more; lower numbers run first")
@@ -139,6 +153,7 @@ def priority(_colon: Token | None = None, number: ast.Number | None = None) -> i
 
 @rule("probe : PROBE points block")
 def probe(keyword: Token, points: Points, body: ast.Block) -> ast.Probe:
+    """Builds `probe points { body }`."""
     return ast.Probe(keyword.span, points, body)
 
 
@@ -151,6 +166,7 @@ def alias(
     comma: Token | None = None,
     epilogue: ast.Block | None = None,
 ) -> ast.Alias:
+    """Builds an alias. Its first block is the prologue after `=`, and the epilogue after `+=`."""
     defined = [name for name, _ in names]
     if all(operator.text == "=" for _, operator in names):
         return ast.Alias(keyword.span, defined, points, body, epilogue)
@@ -162,12 +178,14 @@ def alias(
 
 @rule("alias_names : alias_name", "alias_names : alias_names alias_name")
 def alias_names(names: list[object], last: list[object] | None = None) -> list[object]:
+    """Collects the names of `probe a = b = ...`."""
     names.extend(last or ())
     return names
 
 
 @rule("alias_name : point '='", "alias_name : point PLUS_ASSIGN")
 def alias_name(points: Points, operator: Token) -> list[tuple[ast.ProbePoint, Token]]:
+    """Pairs an alias's name with its `=` or `+=`. Refuses several points, `?` and `!`."""
     name, *others = points
     if others or name.optional or name.sufficient:
         message = "the name of an alias must be a single probe point, without '?' or '!'"
@@ -183,6 +201,7 @@ optional("any_flag", "flag")
 
 @rule("points : points ',' point")
 def more_points(points: Points, comma: Token, last: Points) -> Points:
+    """Appends the points after a comma, and refuses too many."""
     _check_point_count(len(points) + len(last), comma)
     points.extend(last)
     return points
@@ -195,6 +214,7 @@ def point(
     keyword: Token | None = None,
     condition: ast.Expression | None = None,
 ) -> Points:
+    """Applies `?`, `!` and `if (condition)` to each point that a path stands for."""
     for each in points:
         if keyword and each.condition:
             hint = "a probe point has one condition: join them with &&"
@@ -211,6 +231,7 @@ def point(
 
 @rule("path : path '.' segment")
 def longer_path(heads: Points, dot: Token, tails: Points) -> Points:
+    """Joins each of `heads` to each of `tails`, which is how braces expand."""
     if any(head.optional or head.sufficient or head.condition for head in heads):
         hint = "'?', '!' and conditions go after the last part of a probe point"
         raise unexpected(dot, "the end of the probe point", hint)
@@ -234,11 +255,13 @@ def _check_point_count(count: int, token: Token) -> None:
 
 @rule("segment : '{' points '}'")
 def braces(_open: Token, points: Points, _close: Token) -> Points:
+    """Passes on the alternatives of `{a, b}`."""
     return points
 
 
 @rule("segment : pattern", "segment : pattern '(' literal ')'")
 def component(name: Token, *argument: ast.Number | ast.String) -> Points:
+    """Builds a probe point of one component, `name` or `name(literal)`."""
     value = argument[1].value if argument else None
     return [ast.ProbePoint(name.span, [ast.Component(name.span, name.text, value)])]
 
@@ -248,6 +271,7 @@ passing("pattern : word", "pattern : starred", "starred : '*'")
 
 @rule("starred : pattern '*'", "pattern : starred plain_word", "pattern : starred STARRED_IF")
 def longer_pattern(pattern: Token, piece: Token) -> Token:
+    """Joins a name and its `*` wildcards into one token, and refuses spaces between them."""
     if piece.follows_space:
         hint = "write a name and its * wildcards without spaces"
         raise unexpected(piece, "'.', ',' or '{'", hint)

@@ -17,11 +17,13 @@ _JUMPS: dict[str, Literal["break", "continue", "next"]] = {
 
 @rule("block : '{' statements '}'")
 def block(brace: Token, statements: list[ast.Statement], _close: Token) -> ast.Block:
+    """Builds `{ statements }`."""
     return ast.Block(brace.span, statements)
 
 
 @rule("statements :")
 def no_statements() -> list[ast.Statement]:
+    """Starts a block's list of statements."""
     return []
 
 
@@ -29,6 +31,7 @@ def no_statements() -> list[ast.Statement]:
 def more_statements(
     statements: list[ast.Statement], last: ast.Statement | Token
 ) -> list[ast.Statement]:
+    """Appends a statement, or drops a lone `;`."""
     if isinstance(last, ast.Statement):
         statements.append(last)
     return statements
@@ -39,32 +42,38 @@ passing("statement : block", "statement : simple %prec YIELDS", "body : statemen
 
 @rule("statement : simple ';'")
 def terminated(statement: ast.Statement, _semicolon: Token) -> ast.Statement:
+    """Drops the optional `;` after a simple statement."""
     return statement
 
 
 @rule("body : ';'")
 def empty_body(semicolon: Token) -> ast.Block:
+    """Builds an empty block for a body that is only `;`."""
     return ast.Block(semicolon.span, [])
 
 
 @rule("simple : expression %prec YIELDS")
 def evaluate(expression: ast.Expression) -> ast.Evaluate:
+    """Makes a statement of an expression."""
     return ast.Evaluate(expression.span, expression)
 
 
 @rule("simple : DELETE expression %prec YIELDS")
 def delete(keyword: Token, target: ast.Expression) -> ast.Delete:
+    """Builds `delete target`."""
     return ast.Delete(keyword.span, target)
 
 
 @rule("simple : BREAK", "simple : CONTINUE", "simple : NEXT")
 def jump(keyword: Token) -> ast.Jump:
+    """Builds `break`, `continue` or `next`."""
     return ast.Jump(keyword.span, _JUMPS[keyword.type])
 
 
 # The parser supplies the semicolon of `return }`.
 @rule("simple : RETURN expression %prec YIELDS", "statement : RETURN ';'")
 def return_statement(keyword: Token, value: ast.Expression | Token) -> ast.Return:
+    """Builds `return value` or `return;`."""
     return ast.Return(keyword.span, value if isinstance(value, ast.Expression) else None)
 
 
@@ -79,6 +88,7 @@ def if_statement(
     _else: Token | None = None,
     otherwise: ast.Statement | None = None,
 ) -> ast.If:
+    """Builds an `if`. An `else` belongs to the nearest one."""
     return ast.If(keyword.span, condition, then, otherwise)
 
 
@@ -86,16 +96,19 @@ def if_statement(
 def try_statement(
     keyword: Token, body: ast.Block, _catch: Token, message: ast.Name | None, handler: ast.Block
 ) -> ast.Try:
+    """Builds `try { body } catch (message) { handler }`."""
     return ast.Try(keyword.span, body, message, handler)
 
 
 @rule("message :", "message : '(' name ')'")
 def message(*symbols: ast.Name) -> ast.Name | None:
+    """Returns the variable of `catch (name)`, or None for a bare `catch`."""
     return symbols[1] if symbols else None
 
 
 @rule("statement : WHILE parenthesized body")
 def while_loop(keyword: Token, condition: ast.Expression, body: ast.Statement) -> ast.For:
+    """Builds a `while` loop, as a `For` that has only a condition."""
     return ast.For(keyword.span, None, condition, None, body)
 
 
@@ -114,6 +127,7 @@ def for_loop(
     _close: Token,
     body: ast.Statement,
 ) -> ast.For:
+    """Builds `for (start; condition; step) body`. Each clause may be empty."""
     return ast.For(keyword.span, start, condition, step, body)
 
 
@@ -134,11 +148,13 @@ comma_separated("variables", "variable")
 
 @rule("loop_keys : variable", "loop_keys : '[' variables ']'")
 def loop_keys(first: _Variable, inside: list[_Variable] | None = None, *_: Token) -> object:
+    """Returns the key variables of a `foreach`. A single one needs no brackets."""
     return inside or [first]
 
 
 @rule("loop_variables : loop_keys")
 def keys_only(keys: list[_Variable]) -> tuple[None, list[_Variable]]:
+    """Returns the variables of `foreach (keys in ...)`, with None for the value."""
     return None, keys
 
 
@@ -146,21 +162,25 @@ def keys_only(keys: list[_Variable]) -> tuple[None, list[_Variable]]:
 def value_and_keys(
     value: _Variable, _equals: Token, keys: list[_Variable]
 ) -> tuple[_Variable, list[_Variable]]:
+    """Returns the variables of `foreach (value = keys in ...)`."""
     return value, keys
 
 
 @rule("order : any_sign")
 def order_by_value(sign: Token | None) -> tuple[None, Token | None]:
+    """Returns no extractor, and the `+` or `-` after the array if there is one."""
     return None, sign
 
 
 @rule("order : EXTRACTOR sign")
 def order_by_extractor(extractor: Token, sign: Token) -> tuple[str, Token]:
+    """Returns the extractor's name and the sign of an order such as `@sum-`."""
     return extractor.text[1:], sign
 
 
 @rule("limit :", "limit : LIMIT expression")
 def limit(_keyword: Token | None = None, count: ast.Expression | None = None) -> object:
+    """Returns the expression after `limit`, or None."""
     return count
 
 
@@ -177,6 +197,7 @@ def foreach_loop(
     _close: Token,
     body: ast.Statement,
 ) -> ast.Foreach:
+    """Builds a `foreach`, and refuses more than one sort order."""
     (value, keys), (extractor, array_sign) = variables, order
     places = [
         (0, value.sign if value else None),

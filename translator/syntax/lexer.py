@@ -54,12 +54,15 @@ def _prototype() -> Any:
 
 
 class Lexer:
+    """Splits sources into tokens, and notes which of the script's arguments they use."""
+
     def __init__(self, arguments: tuple[bytes, ...], reporter: Reporter) -> None:
         self.used_arguments: set[int] = set()
         self._arguments = arguments
         self._reporter = reporter
 
     def tokens(self, source: Source) -> Iterator[Token]:
+        """Yields a source's tokens, with arguments pasted in. Bad text gives INVALID tokens."""
         pasted = 0
         for token in self._scan(source):
             if token.type != "ARGUMENT":

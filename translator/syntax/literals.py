@@ -28,6 +28,7 @@ def integer(text: str) -> int | None:
 
 
 def number_value(token: Token) -> int:
+    """Returns a NUMBER token's signed 64-bit value. Raises if it is malformed or too large."""
     value = integer(token.text)
     if value is None:
         raise StapyError(
@@ -47,6 +48,8 @@ def number_value(token: Token) -> int:
 
 
 def string_value(token: Token) -> bytes:
+    """Returns a QUOTED token's bytes, with escapes decoded. Raises if an escape is not a byte."""
+
     def decode(escape: re.Match[bytes]) -> bytes:
         octal, hexadecimal, other = escape.groups()
         if other:
@@ -66,6 +69,7 @@ def string_value(token: Token) -> bytes:
 
 
 def quote(value: bytes) -> str:
+    """Returns the string literal that stands for `value`, with its quotes and escapes."""
     return '"' + "".join(map(_escape, to_text(value))) + '"'
 
 

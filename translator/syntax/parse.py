@@ -19,6 +19,8 @@ _LONGEST_RULE = 10
 
 
 class Parser:
+    """Parses the scripts and tapsets of one run, which share arguments and macro libraries."""
+
     def __init__(self, environment: Environment, reporter: Reporter) -> None:
         self.argument_count = len(environment.arguments)
         self._guru_mode = environment.guru_mode
@@ -31,6 +33,7 @@ class Parser:
         self._preprocessor.add_library(source)
 
     def parse(self, source: Source) -> ast.File:
+        """Preprocesses, parses and checks a source. Raises at the first error."""
         tables = load_tables()
 
         def refuse(token: Token) -> NoReturn:

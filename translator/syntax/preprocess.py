@@ -42,7 +42,10 @@ class _Scope(NamedTuple):
 
 
 class Preprocessor:
-    """What all the files of a run share. Macros are named with their `@` throughout."""
+    """Expands macros and conditionals, and holds the macro libraries that a run's files share.
+
+    Macros are named with their `@` throughout.
+    """
 
     def __init__(self, environment: Environment, reporter: Reporter) -> None:
         self.environment = environment
@@ -56,11 +59,12 @@ class Preprocessor:
         return _Expansion(self, source, {}).tokens()
 
     def add_library(self, source: Source) -> None:
-        """Note the names only. The library is read when one of them is used."""
+        """Notes the names of a library's macros. It is parsed when one of them is used."""
         for name in set(re.findall(r"@define\s+(?:/\*.*?\*/\s*)?([\w$]+)", source.text)):
             self.libraries_naming.setdefault(f"@{name}", []).append(source)
 
     def library_macro(self, call: Token) -> _Macro | None:
+        """Returns the library macro that `call` names, or None. Raises if there are several."""
         libraries = map(self._read_library, self.libraries_naming.get(call.text, ()))
         found = [macros[call.text] for macros in libraries if call.text in macros]
         if len(found) > 1:

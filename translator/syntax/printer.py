@@ -29,10 +29,12 @@ _BINARY = {
 
 
 def format_file(file: ast.File) -> str:
+    """Returns a file's declarations as script text, each starting on a new line."""
     return "".join(f"{_declaration(declaration)}\n" for declaration in file.declarations)
 
 
 def format_expression(expression: ast.Expression) -> str:
+    """Returns an expression as script text, with parentheses where precedence needs them."""
     return _expression(expression, _ASSIGNMENT)
 
 

@@ -8,6 +8,7 @@ from stapy.syntax import limits
 
 
 def read_source(path: Path, *, is_library: bool = False) -> Source:
+    """Reads and decodes a script's file. Raises if it is unreadable, too large or binary."""
     try:
         with path.open("rb") as file:
             data = file.read(limits.SOURCE_BYTES + 1)
@@ -25,6 +26,7 @@ def read_source(path: Path, *, is_library: bool = False) -> Source:
 
 
 def source_from_bytes(name: str, data: bytes, *, is_library: bool = False) -> Source:
+    """Decodes UTF-8 or UTF-16 and normalizes line ends. Raises if it is too large or binary."""
     if len(data) > limits.SOURCE_BYTES:
         raise StapyError(
             "script-too-large",
@@ -57,4 +59,5 @@ def to_text(data: bytes) -> str:
 
 
 def to_bytes(text: str) -> bytes:
+    """Encodes text as UTF-8, restoring any bytes that `to_text` could not decode."""
     return text.encode("utf-8", "surrogateescape")

@@ -25,6 +25,8 @@ class Production(NamedTuple):
 
 
 class ParserTables(NamedTuple):
+    """The LALR tables, under the attribute names that PLY's `LRParser` reads."""
+
     lr_productions: list[Production]
     lr_action: Table
     """By state and token: a state to shift to, or the negated number of a rule to reduce by."""
@@ -33,6 +35,7 @@ class ParserTables(NamedTuple):
 
 @cache
 def load_tables() -> ParserTables:
+    """Returns the tables with their actions bound, generating them if they are not cached."""
     # Sorted, so that a rule's number does not depend on the order of imports.
     RULES.sort(key=lambda rule: rule[0])
     grammar = (yacc.__version__, PRECEDENCE, [text for text, _ in RULES])

@@ -43,6 +43,8 @@ AT_OPERATORS = {
 
 
 class Token:
+    """A terminal of the grammar, with its text and its place in the source."""
+
     __slots__ = ("error", "follows_space", "lexer", "span", "text", "type")
 
     def __init__(
@@ -70,6 +72,7 @@ class Token:
 
 
 def describe(token: Token) -> str:
+    """Returns how a message names a token, such as `the number 12` or `the keyword 'if'`."""
     text = token.text if len(token.text) <= 40 else token.text[:37] + "..."
     match token.type:
         case "END":
@@ -84,6 +87,7 @@ def describe(token: Token) -> str:
 
 
 def unexpected(token: Token, expected: str, hint: str) -> StapyError:
+    """Returns the error "expected ..., found ...", or an INVALID token's own error."""
     if token.error:
         return token.error.at(token.span)
     return StapyError("syntax", f"expected {expected}, found {describe(token)}", token.span, hint)
