@@ -47,7 +47,10 @@ def build_bpf_script(
     check_object: Callable[[Path], None],
     explain_failure: Explainer,
 ) -> Path:
-    """The executable. Its object is beside it, with `OBJECT_SUFFIX` added to the name."""
+    """Builds a script for BPF in the cache, and returns the path of its executable.
+
+    The BPF object is beside it, with `OBJECT_SUFFIX` added to the name.
+    """
     options.check()
     with explained_file_errors():
         parts = Runtime(RUNTIME, "core", "runner", "loader", without=_REPLACED)

@@ -44,7 +44,7 @@ def digest(*inputs: object) -> str:
 
 
 def stamp(path: Path) -> tuple[str, int, int] | None:
-    """What changes when a file is replaced, for files that are too big to hash."""
+    """Returns a file's real path, size and mtime, or None: a key for one too big to hash."""
     try:
         status = path.stat()
     except OSError:
@@ -53,6 +53,7 @@ def stamp(path: Path) -> tuple[str, int, int] | None:
 
 
 def disk_full(place: object) -> StapyError:
+    """Returns the error for a build that has run out of space in `place`."""
     return StapyError(
         "disk-full",
         f"there is no space left for the build in {place}",
@@ -62,6 +63,7 @@ def disk_full(place: object) -> StapyError:
 
 @contextmanager
 def explained_file_errors() -> Iterator[None]:
+    """Turns an `OSError` in the block into a `disk-full` or `build-file` error."""
     try:
         yield
     except OSError as error:
@@ -76,10 +78,13 @@ def explained_file_errors() -> Iterator[None]:
 
 
 class Cache:
+    """The build cache, which several processes may read, fill and prune at once."""
+
     def __init__(self, reporter: Reporter) -> None:
         self.root = _usable_root(reporter)
 
     def find(self, name: str) -> Path | None:
+        """Returns the directory of the entry `name`, or None if it is absent, damaged or stale."""
         return self.root / name if claim_entry(self.root / name) else None
 
     def entry(self, name: str, fill: Callable[[Path], object]) -> Path:
@@ -145,7 +150,7 @@ class Cache:
 
 
 def claim_entry(entry: Path) -> bool:
-    """Whether it is there, undamaged and current. If so, it is not pruned for a while."""
+    """Whether an entry is there, undamaged and current. If so, it is not pruned for a while."""
     try:
         os.utime(entry)
         sums = read_value(entry / _CHECKSUMS)

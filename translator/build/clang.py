@@ -25,6 +25,8 @@ Explainer = Callable[[str], StapyError | None]
 
 
 class Clang:
+    """The newest installed clang, with the flags that compile for BPF."""
+
     def __init__(self, runtime: Path, flags: tuple[str, ...]) -> None:
         self.path = newest_clang()
         self.flags = [*_FLAGS, *tools.LANGUAGE_FLAGS, *flags]
@@ -32,6 +34,7 @@ class Clang:
         self.key = digest(stamp(self.path), self.flags, tools.warning_flags())
 
     def compile(self, source: str, output: str, directory: Path, explain: Explainer) -> None:
+        """Compiles `source` in `directory` to an object that has BTF and no DWARF."""
         # Without these the object would name the cache's directories, and differ each time.
         paths = ["-fdebug-compilation-dir=.", f"-ffile-prefix-map={self._runtime}=runtime"]
         flags = [*self.flags, *tools.warning_flags(), *paths, f"-I{self._runtime}"]
@@ -61,7 +64,10 @@ def _without_dwarf(image: bytes) -> bytes:
 
 
 def newest_clang() -> Path:
-    """Of every `clang` and `clang-N` on PATH. Between equals, the first."""
+    """Returns the newest `clang` or `clang-N` on PATH, or raises `missing-clang`.
+
+    Between equals, the first is taken.
+    """
     found = [
         path.absolute()
         for directory in os.get_exec_path()

@@ -44,6 +44,7 @@ def excerpt(output: str) -> str:
 
 
 def internal_error(failure: ToolFailure, subject: str) -> StapyError:
+    """Returns the error for a tool that failed on stapy's own C, which is a bug in stapy."""
     return NotCompiledError(
         "internal",
         f"{failure.program} failed on {subject}:\n{excerpt(failure.output)}",
@@ -52,7 +53,9 @@ def internal_error(failure: ToolFailure, subject: str) -> StapyError:
 
 
 def check_stack_frames(warnings: str, source: str) -> None:
-    """kbuild only warns of a large frame, but a handler with one could overrun the stack."""
+    """Raises an error if the compiler warned of too large a stack frame in generated C. kbuild only
+    warns of a large frame, but a handler with one could overrun the stack.
+    """
     largest = max(map(int, re.findall(r"frame size (?:of |\()(\d+)", warnings)), default=0)
     if largest > _LARGEST_STACK_FRAME and source != EMBEDDED:
         message = f"a handler or function would take {largest} bytes of the kernel's stack"

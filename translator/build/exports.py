@@ -41,12 +41,16 @@ _SELECTED_BY = {
 
 
 class Export(NamedTuple):
+    """A symbol that the kernel exports, with the CRC that versions it."""
+
     crc: int
     is_plain: bool
     """In vmlinux and in no namespace, so that a module can use it without declaring anything."""
 
 
 class Exports:
+    """Looks up a kernel's exported symbols, and explains why one is missing."""
+
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
         try:
@@ -90,6 +94,7 @@ class Exports:
             raise lack
 
     def missing_options(self, source: bytes) -> Iterator[StapyError]:
+        """Yields an error for each option that is not set and whose functions `source` calls."""
         for functions, option in _OPTIONS.items():
             if option not in self._kernel.config:
                 code = re.sub(r"(?s)/\*.*?\*/|//[^\n]*", "", source.decode("latin-1"))
@@ -97,11 +102,13 @@ class Exports:
                     yield self._configured_out(f"'{call[1]}'", option)
 
     def missing_for_part(self, part: str) -> Iterator[StapyError]:
+        """Yields an error if a file of the runtime needs an option that is not set."""
         option, need = _OPTIONS_OF_PARTS.get(part, ("", ""))
         if option and option not in self._kernel.config:
             yield self._configured_out(need, option)
 
     def not_exported(self, symbol: str, *, by_embedded_c: bool) -> StapyError:
+        """Returns the error for a symbol that is not exported, with its likeliest cause."""
         for functions, option in _OPTIONS.items():
             if re.fullmatch(functions, symbol) and option not in self._kernel.config:
                 return self._configured_out(f"'{symbol}'", option)

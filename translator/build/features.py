@@ -13,12 +13,16 @@ HEADER = "features.h"
 
 
 class Declares(NamedTuple):
+    """A feature test that holds if a kernel header matches a pattern."""
+
     header: str
     pattern: str
     """A regular expression, matched after comments are dropped and blanks become one space."""
 
 
 class Exported(NamedTuple):
+    """A feature test that holds if the kernel exports a symbol."""
+
     symbol: str
 
 
@@ -59,6 +63,8 @@ FEATURES: dict[str, Declares | Exported] = {
 
 
 def features_header(include_path: Sequence[Path], exports: Exports) -> bytes:
+    """Returns the text of features.h, which defines each of `FEATURES` as 0 or 1."""
+
     def is_present(feature: Declares | Exported) -> bool:
         if isinstance(feature, Exported):
             return exports.find(feature.symbol) is not None

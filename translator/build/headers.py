@@ -27,7 +27,7 @@ _SOMETHING_TO_DESCRIBE = "int stapy_types = 1;\n"
 
 
 def compile_user_headers(target: Target, headers: Sequence[str], reporter: Reporter) -> Path:
-    """A directory in the cache, with OBJECT and PREPROCESSED."""
+    """Compiles user-space headers, and returns a cache directory with OBJECT and PREPROCESSED."""
     prefix = target.user_cross_compile
     command = [str(tools.find_compiler(f"{prefix}gcc", prefix)), "-xc"]
     if target.sysroot and (target.sysroot / "usr/include").is_dir():
@@ -58,6 +58,8 @@ def compile_user_headers(target: Target, headers: Sequence[str], reporter: Repor
 
 
 class KernelHeaders:
+    """Searches a kernel's headers for types, and compiles them with kbuild's flags."""
+
     def __init__(self, target: Target, reporter: Reporter) -> None:
         self._kbuild = Kbuild(target, target.debug_sources.make_arguments)
         self._cache = Cache(reporter)

@@ -21,12 +21,15 @@ _WORD = re.compile(r"(?:\\[ \t]|\S)+")
 
 
 def listing_flags(entry: Path) -> list[str]:
-    """They make the compiler list what it reads, for `keep_includes`."""
+    """Returns the flags that make the compiler list the files it reads, for `keep_includes`."""
     return ["-MD", "-MT", "object", "-MF", str(entry / _RULE)]
 
 
 def keep_includes(source: Path, compiled_in: Path) -> None:
-    """`source` is in an entry that is being filled, and has just been written and compiled."""
+    """Records in a cache entry the headers that the compiler read for `source`.
+
+    `source` is in an entry that is being filled, and has just been written and compiled.
+    """
     entry = source.parent
     rule = os.fsdecode((entry / _RULE).read_bytes()).replace("\\\n", " ")
     (entry / _RULE).unlink()
@@ -47,6 +50,7 @@ def keep_includes(source: Path, compiled_in: Path) -> None:
 
 
 def includes_are_unchanged(entry: Path) -> bool:
+    """Whether every header that a cache entry recorded is as it was when it was compiled."""
     stamps = read_value(entry / INCLUDES) or {}
     note_inputs(*stamps)
     return all(_stamp(path) == stamp for path, stamp in stamps.items())

@@ -40,6 +40,7 @@ _REFUSED_FLAG = re.compile(
 
 
 def warnings_for(source: str) -> tuple[str, ...]:
+    """Returns the diagnostic flags for a file: embedded C gets none of stapy's warnings."""
     if Path(source).name == EMBEDDED:
         return tools.EMBEDDED_C_FLAGS
     sees_kernel_headers = source.startswith("runtime/module/")
@@ -47,6 +48,7 @@ def warnings_for(source: str) -> tuple[str, ...]:
 
 
 def kbuild_file(name: str, sources: Sequence[str], *, with_warnings: bool = True) -> bytes:
+    """Returns the text of a Kbuild file that builds the module `name` from `sources`."""
     lines = [
         f"obj-m := {name}.o",
         *(f"{name}-objs += {object_name(source)}" for source in sources),
@@ -155,7 +157,7 @@ class Kbuild:
         )
 
     def makefile(self) -> bytes:
-        """For -k: it runs kbuild as stapy does, and has the goals that Yocto's recipes call."""
+        """Returns the Makefile for -k, which runs kbuild as stapy does and has Yocto's goals."""
         arguments = shlex.join(self._arguments()).replace("$", "$$")
         return os.fsencode(
             f"KERNEL_SRC ?= {self.tree}\n"

@@ -56,6 +56,8 @@ _WORK, _SOURCE, _OUTPUT, _INPUTS = "<work>", "<source>", "<output>", "<inputs>"
 
 
 class KbuildCommands:
+    """The commands with which kbuild compiles and links a module, to run without make."""
+
     def __init__(self, kbuild: Kbuild, home: Path) -> None:
         self._kbuild = kbuild
         self._home = home
@@ -73,6 +75,8 @@ class KbuildCommands:
 
     @classmethod
     def of(cls, kbuild: Kbuild, cache: Cache, reporter: Reporter) -> KbuildCommands:
+        """Returns a kernel's commands, recording them first if they are not in the cache."""
+
         def fill(home: Path) -> None:
             reporter.progress(f"preparing to build for kernel {kbuild.kernel.release}")
             with scratch_directory(cache.root) as scratch:
@@ -89,7 +93,7 @@ class KbuildCommands:
         return (self._home / features.HEADER).read_bytes()
 
     def compile(self, source: Path, output: Path, flags: Sequence[str], module_name: str) -> str:
-        """Returns the warnings."""
+        """Compiles one file as kbuild would, and returns the compiler's warnings."""
         warnings = ""
         places = {
             _SOURCE: ["-I", str(self._home), *flags, str(source)],
@@ -108,7 +112,7 @@ class KbuildCommands:
     def compile_users_c(
         self, source: Path, output: Path, flags: Sequence[str], module_name: str
     ) -> str:
-        """The cache entry that holds `source` then depends on the headers that it includes."""
+        """Like `compile`, and makes the cache entry of `source` depend on the headers it reads."""
         entry = source.parent
         warnings = self.compile(source, output, [*flags, *listing_flags(entry)], module_name)
         keep_includes(source, self._directory_for(entry))

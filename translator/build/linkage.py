@@ -36,6 +36,8 @@ _FROM_THE_LINKER = frozenset({"__this_module", "_GLOBAL_OFFSET_TABLE_"})
 
 
 class ObjectFile(NamedTuple):
+    """A compiled source file, with its symbols and the names of its sections."""
+
     source: str
     path: Path
     symbols: Symbols
@@ -50,13 +52,17 @@ class ObjectFile(NamedTuple):
 
 
 class Linkage(NamedTuple):
+    """What a script's objects must be linked with to make a module."""
+
     parts: list[ObjectFile]
-    """Those of the runtime."""
+    """The objects of the runtime that are needed."""
     imports: set[str]
     """The symbols that the kernel provides."""
 
 
 class RuntimeArchive:
+    """The module runtime as an archive whose members are compiled when first needed."""
+
     def __init__(
         self,
         runtime: Runtime,
@@ -77,6 +83,7 @@ class RuntimeArchive:
         self._guesses = store.DEFINITIONS.value(guessed_from, lambda: _guess_definitions(runtime))
 
     def resolve(self, script: Sequence[ObjectFile]) -> Linkage:
+        """Finds and compiles the parts that a script needs. Raises if the kernel cannot run it."""
         parts: list[ObjectFile] = []
         self._compile([MAIN, *self._likely_to_define(_undefined(script))])
         self._raise_failure([MAIN])

@@ -12,9 +12,10 @@ _BINUTILS = ("ar", "nm", "objcopy", "objdump", "readelf", "strip")
 
 
 def llvm_variables(config: Mapping[str, str]) -> dict[str, str]:
-    """Each tool is named by itself, as LLVM=-N is newer than some kernels and needs them all.
+    """Returns the make variables that choose LLVM's tools for a kernel that clang built.
 
-    Empty if gcc built the kernel, or there is no clang: gcc may then do.
+    Each tool is named by itself, as LLVM=-N is newer than some kernels and needs them all. The
+    result is empty if gcc built the kernel, or there is no clang: gcc may then do.
     """
     if "CONFIG_CC_IS_CLANG" not in config:
         return {}

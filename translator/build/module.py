@@ -33,7 +33,10 @@ def build_module(
     *,
     runtime: Path = RUNTIME,
 ) -> Path:
-    """NAME.ko in the cache, from the text of each generated file by its name."""
+    """Builds NAME.ko in the cache, signs it if there is a key, and returns its path.
+
+    `sources` has the text of each generated file, by its name.
+    """
     options.check()
     with explained_file_errors():
         build = _ModuleBuild(target, sources, options, reporter, runtime)

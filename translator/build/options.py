@@ -15,6 +15,8 @@ _IDENTIFIER = "[A-Za-z_][A-Za-z0-9_]*"
 
 
 class BuildOptions(NamedTuple):
+    """The options that pass 4 reads."""
+
     module_name: str | None = None
     """-m. The default is `stapy_` and a hash of everything that goes into the module."""
     make_arguments: tuple[str, ...] = ()
@@ -27,6 +29,7 @@ class BuildOptions(NamedTuple):
     signing_certificate: str | None = None
 
     def check(self) -> None:
+        """Raises an error if the module's name, a -B or a -D is malformed."""
         if self.module_name is not None:
             _check_module_name(self.module_name)
         for argument in self.make_arguments:

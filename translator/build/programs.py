@@ -69,11 +69,12 @@ def build_program(
 
 
 def build_runner(target: Target, reporter: Reporter, *, runtime: Path = RUNTIME) -> Path:
-    """`stapyrun` for modules alone, which takes no library to build, and nothing on the target."""
+    """Builds a static `stapyrun` for modules alone, which needs no library beyond libc."""
     return link_runner(Compiler(target, runtime, static=True), reporter, opens_packs=False)
 
 
 def link_runner(compiler: Compiler, reporter: Reporter, *, opens_packs: bool) -> Path:
+    """Builds `stapyrun` in the cache, with or without support for packs, and returns its path."""
     with explained_file_errors():
         unwanted = ("runner/user/*", "stapyrun/no_packs.c" if opens_packs else "stapyrun/pack*.c")
         parts = Runtime(compiler.runtime, "core", "runner", "stapyrun", without=unwanted)
@@ -93,7 +94,7 @@ def build_user_script(
     *,
     runtime: Path = RUNTIME,
 ) -> Path:
-    """A script and the `user` runtime, as one executable."""
+    """Builds a script and the `user` runtime as one executable, and returns its cached path."""
     options.check()
     with explained_file_errors():
         parts = Runtime(runtime, "core", "runner", without=("runner/module/*",))
@@ -153,6 +154,8 @@ class Compiler:
         return digest(self.prefix, stamps, self.flags, self.warnings, self.link_flags)
 
     def compile_all(self, sources: list[Path], directory: Path) -> list[str]:
+        """Compiles stapy's own C in parallel, and returns the objects' names in `directory`."""
+
         def compile_one(numbered: tuple[int, Path]) -> str:
             number, source = numbered
             output = f"{number}-{source.stem}.o"
@@ -165,6 +168,7 @@ class Compiler:
         return tools.in_parallel(compile_one, list(enumerate(sources)))
 
     def compile_script(self, source: str, files: Files, directory: Path) -> str:
+        """Compiles one of a script's generated files, and returns its object's name."""
         is_users = source == EMBEDDED
         flags = (*tools.EMBEDDED_C_FLAGS, *listing_flags(directory)) if is_users else self.warnings
         try:
@@ -202,7 +206,7 @@ class Compiler:
         return found if found.is_absolute() else None
 
     def macro_in(self, header: str, name: str) -> str:
-        """Its value; "" if there is no such header or macro."""
+        """Returns a macro's value after including `header`, or "" if either is missing."""
         asking = ["-E", "-dM", "-include", header, "-xc", os.devnull]
         try:
             macros = tools.run([self.path, *self.flags, *asking], self.runtime).stdout
@@ -211,6 +215,7 @@ class Compiler:
         return macros.partition(f"#define {name} ")[2].partition("\n")[0]
 
     def binutil(self, name: str) -> Path:
+        """Returns the path of the toolchain's `ar`, `ld` or the like, or raises `missing-tool`."""
         return tools.find_tool(self.prefix + name, tools.debian_package("binutils", self.prefix))
 
     def _run(self, arguments: Sequence[str | Path], directory: Path) -> None:
@@ -236,7 +241,7 @@ class Compiler:
 def runtime_library(
     parts: Runtime, compiler: Compiler, cache: Cache, reporter: Reporter
 ) -> list[Path]:
-    """The object that holds `main`, and an archive of the rest."""
+    """Builds the runtime in the cache: the object that holds `main`, and an archive of the rest."""
 
     def fill(directory: Path) -> None:
         reporter.progress(f"building the runtime for {compiler.architecture.name} programs")
@@ -255,11 +260,13 @@ def runtime_library(
 
 
 def remove(directory: Path, names: list[str]) -> None:
+    """Deletes the named files from `directory`. Each must exist."""
     for name in names:
         (directory / name).unlink()
 
 
 def makefile_for(name: str, own_objects: list[str], parts: Runtime, compiler: Compiler) -> bytes:
+    """Returns the Makefile for -k, which builds the program `name` and its runtime."""
     import shlex
 
     def words(*items: str) -> str:

@@ -19,13 +19,15 @@ _LARGEST_FILE = 1 << 20
 
 
 class Signer(NamedTuple):
+    """A private key and its certificate, with the kernel whose sign-file uses them."""
+
     kernel: Kernel
     key: str
     certificate: Path
-    """It has been seen to hold one."""
+    """A file that has been checked to hold a certificate."""
 
     def sign(self, module: Path, cache: Cache) -> Path:
-        """A signed copy, in the cache."""
+        """Returns a signed copy of `module`, in the cache."""
         algorithm = self.kernel.config.get("CONFIG_MODULE_SIG_HASH", "sha256")
         certificate = _certificate_in(self.certificate)
 
@@ -71,7 +73,11 @@ def can_sign(target: Target, key: str | None = None) -> bool:
 
 
 def signer_for(target: Target, key: str | None, certificate: str | None) -> Signer | None:
-    """The command line's key, else the target's, else that of a kernel which insists on one."""
+    """Returns the signer of a target's modules, or None if there is no key.
+
+    The key is the command line's, else the target's, else that of a kernel which enforces
+    signatures.
+    """
     if not key:
         key = target.signing_key or _own_key(target.kernel)
         if certificate and not key:
@@ -95,6 +101,7 @@ def signer_for(target: Target, key: str | None, certificate: str | None) -> Sign
 
 
 def check_key(key: str) -> None:
+    """Raises `no-signing-key` unless `key` is a readable file or a PKCS#11 URI."""
     if not key.startswith(_TOKEN) and not _is_readable(key):
         raise StapyError(
             "no-signing-key",

@@ -31,14 +31,17 @@ def _definition(define: str) -> str:
 
 
 def c_files(files: Files) -> list[str]:
+    """Returns the names of the files to compile, which end with .c."""
     return [name for name in files if name.endswith(".c")]
 
 
 def object_name(source: str) -> str:
+    """Returns the path of a C file's object: a/b.o for a/b.c."""
     return source.removesuffix(".c") + ".o"
 
 
 def write_files(directory: Path, files: Files) -> None:
+    """Writes each file at its relative path under `directory`, making directories as needed."""
     for name, content in files.items():
         (directory / name).parent.mkdir(parents=True, exist_ok=True)
         (directory / name).write_bytes(content)

@@ -38,17 +38,23 @@ class ToolFailure(Exception):
 
 
 class Output(NamedTuple):
+    """What a tool that succeeded has printed."""
+
     stdout: str
     stderr: str
 
 
 def warning_flags() -> tuple[str, ...]:
-    """For stapy's own C. A newer compiler's new warning must stop the tests, but not a user."""
+    """Returns the warning flags for stapy's own C, with -Werror only if STAPY_WERROR is 1.
+
+    A newer compiler's new warning must stop the tests, but not a user.
+    """
     errors = "-Werror" if os.environ.get("STAPY_WERROR") == "1" else "-Wno-error"
     return ("-Wall", "-Wextra", errors)
 
 
 def find_compiler(program: str, cross_compile: str) -> Path:
+    """Returns a compiler's absolute path, or raises `missing-compiler` with what to install."""
     if found := shutil.which(program):
         return Path(found).absolute()
     raise StapyError(
@@ -60,6 +66,7 @@ def find_compiler(program: str, cross_compile: str) -> Path:
 
 
 def find_tool(program: str, package: str) -> Path:
+    """Returns a program's absolute path, or raises `missing-tool` naming its Debian `package`."""
     if found := shutil.which(program):
         return Path(found).absolute()
     raise StapyError(
@@ -70,6 +77,7 @@ def find_tool(program: str, package: str) -> Path:
 
 
 def debian_package(base: str, cross_compile: str) -> str:
+    """Returns the Debian package of gcc or binutils for a toolchain's prefix, for a hint."""
     if re.fullmatch(r"\w+-linux-gnu\w*-", cross_compile):
         return f"{base}-{cross_compile[:-1].replace('_', '-')}"
     return f"{base}-TRIPLET" if cross_compile else base
@@ -78,6 +86,11 @@ def debian_package(base: str, cross_compile: str) -> str:
 def run(
     command: Sequence[str | Path], directory: Path, settings: Mapping[str, str] | None = None
 ) -> Output:
+    """Runs a tool in `directory` with a minimal environment, to which `settings` are added.
+
+    It raises `ToolFailure` if the tool fails, or `StapyError` if it cannot start or the disk is
+    full.
+    """
     import subprocess
 
     environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
@@ -107,10 +120,12 @@ def run(
 
 
 def processor_count() -> int:
+    """Returns the number of CPUs that this process may run on."""
     return len(os.sched_getaffinity(0))
 
 
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Applies `work` to each item, with a thread for each CPU, and returns the results in order."""
     if len(items) < 2:
         return [work(item) for item in items]
 

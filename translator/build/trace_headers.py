@@ -39,6 +39,8 @@ _FOUND = r"@found (\S+) (\w+) (\w+) \((.*?)\) @end"
 
 
 class Declared(NamedTuple):
+    """Where a tracepoint is declared, with its system and its parameters."""
+
     header: str
     system: str
     parameters: str
@@ -46,6 +48,8 @@ class Declared(NamedTuple):
 
 
 class TraceHeaders:
+    """The tracepoints in a target's kernel headers, found on first use and cached."""
+
     def __init__(self, target: Target, reporter: Reporter) -> None:
         self._kbuild = Kbuild(target, target.debug_sources.make_arguments)
         self._cache = Cache(reporter)
@@ -59,7 +63,7 @@ class TraceHeaders:
             return {name: Declared(*row) for name, row in json.loads(path.read_bytes()).items()}
 
     def options_behind(self, name: str) -> list[str]:
-        """Those that are not set, of all that the conditionals around a declaration test."""
+        """Returns the unset options that the conditionals around a tracepoint test."""
         declaration = re.compile(rf"\w+\s*\(\s*(\w+\s*,\s*)?{re.escape(name)}\s*,\s*TP_PROTO")
         for text in self._texts.values():
             if not (name in text and (found := declaration.search(text))):

@@ -24,6 +24,7 @@ def known_targets(reporter: Reporter) -> list[Target]:
 
 
 def fetched_names() -> list[str]:
+    """Returns the built-in targets that have been fetched, as NAME or NAME@VERSION."""
     directory = targets_directory()
     return [
         root.name
@@ -34,5 +35,5 @@ def fetched_names() -> list[str]:
 
 
 def package_version(target: Target) -> str | None:
-    """The VERSION for NAME@VERSION, of a built-in target. This fetches it."""
+    """Returns a built-in target's VERSION for NAME@VERSION, fetching it; None for any other."""
     return target.kernel.manifest.version if isinstance(target.kernel, FetchedKernel) else None

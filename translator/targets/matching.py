@@ -15,7 +15,10 @@ from stapy.targets.target import Target
 
 
 def known_target_of(facts: BoardFacts, reporter: Reporter) -> Target | None:
-    """By build-id alone, and only one that has a tree. Nothing is downloaded."""
+    """Returns a known target that has the board's build-id and a tree, or None.
+
+    Nothing is downloaded.
+    """
     found = [each for each in _candidates(facts, reporter) if _is_tree_of(each, facts)]
     found.sort(key=lambda each: each.user_architecture is not facts.user_architecture)
     return with_userland_of(facts, found[0]) if found else None
@@ -36,7 +39,7 @@ def debian_name_of(facts: BoardFacts) -> str | None:
 
 
 def checked_against(facts: BoardFacts, target: Target) -> Target:
-    """A target that the user chose, if it is the board's."""
+    """Returns the user's chosen target with the board's userland, or raises `wrong-kernel`."""
     if target.architecture is not facts.architecture:
         raise StapyError(
             "wrong-kernel",
@@ -61,7 +64,7 @@ def checked_against(facts: BoardFacts, target: Target) -> Target:
 
 
 def with_userland_of(facts: BoardFacts, target: Target) -> Target:
-    """One kernel may be under programs of either word size."""
+    """Returns `target` set up for the board's programs, which may be of either word size."""
     target = target._replace(is_this_machine=False)
     if target.user_architecture is facts.user_architecture:
         return target
@@ -73,6 +76,7 @@ def with_userland_of(facts: BoardFacts, target: Target) -> Target:
 
 
 def describe(release: str, build_id: bytes | None) -> str:
+    """Returns a kernel's release and build-id as a message shows them."""
     return f"{release}, build-id {build_id.hex() if build_id else 'unknown'}"
 
 

@@ -11,6 +11,7 @@ SUFFIX = ".toml"
 
 
 def is_path(name: str) -> bool:
+    """Whether an argument of --target is the path of a target file, and not a name."""
     return name.lower().endswith(SUFFIX)
 
 
@@ -21,6 +22,7 @@ def added_file(name: str) -> Path | None:
 
 
 def added_names() -> list[str]:
+    """Returns the names of the added targets, sorted."""
     return sorted(path.stem for path in _directory().glob(f"[!.]*{SUFFIX}"))
 
 

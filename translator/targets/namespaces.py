@@ -8,7 +8,10 @@ from pathlib import Path
 
 
 def root_of(process: int) -> Path | None:
-    """None if it sees the files that we see, or if we may not look."""
+    """Returns /proc/PID/root if a process has a root or a mount namespace other than ours.
+
+    The result is None if it sees the files that we see, or if we may not look.
+    """
     with suppress(OSError):
         pairs = ((f"/proc/{process}/{name}", f"/proc/self/{name}") for name in ("root", "ns/mnt"))
         if not all(os.path.samefile(*pair) for pair in pairs):
@@ -17,7 +20,10 @@ def root_of(process: int) -> Path | None:
 
 
 def executable_of(process: int) -> str | None:
-    """Its program's path under its own root or, if that is now another file, a link in /proc."""
+    """Returns the path of a process's program under its own root, or None if it is unreadable.
+
+    If that path now holds another file, the result is the process's link in /proc.
+    """
     link, root = f"/proc/{process}/exe", f"/proc/{process}/root"
     try:
         path = "/" + os.path.relpath(os.readlink(link), os.readlink(root))

@@ -68,7 +68,7 @@ def select_target(
 
 
 def target_of_board(facts: BoardFacts, sysroot: Path | None = None) -> Target:
-    """A board for which there is no tree. It serves BPF and the user runtime."""
+    """Returns a target for a board that has no kernel tree. It serves BPF and the user runtime."""
     from stapy.targets.kernel.from_board import Observation, ObservedKernel
 
     name = str(facts.destination)

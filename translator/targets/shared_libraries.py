@@ -24,6 +24,8 @@ _EM_386 = 3
 
 
 class Placement(NamedTuple):
+    """A file to copy into a guest, and the paths that it must have there."""
+
     source: Path
     """A file on the host."""
     names: tuple[Path, ...]
@@ -41,12 +43,17 @@ class _Binary(NamedTuple):
 
 
 class LibraryFinder:
+    """Finds what a target's programs load, in the sysroot, the toolchain and the host."""
+
     def __init__(self, target: Target) -> None:
         self._target = target
         self._system_directories: dict[str, list[Path]] = {}
 
     def needs(self, file: Path, companions: Iterable[Path]) -> Iterator[Placement]:
-        """What must go with `file`. A library that is found nowhere may be among `companions`."""
+        """Yields the interpreter and each library that `file` needs, directly or not.
+
+        A library may also be among `companions`, the other files for the guest.
+        """
         source = self.real_path(file)
         if not (binary := _read_binary(source)):
             return

@@ -19,7 +19,7 @@ class Kernel(Protocol):
 
     @property
     def release(self) -> str:
-        """As `uname -r` prints it."""
+        """The kernel's release, as `uname -r` prints it."""
 
     @property
     def config(self) -> Mapping[str, str]:
@@ -35,7 +35,7 @@ class Kernel(Protocol):
 
     @property
     def build_id(self) -> bytes | None:
-        """None if there is neither a vmlinux nor a boot image to take it from."""
+        """The GNU build-id, or None if there is no vmlinux or boot image to take it from."""
 
     @property
     def boot_image(self) -> Path | None:
@@ -93,10 +93,12 @@ class DebugSources(NamedTuple):
 
 
 class Target(NamedTuple):
+    """The machine that a script is built for: its kernel, its userland and their toolchains."""
+
     name: str
     architecture: Architecture
     user_architecture: Architecture
-    """That of its programs, the runner among them: ARM under some arm64 kernels."""
+    """The architecture of its programs and the runner: ARM under some arm64 kernels."""
     kernel: Kernel
     cross_compile: str
     """The prefix of the tools that build for the kernel; empty for the host's own."""
@@ -108,5 +110,5 @@ class Target(NamedTuple):
     user_flags: tuple[str, ...] = ()
     """What the compiler of its programs must be told: an SDK's processor and sysroot."""
     signing_key: str | None = None
-    """For its modules: a file, or a PKCS#11 URI."""
+    """The key that signs its modules: a file, or a PKCS#11 URI."""
     signing_certificate: str | None = None

@@ -34,7 +34,10 @@ def add_target(
     output: Path | None = None,
     force: bool = False,
 ) -> Path:
-    """What is set in `chosen` overrides what is found. Nothing is written unless all is well."""
+    """Writes the file of a new target, and returns its path.
+
+    What is set in `chosen` overrides what is found. Nothing is written unless all is well.
+    """
     path = _destination(str(chosen.name), output, force)
     chosen = with_absolute_paths(chosen)
     settings = {key: value for key, value in chosen._asdict().items() if value not in (None, ())}
@@ -61,6 +64,7 @@ def add_target(
 
 
 def remove_target(name: str) -> None:
+    """Deletes an added target's file, .config and BTF, or raises `unknown-target`."""
     if not (path := added_file(name)) or not os.path.lexists(path):
         hint = "`stapy target list` shows the targets; only added ones can be removed"
         raise StapyError("unknown-target", f"there is no added target named '{name}'", hint=hint)

@@ -19,7 +19,7 @@ _ABI_FLAG = re.compile(r"-m.+|-D_(TIME_BITS|FILE_OFFSET_BITS)=64")
 
 
 def describe(path: Path) -> TargetFile:
-    """What can be told from a directory, or from the environment-setup file of an SDK."""
+    """Describes the target that a build directory or an SDK's environment-setup file implies."""
     path = path.resolve()
     if path.is_file() and path.name.startswith("environment-setup-"):
         return _yocto_sdk(path)

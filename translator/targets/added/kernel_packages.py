@@ -24,7 +24,7 @@ _KERNELS_OWN = re.compile(
 
 
 def digest_of(packages: Sequence[str]) -> str:
-    """Of their contents, whatever their names and their order."""
+    """Returns a SHA-256 of the packages' contents, whatever their names and their order."""
     digests = []
     for package in packages:
         try:
@@ -40,7 +40,10 @@ def digest_of(packages: Sequence[str]) -> str:
 
 
 def unpacked_tree(described: TargetFile, reporter: Reporter) -> Path:
-    """Once they are unpacked, the digest finds them and the packages may go."""
+    """Returns the kernel tree in a target's packages, unpacking them the first time.
+
+    Once they are unpacked, the digest finds them and the packages may go.
+    """
     digest = described.packages_sha256 or digest_of(described.packages)
     root = targets_directory() / f"packages-{digest[:24]}"
     if not root.exists():

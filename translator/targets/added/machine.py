@@ -21,6 +21,8 @@ _FOR_INIT = "BLK_DEV_INITRD BINFMT_ELF PROC_FS SYSFS DEVTMPFS PRINTK SIGNALFD VI
 
 
 class AddedMachine:
+    """The QEMU board, boot image, BusyBox and modules for a guest of an added target."""
+
     def __init__(
         self,
         described: TargetFile,

@@ -18,6 +18,7 @@ from stapy.targets.target import Target
 def added_target(
     path: Path, reporter: Reporter, *, name: str | None = None, sysroot: Path | None = None
 ) -> Target:
+    """Reads the target file at `path` and returns its target. `name` and `sysroot` override it."""
     described = read_target_file(path)
     return described_target(
         described._replace(name=name or described.name or path.stem), path, reporter, sysroot
@@ -27,6 +28,7 @@ def added_target(
 def described_target(
     described: TargetFile, path: Path, reporter: Reporter, sysroot: Path | None = None
 ) -> Target:
+    """Returns the target for the parsed file at `path`. Raises if a part is missing or unfit."""
     for key in ("tree", "vmlinux", "config", "btf", "user_sysroot", *["sysroot"] * (not sysroot)):
         if (named := getattr(described, key)) and not os.path.exists(named):
             raise StapyError(

@@ -17,7 +17,7 @@ FORMAT = 1
 
 
 class TargetFile(NamedTuple):
-    """Each field is a key. Here every path is absolute."""
+    """The contents of a target file, with a field for each key. Here every path is absolute."""
 
     name: str | None = None
     description: str | None = None
@@ -70,6 +70,7 @@ _FORMS = {
 
 
 def read_target_file(path: Path) -> TargetFile:
+    """Reads and checks a target file, and makes its paths absolute."""
     try:
         table = toml_in(path)
         _check_format(table.pop("format", None), path)
@@ -88,6 +89,7 @@ def read_target_file(path: Path) -> TargetFile:
 
 
 def check(described: TargetFile, path: Path) -> None:
+    """Raises `bad-target-file` if a value is malformed, or the keys do not name one kernel."""
     for key, value in described._asdict().items():
         if wanted := _fault_in(key, value):
             raise bad_file(path, f"{key} must be {wanted}")
@@ -106,7 +108,10 @@ def check(described: TargetFile, path: Path) -> None:
 
 
 def text_of(described: TargetFile, path: Path, *, is_portable: bool) -> str:
-    """A portable file has relative paths to whatever is not far from it."""
+    """Returns the TOML to write at `path`.
+
+    A portable file has relative paths to whatever is not far from it.
+    """
     directory = os.path.realpath(path.parent)
 
     def shortened(text: str) -> str:
@@ -124,6 +129,7 @@ def text_of(described: TargetFile, path: Path, *, is_portable: bool) -> str:
 
 
 def bad_file(path: Path, fault: str, hint: str = "") -> StapyError:
+    """Returns the error for a fault in the target file at `path`."""
     return StapyError(
         "bad-target-file",
         f"in the target file {path}, {fault}",
@@ -174,5 +180,5 @@ def _absolute(text: str, directory: str) -> str:
 
 
 def with_absolute_paths(described: TargetFile) -> TargetFile:
-    """For paths from the command line."""
+    """Resolves the paths against the working directory, as those of a command line need."""
     return _with_paths(described, lambda text: _absolute(text, os.getcwd()))

@@ -37,10 +37,12 @@ _MAX_CONFIG = 16 << 20
 
 
 class BoardFacts(NamedTuple):
+    """The architecture, kernel identity and security settings that were read from a board."""
+
     destination: Destination
     architecture: Architecture
     user_architecture: Architecture
-    """That of its shell."""
+    """The architecture that its shell was built for."""
     release: str
     version: str
     """As `uname -v` prints it."""
@@ -55,17 +57,18 @@ class BoardFacts(NamedTuple):
 
     @property
     def config(self) -> Mapping[str, str]:
-        """As `Kernel.config`; empty if it is not known."""
+        """The options that are set, as in `Kernel.config`; empty if they are not known."""
         return parse_config(self.config_text or "")
 
 
 def read_board(destination: Destination | str) -> BoardFacts:
+    """Connects through ssh, and reads all of a board's facts, with its configuration and BTF."""
     with Shell(destination) as shell:
         return with_kernel_files(identify(shell), shell)
 
 
 def identify(shell: Shell) -> BoardFacts:
-    """All but the configuration and the BTF, which are large."""
+    """Reads a board's facts, except for the configuration and the BTF, which are large."""
     names = os.fsdecode(shell.run("uname -s; uname -m; uname -r; uname -v").output).splitlines()
     header = shell.run("dd if=/proc/$$/exe bs=20 count=1 2>/dev/null").output
     if len(names) != 4 or names[0] != "Linux" or not header.startswith(b"\x7fELF"):
@@ -89,6 +92,7 @@ def identify(shell: Shell) -> BoardFacts:
 
 
 def with_kernel_files(facts: BoardFacts, shell: Shell) -> BoardFacts:
+    """Returns `facts` with the kernel's configuration and BTF, if the board has them."""
     return facts._replace(config_text=_config_text(shell, facts.release), btf=_btf(shell, facts))
 
 

@@ -23,12 +23,12 @@ _open_mirrors: dict[Path, Mirror] = {}
 
 
 def mirror_at(sysroot: Path | None) -> Mirror | None:
-    """None for an ordinary directory."""
+    """Returns the open mirror whose root is `sysroot`, or None for an ordinary directory."""
     return _open_mirrors.get(sysroot) if sysroot else None
 
 
 class Mirror:
-    """Its `root` exists inside a `with`."""
+    """A local copy of the board's files that have been asked for. `root` exists inside a `with`."""
 
     def __init__(self, shell: Shell, reporter: Reporter) -> None:
         self._shell, self._reporter = shell, reporter
@@ -51,7 +51,7 @@ class Mirror:
             error.diagnostic = error.diagnostic._replace(message=message)
 
     def with_board_paths(self, text: str) -> str:
-        """A message should name the board's file, and not our copy of it."""
+        """Rewrites paths under `root`, so that a message names the board's file, not the copy."""
         return text.replace(f"{self.root}/", "/").replace(str(self.root), "/")
 
     def find(self, name: str) -> tuple[str, Path]:
@@ -81,7 +81,10 @@ class Mirror:
         return self._files_among(word)
 
     def fetch(self, path: str) -> Path | None:
-        """Puts the file at its real place under the root, and a link to it at `path`."""
+        """Copies a board's file under `root` and returns the copy, or None if it is unreadable.
+
+        The copy is at the file's real path, with a link to it at `path`.
+        """
         path = self._on_board(path)
         if path not in self._fetched:
             self._fetched[path] = self._fetch(path)
@@ -145,7 +148,10 @@ class Mirror:
 
 
 def executable_on(shell: Shell, process: int) -> str:
-    """Its program's path or, if that is now another file, its link in /proc."""
+    """Returns the path of a process's program on a board, or raises `no-process`.
+
+    If that path now holds another file, the result is the process's link in /proc.
+    """
     link = f"/proc/{process}/exe"
     status, path = shell.run(
         f'path=$(readlink {link}) && if [ "$path" -ef {link} ]; then printf %s "$path"; fi'

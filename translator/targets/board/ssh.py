@@ -43,6 +43,8 @@ _CHUNK = 1 << 16
 
 
 class Destination(NamedTuple):
+    """The address of a machine for ssh. As a string it is `[user@]host[:port]`."""
+
     host: str
     user: str | None = None
     port: int | None = None
@@ -53,12 +55,14 @@ class Destination(NamedTuple):
 
 
 class Answer(NamedTuple):
+    """The exit status and the standard output of a command on the board."""
+
     status: int
     output: bytes
 
 
 def parse_destination(text: str) -> Destination:
-    """From `[user@]host[:port]`, with or without `ssh://`."""
+    """Parses `[user@]host[:port]`, with or without `ssh://`, or raises `bad-destination`."""
     address = text.removeprefix("ssh://").removesuffix("/") if "://" in text else text
     found = _DESTINATION.fullmatch(address)
     port = int(found["port"]) if found and found["port"] else None
@@ -82,6 +86,7 @@ def patience() -> int:
 
 
 def ssh_command(destination: Destination) -> list[str]:
+    """Returns the command that starts `sh` at `destination`, using $STAPY_SSH if that is set."""
     try:
         program = shlex.split(os.environ.get("STAPY_SSH", "")) or ["ssh"]
     except ValueError as error:
@@ -109,7 +114,10 @@ def _blocking(signals: Iterable[int]) -> Iterator[None]:
 
 
 class Shell:
-    """Logs in on entering a `with`. ssh dies with the thread that entered."""
+    """A shell on another machine, which logs in on entering a `with`.
+
+    Its ssh process dies with the thread that entered.
+    """
 
     def __init__(self, destination: Destination | str) -> None:
         if isinstance(destination, str):
@@ -143,7 +151,7 @@ class Shell:
         self.close(_CLOSING_SECONDS)
 
     def run(self, script: str, content: bytes | None = None) -> Answer:
-        """Runs in the one shell, which keeps its variables.
+        """Runs a script in the remote shell, which keeps its variables between calls.
 
         A script that is given `content` must read all of it, or else exit the shell.
         """
@@ -159,24 +167,25 @@ class Shell:
             return self._answer()
 
     def read(self, path: str) -> bytes | None:
+        """Returns the contents of a remote file, or None if it cannot be read."""
         status, content = self.run(f"cat {shlex.quote(path)} 2>/dev/null")
         return None if status else content
 
     def become(self, command: str) -> None:
-        """Replaces the shell. `command` must wait to be spoken to."""
+        """Runs `command` in place of the shell. It must write nothing until it has had input."""
         with self._watched():
             self._send(os.fsencode(f"printf '\\n%s 000\\n' {self._marker.decode()}; {command}\n"))
             self._answer()
 
     def become_root(self) -> bool:
-        """Through sudo, if that asks for no password."""
+        """Switches to a root shell if sudo needs no password, and returns whether it is root."""
         if not self.is_root and self.run("sudo -n sh -c : 2>/dev/null").status == 0:
             self.become("exec sudo -n sh")
             self.is_root = self.run("id -u").output.split()[-1:] == [b"0"]
         return self.is_root
 
     def close(self, seconds: float) -> None:
-        """Gives the far end some time to clean up."""
+        """Closes the connection, and gives the far end `seconds` to clean up before ending ssh."""
         with suppress(OSError):
             self.connection.shutdown(socket.SHUT_RDWR)
         self.connection.close()

@@ -43,6 +43,8 @@ Dir::Cache::srcpkgcache "";
 
 
 class Package(NamedTuple):
+    """A package's entry in a signed index: where to download it, and how to verify it."""
+
     name: str
     version: str
     suite: str
@@ -137,6 +139,7 @@ class Index:
 
 
 def numbers_in_version(package: Package) -> list[int]:
+    """Returns the numbers in a package's version, as a key that sorts older ones first."""
     return [int(number) for number in re.findall(r"\d+", package.version)]
 
 
@@ -186,7 +189,7 @@ def _is_complete(path: Path, package: Package) -> bool:
 
 
 def fields_of(package_file: Path) -> dict[str, str]:
-    """Its Package, Version and Architecture."""
+    """Returns the Package, Version and Architecture fields of a .deb file."""
     names = ("Package", "Version", "Architecture")
     result = _run(["dpkg-deb", "--field", str(package_file), *names])
     fields = dict(re.findall(r"(?m)^(\w+): (.*)", result.stdout))
@@ -200,6 +203,7 @@ def fields_of(package_file: Path) -> dict[str, str]:
 
 
 def unpack(package_file: Path, root: Path) -> None:
+    """Extracts all the files of a .deb under `root`, without running its scripts."""
     result = _run(["dpkg-deb", "--extract", str(package_file), str(root)])
     if result.returncode:
         raise _cannot_unpack(package_file, result.stderr.strip())

@@ -13,11 +13,13 @@ from stapy.diagnostics import StapyError, did_you_mean
 from stapy.targets.names import added_names
 
 BACKPORTS = "trixie-backports"
-"""It has only kernels and the like."""
+"""This suite has only kernels and the like, so other packages come from trixie."""
 _SERIES = {"bullseye": "5.10", "bookworm": "6.1", "trixie": "6.12", BACKPORTS: "7"}
 
 
 class BuiltinTarget(NamedTuple):
+    """A Debian suite and kernel flavour, with the QEMU board that boots it."""
+
     name: str
     summary: str
     suite: str
@@ -29,7 +31,7 @@ class BuiltinTarget(NamedTuple):
     kbuild_suite: str = ""
     """Where kbuild's programs come from, if not from `suite`."""
     version: str = ""
-    """That of the kernel's packages, if it is locked to one."""
+    """The version of the kernel's packages, if the target is locked to one."""
 
     @property
     def full_name(self) -> str:
@@ -49,6 +51,7 @@ class BuiltinTarget(NamedTuple):
         return _SERIES[self.suite]
 
     def follows(self, release: str) -> bool:
+        """Whether a kernel release, such as 6.1.0-18-amd64, is in this target's series."""
         return f"{release}.".startswith(f"{self.series}.")
 
 
@@ -134,13 +137,14 @@ def kbuild_suite_of(series: str) -> str | None:
 
 
 def usual_board(architecture: Architecture, config: Mapping[str, str]) -> Board:
+    """Returns the QEMU board for a kernel's options, with PCI if it lacks virtio-mmio."""
     board = architecture.board(config.get)
     has_only_pci = "CONFIG_VIRTIO_PCI" in config and "CONFIG_VIRTIO_MMIO" not in config
     return board._replace(virtio_bus="pci") if has_only_pci else board
 
 
 def builtin_target_named(name: str) -> BuiltinTarget:
-    """NAME, or NAME@VERSION."""
+    """Returns the target for NAME or NAME@VERSION. Raises for an unknown name or a bad version."""
     name, is_locked, version = name.partition("@")
     for target in BUILTIN_TARGETS:
         if target.name != name:

@@ -18,10 +18,12 @@ LAYOUT = 1
 
 
 class TargetManifest(NamedTuple):
+    """Which kernel a fetched target holds. Its paths are relative to the target's directory."""
+
     layout: int
     release: str
     version: str
-    """That of the kernel's Debian packages."""
+    """The version of the kernel's Debian packages."""
     build_id: str
     debug_package: dict[str, Any]
     """The signed index's entry for it, so that it can be verified whenever it is wanted."""
@@ -43,6 +45,7 @@ class TargetManifest(NamedTuple):
 
 
 def read_manifest(root: Path) -> TargetManifest | None:
+    """Returns the manifest in `root`, or None if it is missing, damaged or of another layout."""
     import json
 
     try:

@@ -48,7 +48,10 @@ _MOST_MODULES_SOUGHT_SINGLY = 20
 def fetch_target(
     target: BuiltinTarget, root: Path, reporter: Reporter, *, refresh: bool = False
 ) -> TargetManifest:
-    """Fills `root`, unless it is filled; with `refresh`, unless it has the current kernel."""
+    """Downloads and unpacks a target into `root`, unless it is there, and returns its manifest.
+
+    With `refresh`, one that is there is replaced if the mirror's kernel is another.
+    """
     with exclusively(root, reporter) as scratch:
         present = read_manifest(root)
         if present and not refresh:
@@ -71,6 +74,7 @@ def fetch_target(
 
 
 def fetch_vmlinux(manifest: TargetManifest, root: Path, reporter: Reporter) -> None:
+    """Extracts a target's vmlinux from its debug package, and checks its build-id."""
     destination = root / manifest.vmlinux
     with exclusively(root, reporter) as scratch:
         if destination.exists():
@@ -92,7 +96,7 @@ def fetch_vmlinux(manifest: TargetManifest, root: Path, reporter: Reporter) -> N
 
 
 def fetch_busybox(architecture: Architecture, reporter: Reporter) -> Path:
-    """For the guests of added targets."""
+    """Returns a static BusyBox for the guests of added targets, downloading it the first time."""
     path = targets_directory() / f"busybox-{architecture.debian_name}"
     with exclusively(path, reporter) as scratch:
         if not path.exists():
@@ -107,7 +111,10 @@ def fetch_busybox(architecture: Architecture, reporter: Reporter) -> Path:
 def fetch_debug_modules(
     manifest: TargetManifest, root: Path, names: list[str], reporter: Reporter
 ) -> None:
-    """The package is kept, since whoever probes one module will soon probe another."""
+    """Extracts the named modules, with their DWARF, from a target's debug package.
+
+    The package is kept, since whoever probes one module will soon probe another.
+    """
     with exclusively(root, reporter) as scratch:
         wanted = {name for name in names if not (root / manifest.debug_module(name)).exists()}
         if not wanted:
@@ -242,7 +249,10 @@ def _unpack_image(package_file: Path, root: Path, modules: zipfile.ZipFile) -> N
 
 
 def extract_vmlinux(package_file: Path, release: str, destination: Path) -> None:
-    """Older packages have it near their start, and newer ones behind gigabytes of modules."""
+    """Writes the vmlinux of a debug package to `destination`.
+
+    Older packages have it near their start, and newer ones behind gigabytes of modules.
+    """
     has_sought = False
     with apt.open_contents(package_file) as contents:
         for name, content in _regular_files(contents):
@@ -257,6 +267,7 @@ def extract_vmlinux(package_file: Path, release: str, destination: Path) -> None
 
 
 def extract_one(package_file: Path, pattern: str, destination: Path) -> None:
+    """Extracts a package's first regular file whose path matches a regex, or raises."""
     with apt.open_contents(package_file) as contents:
         for name, content in _regular_files(contents):
             if re.fullmatch(pattern, name):

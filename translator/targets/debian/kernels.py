@@ -19,6 +19,8 @@ _Indexes = Callable[[str, str], apt.Index]
 
 
 class Packages(NamedTuple):
+    """The packages that make up one built-in target."""
+
     image: apt.Package
     image_parts: tuple[apt.Package, ...]
     """Since 6.19, the image's own package is empty, and depends on these."""
@@ -31,6 +33,8 @@ class Packages(NamedTuple):
 
 
 def resolve(target: BuiltinTarget, scratch: Path, reporter: Reporter) -> Packages:
+    """Chooses a target's packages from the mirror's indexes, at its locked or current version."""
+
     @cache
     def index(suite: str, architecture: str) -> apt.Index:
         return apt.Index(suite, architecture, scratch, reporter)
@@ -58,7 +62,7 @@ def resolve(target: BuiltinTarget, scratch: Path, reporter: Reporter) -> Package
 
 
 def kbuild_for(release: str, index: apt.Index, version: str = "") -> apt.Package:
-    """The one of the same upstream version, or else the newest of the series."""
+    """Returns the linux-kbuild package of the same upstream version, or the series' newest."""
     series = r"\.".join(release.split(".")[:2])
     kbuilds = index.matching(rf"linux-kbuild-{series}(?:\.\d+\+\w+)?")
     upstream = version.partition("-")[0]
@@ -96,6 +100,7 @@ def _locked_image(target: BuiltinTarget, index: _Indexes) -> apt.Package:
 
 
 def dependency(package: apt.Package, pattern: str) -> str:
+    """Returns the name of a package's first dependency that matches a regex, or raises."""
     for name in package.depends:
         if re.fullmatch(pattern, name):
             return name
@@ -103,6 +108,7 @@ def dependency(package: apt.Package, pattern: str) -> str:
 
 
 def unexpected(fault: str) -> StapyError:
+    """Returns the error for Debian packages that are not laid out as stapy expects."""
     return StapyError(
         "unexpected-package",
         f"Debian's kernel packages are not laid out as stapy expects: {fault}",

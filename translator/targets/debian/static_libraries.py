@@ -14,6 +14,8 @@ _SUITE = "bookworm"
 
 
 class Libraries(NamedTuple):
+    """A set of static libraries: their Debian packages, and the files to keep from those."""
+
     name: str
     packages: tuple[str, ...]
     archives: tuple[str, ...]

@@ -27,20 +27,24 @@ _BANNER = b"Linux version "
 
 
 def vmlinux_build_id(path: Path) -> bytes | None:
+    """Returns an ELF file's build-id, or None if it has none or cannot be read."""
     with suppress(DamageError):
         return file.build_id if (file := _opened(path)) else None
     return None
 
 
 def has_dwarf(path: Path) -> bool:
+    """Whether `path` is a readable ELF file with a whole .debug_info section."""
     return _has_section(path, ".debug_info")
 
 
 def is_sound(path: Path) -> bool:
+    """Whether `path` is a readable ELF file whose table of sections is there and decodes."""
     return _opened(path) is not None
 
 
 def has_btf(path: Path) -> bool:
+    """Whether `path` is a readable ELF file with a whole .BTF section."""
     return _has_section(path, ".BTF")
 
 
@@ -97,7 +101,7 @@ def decompress_kernel(image: bytes) -> bytes:
 
 
 def decompress_file(content: bytes) -> bytes:
-    """As it is, if it is not compressed."""
+    """Unpacks xz, gzip or zstd, and returns other data as it is. Damaged data gives b""."""
     magics = (magic for magic in _METHODS if content.startswith(magic))
     return next((_decompress(magic, content) for magic in magics), content)
 

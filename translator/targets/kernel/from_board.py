@@ -21,6 +21,8 @@ _ABOUT_THE_TOOLS = re.compile(r"CONFIG_(CC|GCC|CLANG|AS|LD|LLD|PAHOLE|RUSTC?|TOO
 
 
 class Observation(NamedTuple):
+    """What a running board has reported about its kernel."""
+
     board: str
     """What to call it in a message."""
     architecture: Architecture
@@ -32,6 +34,8 @@ class Observation(NamedTuple):
 
 
 class ObservedKernel(TreeKernel):
+    """The kernel that a board runs. A tree is checked against the board before it is used."""
+
     def __init__(
         self,
         seen: Observation,

@@ -12,6 +12,7 @@ BUILT_IN_LIST = "modules.builtin"
 
 
 def store(archive: zipfile.ZipFile, path: str, content: bytes) -> None:
+    """Adds a file to the archive, compressing it unless it is already an .xz file."""
     method = zipfile.ZIP_STORED if path.endswith(".xz") else zipfile.ZIP_DEFLATED
     archive.writestr(path, content, method, compresslevel=1)
 
@@ -26,6 +27,10 @@ def read_modules(path: Path, names: Iterable[str]) -> dict[str, bytes]:
 def in_loading_order(
     names: Iterable[str], paths: Mapping[str, str], built_in: set[str], read: Callable[[str], bytes]
 ) -> dict[str, bytes]:
+    """Returns the unpacked contents of the named modules by name, each after those it needs.
+
+    Built-in modules are left out, and an unknown name raises `unknown-module`.
+    """
     modules: dict[str, bytes] = {}
 
     def add(name: str) -> None:
@@ -58,6 +63,7 @@ def _paths_in(archive: zipfile.ZipFile) -> dict[str, str]:
 
 
 def module_name(path: str) -> str:
+    """Returns the kernel's name for the module at `path`: no suffixes, and _ for -."""
     return PurePosixPath(path).name.partition(".")[0].replace("-", "_")
 
 

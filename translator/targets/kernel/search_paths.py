@@ -36,10 +36,12 @@ _MODULE_FILE = re.compile(r".+\.ko(\.(gz|xz|zst|debug))?")
 
 
 def under(roots: Iterable[Path], patterns: Sequence[str], release: str) -> list[Path]:
+    """Returns each pattern under each root, with the release filled in. They need not exist."""
     return [root / pattern.format(release) for root in roots for pattern in patterns]
 
 
 def built_images(tree: Path, architecture: Architecture) -> list[Path]:
+    """Returns the paths at which a build in `tree` may have left a boot image."""
     return [tree / "arch" / architecture.kbuild_name / "boot" / name for name in IMAGE_NAMES]
 
 
@@ -63,7 +65,10 @@ def installation_root(tree: Path) -> Path | None:
 
 
 def modules_under(directories: Iterable[Path]) -> dict[str, list[Path]]:
-    """By name. As for depmod, one in updates/ comes before the kernel's own."""
+    """Returns the module files under some directories, by module name.
+
+    As for depmod, one in updates/ comes before the kernel's own.
+    """
     found: dict[str, list[Path]] = {}
     for directory in dict.fromkeys(map(os.path.realpath, directories)):
         for parent, subdirectories, names in os.walk(directory):
@@ -74,4 +79,5 @@ def modules_under(directories: Iterable[Path]) -> dict[str, list[Path]]:
 
 
 def module_name(file_name: str) -> str:
+    """Returns the kernel's name for a module's file: no suffixes, and _ for -."""
     return file_name.partition(".")[0].replace("-", "_")

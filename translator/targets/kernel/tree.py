@@ -91,11 +91,12 @@ class TreeKernel:
 
     @cached_property
     def trees_build_id(self) -> bytes | None:
+        """The build-id that the kernel's files have, whatever was given to the constructor."""
         return next(filter(None, self._build_ids_of_files()), None)
 
     @property
     def boot_image(self) -> Path | None:
-        """The first that is not from another build."""
+        """The first boot image that exists and is not from another build."""
         for image in filter(os.path.isfile, self._boot_images()):
             if boot_images.boot_image_build_id(image) in (None, self.build_id):
                 return image
@@ -279,6 +280,7 @@ class RunningKernel(TreeKernel):
 
 
 def parse_config(text: str) -> dict[str, str]:
+    """Returns the options that a .config sets, by their full names, with strings unquoted."""
     found = re.findall(r"^(CONFIG_\w+)=(.*\S|)", text, re.MULTILINE)
     return {
         name: re.sub(r"\\(.)", r"\1", value[1:-1]) if value.startswith('"') else value

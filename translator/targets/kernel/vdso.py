@@ -16,7 +16,7 @@ from stapy.targets.target import Target
 
 
 def find_vdso(target: Target) -> Path | None:
-    """A copy, taken from the kernel's image the first time. None if none can be had."""
+    """Returns a cached copy of the vDSO of the target's programs, or None if none is found."""
     with suppress(OSError, StapyError):
         if not (build_id := target.kernel.build_id):
             return None
