@@ -44,6 +44,8 @@ _UNITS_KEPT, _FRAMES_KEPT = 4, 16
 
 
 class Binary:
+    """One ELF file to probe, with its debug file, symbols and frame tables, each read on demand."""
+
     def __init__(
         self,
         file: ElfFile,
@@ -78,12 +80,12 @@ class Binary:
 
     @contextmanager
     def decoding(self) -> Iterator[None]:
-        """Every use of the members below belongs inside this."""
+        """Reports damage as an error that names the debug file. Use the members below inside it."""
         with self.debug_file.decoding():
             yield
 
     def functions(self, pattern: FunctionPattern) -> list[FunctionInstance]:
-        """Every copy of the functions that match, in order of address."""
+        """Every instance of the functions that match, in order of address."""
         with self.decoding():
             rows = remembered(self.debug_file, repr(pattern), lambda: self._find(pattern))
             return [
@@ -106,7 +108,7 @@ class Binary:
             return self.merging.thunks_to(address)
 
     def statements(self, copy: FunctionInstance) -> list[FunctionInstance]:
-        """Where each line of one copy of a function can be probed, in order of line."""
+        """Where each line of one instance of a function can be probed, in order of line."""
         if copy.frame_entry is None:
             return []
         with self.decoding():
@@ -119,7 +121,7 @@ class Binary:
         return self.module_layout.run_time_address(address)
 
     def function_names(self) -> set[str]:
-        """Those that are quick to list: in a large program, not the ones that are only inlined."""
+        """The names that are quick to list: in a large program, not those that are only inlined."""
         with self.decoding():
             names = {symbol.source_name for symbol in self.symbols.functions()}
             if self.has_dwarf and self.search.is_small:
@@ -127,6 +129,7 @@ class Binary:
             return names
 
     def missing_dwarf(self, needed_for: str) -> StapyError:
+        """Returns the error for `needed_for` in a file that has no DWARF, with how to get it."""
         cause = f"{self} has no debug information"
         if self._of_other_builds:
             cause += f" ({self._of_other_builds[0]} is for another build of it)"
@@ -223,7 +226,10 @@ class Binary:
 
     @cached_property
     def unnamed_functions(self) -> list[FunctionSymbol]:
-        """Those that only .eh_frame knows, in order. On ARMv7 it does not say which are Thumb."""
+        """The functions that only .eh_frame knows, in order of address.
+
+        There are none on ARMv7, where it does not say which are Thumb.
+        """
         extents = [] if self.architecture.has_thumb else self._frame_tables[-1].extents()
         return [
             FunctionSymbol("", each.start, len(each), is_thumb=False, is_indirect=False)
@@ -233,7 +239,7 @@ class Binary:
         ]
 
     def function_around(self, address: int) -> FunctionSymbol | None:
-        """By its symbol or, if that was stripped, without a name."""
+        """The function that holds an address. If its symbol was stripped, its name is ""."""
         if named := self.symbols.function_holding(address):
             return named
         index = bisect_right(self.unnamed_functions, address, key=attrgetter("address"))

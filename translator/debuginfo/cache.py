@@ -15,7 +15,7 @@ _MOST_ITEMS_WORTH_IT = 100_000
 
 
 def remembered(file: ElfFile, question: str, find: Callable[[], Any]) -> Any:
-    """The result of `find`, from an earlier run if possible.
+    """Returns the result of `find`, from the cache if an earlier run asked the same `question`.
 
     It is made of built-in types, or is a list of named tuples, which may come back as plain ones.
     """

@@ -15,6 +15,8 @@ _DEBUG_DIRECTORY = "usr/lib/debug"
 
 
 class DebugFileSearch(NamedTuple):
+    """The debug file that was found or, if none was, the candidates from other builds."""
+
     found: ElfFile | None
     of_other_builds: list[Path]
 

@@ -24,6 +24,10 @@ class _Refusal(Exception):
 
 
 def fetch_debug_file(build_id: bytes, reporter: Reporter) -> Path | None:
+    """Returns the debug file for a build-id from the cache or a server, or None.
+
+    A server that fails causes only a warning.
+    """
     servers = os.environ.get("DEBUGINFOD_URLS", "").split()
     if not servers or len(build_id) > _LONGEST_BUILD_ID:
         return None

@@ -11,6 +11,7 @@ _VARIANT = re.compile(r"(?<=[CD])[0-5](?=[EIB])")
 
 
 def is_mangled(symbol: str) -> bool:
+    """Whether a symbol starts as a mangled name of C++ or Rust does."""
     return symbol.startswith(("_Z", "_RN"))
 
 
@@ -30,5 +31,8 @@ def plain_name(symbol: str) -> str:
 
 
 def without_variant(symbol: str) -> str:
-    """The ABI gives one constructor or destructor several symbols, often with one address."""
+    """Returns a symbol without the digit that tells variants such as C1 and C2 apart.
+
+    The ABI gives one constructor or destructor several symbols, often with one address.
+    """
     return _VARIANT.sub("", symbol) if symbol.startswith("_Z") else symbol

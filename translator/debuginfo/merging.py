@@ -43,6 +43,8 @@ _DECLARED_INLINE = (2, 3)
 
 
 class Twin(NamedTuple):
+    """A function that was merged into the identical function `original`."""
+
     name: str
     symbol: FunctionSymbol | None
     original: FunctionInstance
@@ -53,6 +55,8 @@ class Twin(NamedTuple):
 
 
 class Merging:
+    """Finds a binary's merged functions, and names each instance after all that share it."""
+
     def __init__(self, program: Binary) -> None:
         self._program = program
         self._twins_by_unit: dict[int, list[Twin]] = {}
@@ -60,7 +64,7 @@ class Merging:
     def completed(
         self, pattern: FunctionPattern, copies: list[FunctionInstance]
     ) -> list[FunctionInstance]:
-        """The copies that match, with those that the calls of matching twins enter, all named."""
+        """Adds the instances that calls of matching twins enter, and sets the merged names."""
         symbols = self._symbols_for(pattern)
         described = {copy.address for copy in copies if copy.entry and not copy.is_inlined}
         undescribed = {each.address for each in symbols} - described
@@ -74,11 +78,11 @@ class Merging:
         return _named(sorted(found.values(), key=lambda copy: copy.address), twins)
 
     def named(self, copies: list[FunctionInstance]) -> list[FunctionInstance]:
-        """The same copies, each with all the names under which it is entered."""
+        """The same instances, each with all the names under which it is entered."""
         return _named(copies, self._twins_of(copies, (), []))
 
     def twins_among(self, addresses: Iterable[int]) -> list[Twin]:
-        """Those of the functions that start at some addresses."""
+        """The twins of the functions that start at some addresses."""
         return self._twins_of([], addresses, [])
 
     def thunks_to(self, address: int) -> list[int]:

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 class ModuleSection(NamedTuple):
+    """A loaded section of a module, with a symbol by which its address can be found."""
+
     name: str
     landmark: str
     """A symbol in the section, if it has one whose name is unique in the module."""
@@ -20,6 +22,8 @@ class ModuleSection(NamedTuple):
 
 
 class ModuleLayout:
+    """Maps the made-up addresses in a module's file to sections and offsets."""
+
     def __init__(self, file: ElfFile, symbols: SymbolTable) -> None:
         self._file = file
         self._placed = [section for section in file.sections if section.address and section.size]
@@ -45,6 +49,9 @@ class ModuleLayout:
         return self._placed.index(section), address - section.address
 
     def run_time_address(self, address: int) -> ValueExpr:
-        """A module's load bias is the address of a table of `struct section_place`."""
+        """Returns the expression for where an address is once the module is loaded.
+
+        A module's load bias is the address of a table of `struct section_place`.
+        """
         (number, offset), word = self.locate(address), self._file.word_size
         return Arithmetic("+", Load(Load(Address(2 * word * number), word), word), Constant(offset))

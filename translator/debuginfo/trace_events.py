@@ -24,13 +24,16 @@ _WORDS_OF_CLASS = 10
 
 
 def systems_in_module(file: ElfFile) -> dict[str, str]:
-    """By the events' names."""
+    """Returns the system of each of a module's trace events, by the event's name."""
     calls = _words(bytes(file.contents("_ftrace_events")), file.word_size)
     return _systems(calls, file.code, file.word_size)
 
 
 def systems_in_kernel(image: bytes, word_size: int) -> dict[str, str]:
-    """`image` is the unpacked kernel. It needs no symbols, and not even an ELF header."""
+    """Returns the system of each of a kernel's trace events, by the event's name.
+
+    `image` is the unpacked kernel. It needs no symbols, and not even an ELF header.
+    """
     image = _relocated(image) if word_size == 8 else image
     words = _words(image, word_size)
     # An empty list points to itself twice, which shows where the image was linked.

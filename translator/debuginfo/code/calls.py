@@ -19,6 +19,8 @@ _PROFILING_HOOKS = ("__fentry__", "mcount", "_mcount", "__gnu_mcount_nc")
 
 
 class Call(NamedTuple):
+    """A direct call, a tail call or an inlined call, with its instruction if it has one."""
+
     callee: FunctionInstance
     kind: Literal["inlined", "call", "jump"]
     is_fragment: bool
@@ -27,7 +29,7 @@ class Call(NamedTuple):
 
 
 def calls_of(program: Binary, caller: FunctionInstance) -> Iterator[Call]:
-    """What `caller` itself calls: not what the functions inlined into it do."""
+    """Yields the calls that `caller` itself makes, and not those of the functions inlined in it."""
     if caller.entry is None:
         return
     code = program.unit_code(caller.entry)

@@ -74,6 +74,8 @@ _ROWS_CHECKED = 32
 
 
 class UnsafeCode:
+    """The addresses in a kernel or a module that must not be probed, each with its reason."""
+
     def __init__(self, kernel: Binary) -> None:
         self._kernel = kernel
         with kernel.decoding():

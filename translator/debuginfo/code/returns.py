@@ -26,15 +26,17 @@ _RETURNS_ELSEWHERE = re.compile(
 
 
 class Exit(NamedTuple):
+    """An instruction by which control leaves a function: a return, or a jump to unknown code."""
+
     address: int
     kind: Literal["return", "jump"]
     """After a jump, the call goes on in code whose returns are not among the exits."""
     tail_calls: int = 0
-    """The most that lead to it. If there are any, other functions leave by it too."""
+    """The most tail calls that lead to it. If there are any, other functions leave by it too."""
     popped: int = 0
     """The registers that a return takes off the stack, as a mask."""
     target: int = 0
-    """Of a direct jump."""
+    """The target of a direct jump."""
 
 
 class _Outline(NamedTuple):
@@ -46,7 +48,7 @@ class _Outline(NamedTuple):
 
 
 class ExitFinder:
-    """Decodes each function of a program at most once."""
+    """Finds the exits of a program's functions, decoding each function at most once."""
 
     def __init__(self, program: Binary) -> None:
         self._program = program
@@ -57,7 +59,7 @@ class ExitFinder:
     def exits_of(
         self, first: FunctionSymbol, is_followed: Callable[[FunctionSymbol], bool]
     ) -> list[Exit] | None:
-        """Its own, and those of the functions that it jumps to. None if some cannot be found."""
+        """Returns a function's exits and those of its tail callees, or None if some are unknown."""
         exits: dict[int, Exit] = {}
         depths: dict[FunctionSymbol, int] = {}
 
@@ -152,7 +154,11 @@ class ExitFinder:
 
 
 def is_switch(program: Binary, jump: int, transfers: list[Transfer]) -> bool:
-    """A tail call drops the frame first. The returns show whether the tables would say so."""
+    """Whether the computed jump at `jump` is a switch, because the frame is still there.
+
+    A tail call drops the frame first. The returns show whether the call frame information would say
+    so.
+    """
     if program.instructions.knows_switches or not _has_frame_at(program, jump):
         return False
     returns = [each.address for each in transfers if each.kind == "return"]

@@ -13,7 +13,10 @@ from stapy.elf.symbols import FunctionSymbol
 
 
 def function_with_code_at(program: Binary, address: int) -> FunctionSymbol | None:
-    """None unless its extent and its instruction set are known. Aliases give the same one."""
+    """Returns the function that holds an address, the same one for all its aliases.
+
+    The result is None for a stub, for Thumb code, and for a function whose extent is unknown.
+    """
     function = program.function_around(address)
     if function and function.name:
         aliases = program.symbols.functions_at(function.address)
@@ -26,7 +29,7 @@ def function_with_code_at(program: Binary, address: int) -> FunctionSymbol | Non
 
 
 def functions_in(program: Binary, addresses: range) -> set[FunctionSymbol]:
-    """Those that start there, with or without a symbol."""
+    """Returns the functions that start in a range of addresses, with or without a symbol."""
     starts, end = [], addresses.stop
     while (symbol := program.symbols.function_before(end)) and symbol.address >= addresses.start:
         starts.append(end := symbol.address)
@@ -37,16 +40,18 @@ def functions_in(program: Binary, addresses: range) -> set[FunctionSymbol]:
 
 
 def transfers_in(program: Binary, function: FunctionSymbol) -> Iterator[Transfer]:
-    """All but calls."""
+    """Yields a function's jumps and returns, but not its calls. May raise `UndecodableError`."""
     return program.instructions.transfers(_body(program, function))
 
 
 def calls_in(program: Binary, function: FunctionSymbol) -> Iterator[CallInstruction]:
+    """Yields a function's call instructions, direct or not. May raise `UndecodableError`."""
     return program.instructions.calls(_body(program, function))
 
 
 @lru_cache(64)
 def instruction_starts(program: Binary, function: FunctionSymbol) -> list[int]:
+    """Returns the address of each of a function's instructions. May raise `UndecodableError`."""
     return program.instructions.starts(_body(program, function))
 
 

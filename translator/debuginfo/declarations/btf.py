@@ -61,7 +61,7 @@ class Btf:
         self._named: dict[tuple[str, str], Type | None] = {}
 
     def extended_by(self, module: Path) -> Btf:
-        """A module's BTF goes on numbering its types and its strings from the kernel's."""
+        """Returns a module's split BTF, which numbers its types and strings on from this one's."""
         return Btf(module, self._word_size, self)
 
     def names_after(self, *prefixes: str) -> set[str]:
@@ -100,7 +100,7 @@ class Btf:
             return Prototype(tuple(parameters), self._type(result), is_certain=len(shapes) == 1)
 
     def variable(self, name: str) -> Type | None:
-        """BTF has only the per-CPU variables, whose symbols are not their addresses."""
+        """Returns None: BTF has only per-CPU variables, whose symbols are not their addresses."""
         return None
 
     def enumerator(self, name: str) -> int | None:

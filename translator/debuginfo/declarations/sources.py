@@ -11,6 +11,8 @@ from stapy.debuginfo.model.types import Type
 
 
 class Prototype(NamedTuple):
+    """The names and types of a function's parameters, and the type of its result."""
+
     parameters: tuple[tuple[str, Type], ...]
     """In order. One without a name has ""."""
     result: Type
@@ -19,11 +21,11 @@ class Prototype(NamedTuple):
 
 
 class Declarations(Protocol):
-    """Each method answers None for a name that it does not know."""
+    """A source of types by name. Each method returns None for a name that it does not know."""
 
     @property
     def path(self) -> Path:
-        """For messages."""
+        """The file that the declarations come from, for messages."""
 
     def named(self, keyword: str, name: str) -> Type | None:
         """`struct name` and its like or, with no keyword, any type of that name."""
@@ -43,4 +45,5 @@ class DeclaredProgram(Binary):
 
 
 def declarations_of(program: Binary) -> Sequence[Declarations]:
+    """Returns the BTF and headers that a binary falls back on; none for a plain `Binary`."""
     return program.declarations if isinstance(program, DeclaredProgram) else ()

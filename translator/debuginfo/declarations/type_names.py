@@ -23,6 +23,8 @@ Step = str | int | None
 
 
 class TypeName(NamedTuple):
+    """A parsed C type name: a named type, and the pointers, arrays and functions made from it."""
+
     keyword: str
     name: str
     steps: tuple[Step, ...] = ()
@@ -31,6 +33,7 @@ class TypeName(NamedTuple):
     """The named type, if it is one that needs no debug information."""
 
     def build(self, named: Type, word_size: int) -> Type:
+        """Returns the whole type, by applying `steps` to the named type."""
         for step in self.steps:
             if not isinstance(step, str):
                 named = Array(named, step)
@@ -42,6 +45,7 @@ class TypeName(NamedTuple):
 
 
 def parse_type_name(text: str, architecture: Architecture) -> TypeName:
+    """Parses a C type name such as `struct file *`, or raises `UnresolvedTypeError`."""
     parsed = _parse(text.strip(), architecture) if len(text) <= _LONGEST_NAME else None
     if parsed is None or len(parsed.steps) > _MOST_STEPS:
         raise UnresolvedTypeError(
@@ -64,7 +68,7 @@ def parse_declaration(text: str, typedefs: Iterable[str]) -> list[Any]:
 
 
 def type_name_of(node: Any, architecture: Architecture) -> TypeName:
-    """From pycparser's node for a type."""
+    """Converts pycparser's node for a type to a `TypeName`."""
     steps: list[Step] = []
     while (kind := type(node).__name__) in ("PtrDecl", "ArrayDecl", "FuncDecl", "TypeDecl"):
         if kind == "ArrayDecl":

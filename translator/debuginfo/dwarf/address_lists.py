@@ -38,6 +38,8 @@ class Moment(NamedTuple):
 
 
 class Location(NamedTuple):
+    """An entry of a location list: a DWARF expression that holds from `start` until `end`."""
+
     start: Moment
     end: Moment
     expression: bytes
@@ -45,6 +47,7 @@ class Location(NamedTuple):
 
 @reading("a list of its address ranges")
 def range_list(unit: Unit, offset: int, base: int) -> list[range]:
+    """Decodes the range list at `offset` into addresses. `base` is the unit's base address."""
     if unit.version == 5:
         items = _tagged(unit, unit.section(".debug_rnglists"), offset, base, is_location=False)
     else:
@@ -54,7 +57,9 @@ def range_list(unit: Unit, offset: int, base: int) -> list[range]:
 
 @reading("a list of its variables' locations")
 def location_list(unit: Unit, offset: int, base: int, views_at: int | None) -> list[Location]:
-    """gcc keeps the views of the entries apart from the list, at `views_at`."""
+    """Decodes the location list at `offset`, where `base` is the unit's base address. gcc keeps the
+    views of the entries apart from the list, at `views_at`.
+    """
     data = unit.section(".debug_loclists" if unit.version == 5 else ".debug_loc")
     read = _tagged if unit.version == 5 else _paired
     locations = list(read(unit, data, offset, base, is_location=True))

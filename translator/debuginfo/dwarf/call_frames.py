@@ -38,10 +38,12 @@ _PLT_ENTRY_SIZE = 16
 
 
 class FunctionFrames(NamedTuple):
+    """The unwind rules for one range of code, which is usually a function."""
+
     start: int
     size: int
     rows: list[Row]
-    """With addresses from `start`."""
+    """Their addresses are offsets from `start`."""
 
 
 class _Common(NamedTuple):
@@ -70,6 +72,7 @@ class _UnsupportedError(Exception):
 
 
 def described_functions(file: ElfFile, name: str, registers: Registers) -> Iterator[FunctionFrames]:
+    """Yields the unwind rules of each FDE in the section `name`, .eh_frame or .debug_frame."""
     # Many functions have the same instructions.
     known: dict[tuple[int, bytes], list[Row]] = {}
     for description in descriptions_in(file, name):

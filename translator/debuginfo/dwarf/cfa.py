@@ -28,7 +28,7 @@ class FrameRule(NamedTuple):
 
 
 class FrameTable:
-    """Runs only the description of the function that is asked about."""
+    """Looks up frame rules in one section, running only the FDE that is asked about."""
 
     def __init__(self, file: ElfFile, section_name: str, register_count: int) -> None:
         self._file = file
@@ -47,7 +47,7 @@ class FrameTable:
         return rules[bisect_right(rules, address - start, key=_start_of) - 1][1]
 
     def extents(self) -> list[range]:
-        """Of the functions that it describes, in order."""
+        """The address ranges of the functions that it describes, in order."""
         return [range(start, start + size) for start, size, _, _ in self._functions]
 
     @cached_property

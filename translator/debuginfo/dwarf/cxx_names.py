@@ -19,7 +19,7 @@ Path = tuple[str, ...]
 
 
 def split(name: str) -> Path:
-    """At each `::` that is not among a template's arguments."""
+    """Splits a qualified name at each `::` that is not among a template's arguments."""
     parts, depth = [""], 0
     for piece in re.split(r"(::|[<>])", name):
         depth += (piece == "<") - (piece == ">")
@@ -43,7 +43,7 @@ def demangle_variable(name: str) -> str:
 
 
 def path_of(entry: Entry) -> Path:
-    """Without the scopes that have no name."""
+    """Returns an entry's name after those of its namespaces and classes, less unnamed ones."""
     *_, declaration = entry.origins()
     unit, parts = declaration.unit, [entry.name]
     if _is_cxx(entry.dwarf, unit):

@@ -37,6 +37,7 @@ class _Step(NamedTuple):
 
 
 def merge(debug_file: ElfFile, shared: ElfFile) -> None:
+    """Replaces the DWARF sections of `debug_file`, in memory, with ones that include `shared`."""
     bases = {name: len(debug_file.contents(name)) for name in (".debug_info", *_APPENDED)}
     build_id = (debug_file.build_id or b"")[:32].hex()
     kept = f"{build_id}-{debug_file.size}-{shared.size}.{code_version():08x}"

@@ -37,6 +37,8 @@ class Operation(NamedTuple):
 
 
 class Dwarf:
+    """A file's DWARF, which gives the `Entry` at any offset in .debug_info."""
+
     def __init__(self, units: Units) -> None:
         self.units = units
         self.file = units.file
@@ -66,7 +68,7 @@ class Entry:
         return self.dwarf.units.name(self.unit, self.offset)
 
     def get(self, attribute: str, default: Any = None) -> Any:
-        """A number, or the bytes of a block, an expression or a string."""
+        """An attribute's value: a number, or the bytes of a block, an expression or a string."""
         (shape, places), code = self._decoded, _ATTRIBUTES[attribute]
         if code not in places:
             return default
@@ -93,6 +95,7 @@ class Entry:
         return next((entry for entry in self.origins() if entry.get(attribute) is not None), self)
 
     def reference(self, attribute: str) -> Entry | None:
+        """The entry that an attribute refers to, or None if this entry lacks the attribute."""
         offset = self.get(attribute)
         if offset is None:
             return None
@@ -164,7 +167,10 @@ def _base_address_of(dwarf: Dwarf, unit: Unit) -> int:
 def parse_expression(
     code: bytes, address_size: int, offset_size: int, address_at: Callable[[int], int]
 ) -> list[Operation]:
-    """`address_at` looks up an index in .debug_addr."""
+    """Decodes a DWARF expression, with each jump's target as the index of an operation.
+
+    `address_at` looks up an index in .debug_addr.
+    """
 
     def operation(step: Any) -> Operation:
         name = step.op_name.removeprefix("DW_OP_").removeprefix("GNU_")

@@ -33,6 +33,7 @@ _MAX_OPERATIONS = 128
 
 
 def locate(operations: list[Operation], frame: EvaluationContext) -> Place:
+    """Returns the place that a location expression gives; `Missing` if it cannot be followed."""
     if len(operations) > _MAX_OPERATIONS:
         return Missing(TOO_COMPLEX)
     pieces, start = [], 0
@@ -62,6 +63,7 @@ def address_from(operations: list[Operation], frame: EvaluationContext) -> Value
 
 
 def constant_place(data: bytes) -> Place:
+    """Returns the place of a constant that is given as little-endian bytes, of any length."""
     words = (data[at : at + 8] for at in range(0, len(data), 8))
     return Pieces(
         tuple(

@@ -51,7 +51,7 @@ class Slot(NamedTuple):
 
 
 class Step(NamedTuple):
-    """One instruction."""
+    """One instruction: where control goes next, and which stack slots it uses."""
 
     address: int
     successors: tuple[int, ...] | None

@@ -1,4 +1,4 @@
-"""Finds every copy of a function in DWARF: its own code, its clones, and where it is inlined."""
+"""Finds every instance of a function in DWARF: its own code, its clones and its inlined copies."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _FEW_UNITS = 4
 
 
 def matching(program: Binary, pattern: FunctionPattern) -> list[FunctionInstance]:
-    """Those copies that DWARF knows by a matching name."""
+    """Returns the function instances in DWARF that match a pattern's name, file and lines."""
     copies = list(filter(None, (placed(program, copy) for copy in _described(program, pattern))))
     if not pattern.lines:
         return copies
@@ -110,7 +110,7 @@ def _spans(program: Binary, copy: FunctionInstance, pattern: FunctionPattern) ->
 
 
 def placed(program: Binary, copy: FunctionInstance) -> FunctionInstance | None:
-    """With what the symbol table adds, or None if no call enters it."""
+    """Adds its symbol's address, name and size to an instance; None if no call enters it."""
     # What the linker has discarded keeps its entries, at or near address 0.
     if not program.file.code_section_at(copy.address):
         return None

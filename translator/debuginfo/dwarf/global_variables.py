@@ -31,6 +31,8 @@ _GOT_RELOCATIONS = {62: 6, 183: 1025, 40: 21}
 
 
 class Global(NamedTuple):
+    """A file-level variable: its DWARF entry, and where it is."""
+
     entry: Entry
     place: Place
 
@@ -47,7 +49,10 @@ def name_seen_from(program: Binary, function: Entry, name: str) -> str | None:
 
 
 def find_global(program: Binary, name: str, file: str, near: Unit | None) -> Global | None:
-    """As C would see it from the unit `near`; failing that, the only one of that name."""
+    """Returns the global that C would see from the unit `near`, else the only one of that name.
+
+    The result is None if there is none, and several raise `ambiguous-variable`.
+    """
     name = cxx_names.demangle_variable(name)
     own = _defined(program, _entries_in(program, near, name)) if near and not file else []
     _refuse_several_scopes(name, own)

@@ -23,6 +23,7 @@ _Head = tuple[str, int, int]
 
 
 def repeated_entries(code: UnitCode, wanted: list[FunctionInstance]) -> Iterator[FunctionInstance]:
+    """Yields an instance for each further entry that gcc has given the inlined ones in `wanted`."""
     inlined = {copy.entry: copy.frame_entry for copy in wanted if copy.is_inlined}
     if not inlined or "GNU" not in code.producer or code.is_unoptimised:
         return

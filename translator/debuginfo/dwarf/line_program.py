@@ -15,6 +15,8 @@ _END_SEQUENCE, _SET_ADDRESS = 1, 2
 
 
 class Row(NamedTuple):
+    """A row of a line table: an address, and the place in the source that it belongs to."""
+
     address: int
     view: int
     """Orders the rows that share an address."""
@@ -38,7 +40,7 @@ class _Program(NamedTuple):
 def run_line_program(
     section: memoryview, offset: int, paths: Mapping[int, str]
 ) -> Iterator[list[Row]]:
-    """The rows of each stretch of code."""
+    """Runs the line program at `offset`, and yields the rows of each of its sequences."""
     program, at = _read_program(section, offset), 0
     while at < len(program.code):
         rows, at = _run_sequence(program, at, paths)

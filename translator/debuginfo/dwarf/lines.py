@@ -20,6 +20,8 @@ _LNCT_PATH, _LNCT_DIRECTORY_INDEX = 1, 2
 
 
 class LineTable:
+    """One unit's part of .debug_line, whose files and rows are each decoded on first use."""
+
     def __init__(self, dwarf: Dwarf, unit: Unit) -> None:
         self._dwarf = dwarf
         self._unit = unit
@@ -35,7 +37,7 @@ class LineTable:
 
     @cached_property
     def rows(self) -> list[Row]:
-        """In order of address and view."""
+        """All the rows, in order of address and view."""
         return sorted(chain.from_iterable(self.sequences()), key=itemgetter(0))
 
     def sequences(self) -> Iterator[list[Row]]:

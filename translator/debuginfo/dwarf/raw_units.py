@@ -20,6 +20,8 @@ from stapy.support.damage import DamageError, UnsupportedError, reading
 
 
 class Tag(IntEnum):
+    """The DW_TAG_* codes that stapy searches for."""
+
     CLASS = 0x02
     ENUMERATION = 0x04
     FORMAL_PARAMETER = 0x05
@@ -38,6 +40,8 @@ class Tag(IntEnum):
 
 
 class Attribute(IntEnum):
+    """The DW_AT_* codes that are read without decoding a whole entry."""
+
     SIBLING = 0x01
     LOCATION = 0x02
     NAME = 0x03
@@ -87,7 +91,7 @@ _UNITS_KEPT = 64
 
 
 def uleb128(data: bytes | memoryview, at: int) -> tuple[int, int]:
-    """The number at `at`, and the offset after it."""
+    """Returns the unsigned LEB128 number at `at`, and the offset after it."""
     number = 0
     try:
         for shift in range(0, 133, 7):
@@ -102,6 +106,7 @@ def uleb128(data: bytes | memoryview, at: int) -> tuple[int, int]:
 
 
 def sleb128(data: bytes | memoryview, at: int) -> tuple[int, int]:
+    """Returns the signed LEB128 number at `at`, and the offset after it."""
     number, end = uleb128(data, at)
     return number - ((data[end - 1] & 0x40) << 7 * (end - at) - 6), end
 
@@ -129,6 +134,7 @@ class Encoding:
             self.sizes[_REF_ADDR] = address_size
 
     def skip(self, form: int, data: bytes, at: int) -> int:
+        """Returns the offset after the value of that form at `at`."""
         if form in self.sizes:
             return at + self.sizes[form]
         if form in _LEB128_FORMS:
@@ -165,7 +171,7 @@ class Abbreviation(NamedTuple):
     tag: int
     has_children: bool
     size: int | None
-    """Of all its attributes together, if that is the same for every entry."""
+    """The bytes of all its attributes together, if that is the same for every entry."""
     sibling_at: int | None
     """Where among them the offset of the next sibling is, on the same condition."""
     is_declaration: bool
@@ -199,6 +205,8 @@ def _abbreviation(text: bytes, encoding: Encoding) -> Abbreviation:
 
 
 class Found(NamedTuple):
+    """An entry that `Unit.find` has found: its offset, its abbreviation and its parent's offset."""
+
     offset: int
     shape: Abbreviation
     parent: int
@@ -309,7 +317,7 @@ class Unit:
         return shape, places
 
     def value(self, form: int, at: int) -> int | bytes:
-        """That of an attribute. An index is replaced by the address or offset it stands for."""
+        """Decodes an attribute's value. An index becomes the address or offset it stands for."""
         data, encoding = self._data, self._encoding
         if form in (_BLOCK, _EXPRLOC):
             size, at = uleb128(data, at)
@@ -331,6 +339,7 @@ class Unit:
         return self.address(number) if form in _ADDRX_FORMS else number
 
     def address(self, index: int) -> int:
+        """Returns the address at `index` in the unit's part of .debug_addr."""
         return self._item(".debug_addr", self._address_base, index, self.address_size)
 
     def section(self, name: str) -> memoryview:

@@ -42,7 +42,7 @@ def scan(
     reporter: Reporter,
     read_unit: Callable[[int], Iterable[FunctionInstance]],
 ) -> list[FunctionInstance] | None:
-    """The copies that match by name and file, or None if the scanner cannot serve.
+    """Returns the instances that match by name and file, or None if the scanner cannot be used.
 
     `read_unit` is given the units that the scanner declines.
     """

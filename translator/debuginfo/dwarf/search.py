@@ -27,6 +27,8 @@ _UNITS_WORTH_A_PROGRESS_BAR = 100
 
 
 class Search:
+    """Finds the offsets of candidate units, mostly by searching the sections' raw bytes."""
+
     def __init__(self, units: Units, reporter: Reporter) -> None:
         self._units = units
         self._file = units.file
@@ -77,7 +79,7 @@ class Search:
 
     @cached_property
     def units_with_foreign_origins(self) -> list[int]:
-        """Those that may hold code for a name that only another unit spells out."""
+        """The units that may hold code for a name that only another unit spells out."""
         hits = [
             at
             for at in self._file.search(".debug_abbrev", _ORIGIN_IN_ANOTHER_UNIT)

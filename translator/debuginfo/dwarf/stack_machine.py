@@ -85,6 +85,8 @@ class EvaluationContext(NamedTuple):
 
 
 class Word(NamedTuple):
+    """An item on the DWARF stack: a value expression, of which the low `width` bits count."""
+
     value: ValueExpr
     width: int
     signed: bool | None = None
@@ -100,18 +102,23 @@ def evaluate(
     start: int = 0,
     given: Sequence[ValueExpr] = (),
 ) -> Word:
-    """The top of the stack at the end. `given` is on it at the start."""
+    """Runs an expression from operation `start`, and returns the top of the stack.
+
+    `given` is on the stack at first. What cannot be followed raises `UnavailableError`.
+    """
     machine = _Machine(operations, frame)
     return machine.run(start, [machine.untyped(value) for value in given])
 
 
 def register_name(number: int, architecture: Architecture) -> str:
+    """Returns a DWARF register's name. Raises `UnavailableError` unless it is a general one."""
     if number >= len(architecture.dwarf_registers):
         raise UnavailableError("it is in a floating-point or vector register")
     return architecture.dwarf_registers[number]
 
 
 def register_number(operation: Operation) -> int | None:
+    """Returns the register that DW_OP_regN or DW_OP_regx names, or None for another operation."""
     if operation.name == "regx":
         return int(operation.arguments[0])
     digits = operation.name.removeprefix("reg")

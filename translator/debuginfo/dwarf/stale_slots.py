@@ -25,7 +25,7 @@ _Line = tuple[str, int]
 
 
 class FrameSlots:
-    """Those of one function that is not inlined."""
+    """How the machine code of one function that is not inlined uses its stack slots."""
 
     def __init__(self, program: Binary, frame_entry: int) -> None:
         self._program = program
@@ -41,12 +41,18 @@ class FrameSlots:
                 self._statements[row.address].append(row)
 
     def is_addressed(self, variable: Slot) -> bool:
-        """If not, the compiler has followed its value, and DWARF can be believed."""
+        """Whether the code takes a slot's address.
+
+        If not, the compiler has followed its value, and DWARF can be believed.
+        """
         steps = self._steps.values()
         return any(variable.overlaps(each) for step in steps for each in step.addresses)
 
     def is_reused(self, argument: Slot, moment: Moment) -> bool:
-        """Once an argument is dead, gcc may spill something else to its slot and not say so."""
+        """Whether a store to an argument's slot can have run before `moment`.
+
+        Once an argument is dead, gcc may spill something else to its slot and not say so.
+        """
         stores = [each.address for each in self._steps.values() if _touches(each.stores, argument)]
         later = {each for store in stores for each in self._successors(store)}
         reached = self._reached(later, self._successors, lambda _: False)

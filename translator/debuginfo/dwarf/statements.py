@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class FrameStatements:
-    """Those of a function that is not inlined, and of all that is inlined into it."""
+    """The statements of a function that is not inlined, and of all that is inlined into it."""
 
     def __init__(self, program: Binary, frame_entry: int) -> None:
         self._code = code = program.unit_code(frame_entry)
@@ -45,7 +45,7 @@ class FrameStatements:
                 self._owned[owner.entry].append(row)
 
     def of(self, entry: int | None) -> list[FunctionInstance]:
-        """The statements of one copy, in order of line."""
+        """The statements of the instance with that DWARF entry, in order of line."""
         copy = next((copy for copy in self._copies if copy.entry == entry), None)
         if copy is None:
             return []
@@ -76,7 +76,7 @@ class FrameStatements:
         return any(run[0].column == first[0].column for run in others)
 
     def at_address(self, address: int) -> FunctionInstance | None:
-        """None unless the line table vouches that an instruction starts there."""
+        """The statement at an address, or None unless the line table has a row there."""
         rows = [row for row in self._rows if row.address == address]
         if not rows:
             return None
@@ -137,7 +137,7 @@ def with_fragments(program: Binary, copies: list[FunctionInstance]) -> Iterator[
 
 
 def labels(program: Binary, copy: FunctionInstance) -> Iterator[tuple[str, FunctionInstance]]:
-    """Those that the compiler has kept an address for, with their names."""
+    """Yields the name and the place of each label that the compiler has kept an address for."""
     assert copy.entry is not None
     code = program.unit_code(copy.entry)
     for found in code.unit.find({int(Tag.LABEL)}, {int(Tag.LEXICAL_BLOCK)}, under=copy.entry):

@@ -1,4 +1,4 @@
-"""Reads DWARF's types into the model of `types.py`."""
+"""Reads DWARF's types into the model of `model/types.py`."""
 
 from __future__ import annotations
 
@@ -52,6 +52,8 @@ _DEFINITIONS_COMPARED = 6
 
 
 class DwarfTypes:
+    """Looks up a file's types and enumerators, and converts each type once."""
+
     def __init__(self, dwarf: Dwarf, search: Search) -> None:
         self._dwarf = dwarf
         self._search = search
@@ -69,11 +71,11 @@ class DwarfTypes:
             return self._read(entry, 0) if entry else None
 
     def at(self, unit: Unit, offset: int) -> Type:
-        """By its offset from the start of a unit."""
+        """Returns the type whose entry is at `offset` from the start of a unit."""
         return self._read(self._dwarf.entry(unit.offset + offset, unit), 0)
 
     def enumerator(self, name: str, near: Unit | None) -> int | None:
-        """As the unit `near` defines it, else as the other units agree on it."""
+        """An enumerator's value as the unit `near` defines it, else as the other units agree."""
         if near and (own := self.enumerator_in(near, name)) is not None:
             return own
 

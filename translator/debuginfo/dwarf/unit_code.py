@@ -24,7 +24,7 @@ _SCOPE_TAGS = _CODE_TAGS | {int(Tag.NAMESPACE)}
 
 
 class UnitCode:
-    """Its copies are as DWARF has them: the symbol table has not been consulted."""
+    """The function instances of one unit, as DWARF has them, without the symbol table."""
 
     def __init__(self, program: Binary, unit: Unit) -> None:
         self._program = program
@@ -34,7 +34,10 @@ class UnitCode:
         self._line_tables: dict[int, LineTable] = {}
 
     def matching(self, pattern: FunctionPattern) -> Iterator[FunctionInstance]:
-        """By name and file. The pieces that gcc split off and inlined back are among them."""
+        """Yields the instances that match by name and file.
+
+        The pieces that gcc split off and inlined back are among them.
+        """
         verdicts: dict[int, bool] = {}
         inlined: set[int] = set()
         for found in self._functions_with_code():
@@ -103,7 +106,10 @@ class UnitCode:
         )
 
     def after_prologue(self, copy: FunctionInstance) -> FunctionInstance:
-        """Unoptimised code has its parameters where DWARF says only from there on."""
+        """Returns the instance with its `body_address` past the prologue, if it is unoptimised.
+
+        Unoptimised code has its parameters where DWARF says only from there on.
+        """
         if copy.is_inlined or copy.entry is None or not self.is_unoptimised:
             return copy
         function, address = self.entry(copy.entry), copy.address
@@ -133,6 +139,7 @@ class UnitCode:
         return self._lines(self.unit)
 
     def declaration(self, entry: Entry) -> tuple[str, int]:
+        """Returns the source file and the line at which an entry is declared."""
         holder = entry.holder_of("decl_file")
         file = self._lines(holder.unit).path(holder.get("decl_file"))
         return file, int(entry.holder_of("decl_line").get("decl_line", 0))
@@ -154,7 +161,7 @@ class UnitCode:
         return definitions
 
     def definitions_without_code(self) -> list[Entry]:
-        """Those that have at most been inlined."""
+        """The functions that are defined here but have at most been inlined."""
         definitions = self._definitions()
         compiled = {self.unit.origin(each.offset) for each in definitions if _has_code(each)}
         return [

@@ -59,12 +59,14 @@ _MISPLACED = Missing("gcc gives a wrong address for it on the stack")
 
 
 class Variable(NamedTuple):
+    """The DWARF entry of a parameter or a local variable."""
+
     entry: Entry
     is_parameter: bool
 
 
 class FunctionVariables:
-    """The parameters and locals of one copy of a function, at one of its instructions."""
+    """The parameters and locals of one instance of a function, at one of its instructions."""
 
     def __init__(self, program: Binary, copy: FunctionInstance, address: int) -> None:
         assert copy.entry is not None and copy.frame_entry is not None
@@ -83,13 +85,16 @@ class FunctionVariables:
 
     @cached_property
     def source_unit(self) -> Unit:
-        """Link-time optimisation puts the code of many source files into other units."""
+        """The unit of the source file that defines the function.
+
+        Link-time optimisation puts the code of many source files into other units.
+        """
         *_, definition = self.function.origins()
         return definition.unit
 
     @cached_property
     def by_name(self) -> dict[str, Variable]:
-        """In order of declaration, nearest block first.
+        """The variables in scope, in order of declaration, nearest block first.
 
         A function is entered outside its blocks, even if one starts at the same instruction.
         """
@@ -114,6 +119,7 @@ class FunctionVariables:
         return any(name in _declared_in(block) for block in self._blocks(self.function, None))
 
     def place(self, variable: Variable) -> Place:
+        """Where a variable is at this instruction; `Missing` where DWARF cannot be trusted."""
         entry = variable.entry
         if entry.get("location") is None:
             return static_place(entry, self._architecture)

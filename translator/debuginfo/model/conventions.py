@@ -17,6 +17,7 @@ def entry_frame_address(architecture: Architecture) -> ValueExpr:
 
 
 def result_place(architecture: Architecture) -> Place:
+    """Returns the registers that hold an integer or pointer result as a function returns."""
     return _in_registers(architecture.result_registers, architecture)
 
 

@@ -1,7 +1,7 @@
-"""Value expressions for reading a value of the probed program when a probe fires.
+"""Value expressions, which say how to read the probed program's data when a probe fires.
 
 A value expression is a tree without loops that yields one 64-bit integer. It is hashable, so that
-sites with equal value expressions can share a handler.
+sites with equal ones can share a handler.
 """
 
 from __future__ import annotations
@@ -14,6 +14,8 @@ from typing import Literal, NamedTuple
 
 @dataclass(frozen=True)
 class Constant:
+    """A number that is known when the script is translated."""
+
     value: int
 
 
@@ -88,7 +90,7 @@ class Joined:
 
 @dataclass(frozen=True)
 class Choice:
-    """Only the side that is chosen is evaluated."""
+    """`condition ? if_true : if_false`. Only the side that is chosen is evaluated."""
 
     condition: ValueExpr
     if_true: ValueExpr
@@ -97,7 +99,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Arithmetic:
-    """As the script's own operator, so a division by zero is a script error."""
+    """A binary operator that works as the script's own, so a division by zero is an error."""
 
     operator: Literal[
         "+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>", ">>>", "==", "!=", "<", "<=", ">", ">="
@@ -115,7 +117,7 @@ class RealReturn:
     frame_pointer: ValueExpr
     """Both are the caller's."""
     route: tuple[str, ...]
-    """The functions whose return probes might, down to the probed one."""
+    """The functions whose return probes might have replaced it, down to the probed one."""
 
 
 class MemberPath(NamedTuple):
@@ -138,6 +140,8 @@ class MemberPath(NamedTuple):
 
 @dataclass(frozen=True)
 class MemberOffset:
+    """A member's offset in bytes, which is found when the script is loaded."""
+
     path: MemberPath
 
 
@@ -169,6 +173,8 @@ ValueExpr = (
 
 
 class Field(NamedTuple):
+    """The value that fills one conversion in a `Rendering`'s format."""
+
     value: ValueExpr
     is_string: bool
     """If so, the value is the address of a C string, which is shown in quotes."""
@@ -198,6 +204,7 @@ def parts_of(value: ValueExpr) -> Iterator[ValueExpr]:
 
 
 def is_larger_than(value: ValueExpr, size: int) -> bool:
+    """Whether a value expression has more than `size` nodes. It visits no more than it must."""
     return any(islice(parts_of(value), size, None))
 
 

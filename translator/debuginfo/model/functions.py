@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 
 class FunctionPattern(NamedTuple):
+    """The functions that a probe point asks for, by name, source file and lines."""
+
     name: str
     """A glob."""
     file: str = ""
@@ -38,11 +40,11 @@ class FunctionPattern(NamedTuple):
 
 
 class FunctionInstance(NamedTuple):
-    """One copy of a function's code. Each call of the function enters exactly one."""
+    """A function's own code, a clone or an inlined copy. Each call enters exactly one instance."""
 
     name: str
     address: int
-    """Of its first instruction."""
+    """The link-time address of its first instruction."""
     body_address: int
     """Where its parameters are in place: later than `address` in unoptimised code."""
     is_inlined: bool = False
@@ -50,13 +52,13 @@ class FunctionInstance(NamedTuple):
     """With a suffix, such as `.isra.0`, if the compiler made this copy to suit some callers."""
     is_indirect: bool = False
     size: int = 0
-    """Of the code that its symbol covers."""
+    """The bytes of code that its symbol covers."""
     file: str = ""
     line: int = 0
     entry: int | None = None
     """The offset of its DWARF entry."""
     frame_entry: int | None = None
-    """That of the function whose stack frame it runs in."""
+    """The offset of the entry of the function whose stack frame it runs in."""
     is_external: bool = False
     view: int | None = None
     """The location view at `body_address`, for a statement, a label or a repeated entry."""
@@ -75,10 +77,15 @@ class FunctionInstance(NamedTuple):
 
 
 def is_glob(text: str) -> bool:
+    """Whether `text` has any of the wildcards `*`, `?` and `[`."""
     return any(character in text for character in "*?[")
 
 
 def source_path(working_directory: str, directory: str, name: str) -> str:
-    """A reproducible build makes the first relative. Then it is no part of other directories."""
+    """Joins and normalizes the parts of a source file's path from a line table.
+
+    A reproducible build makes `working_directory` relative. Then it is no part of other
+    directories.
+    """
     base = working_directory if working_directory.startswith("/") else ""
     return posixpath.normpath(posixpath.join(base, directory or working_directory, name))

@@ -21,18 +21,22 @@ from stapy.errors import UnreadableValueError
 
 
 class InMemory(NamedTuple):
+    """A value in the probed program's memory, at the address that an expression gives."""
+
     address: ValueExpr
     is_current: Callable[[int, int], bool] | None = None
     """If the memory may lag behind the variable: whether the bytes at an offset and size do not."""
 
 
 class InRegister(NamedTuple):
+    """A value in a register that is `bits` wide."""
+
     name: str
     bits: int
 
 
 class InArgument(NamedTuple):
-    """Of a system call, or a packet's verdict."""
+    """A value that an event comes with: a system call's argument, or a packet's verdict."""
 
     number: int
     bits: int
@@ -46,11 +50,15 @@ class Computed(NamedTuple):
 
 
 class Missing(NamedTuple):
+    """A value that cannot be read here, with the reason to give the user."""
+
     reason: str
     """As in "it was optimised out"."""
 
 
 class Piece(NamedTuple):
+    """The place of the next `bits` bits of a variable that is in `Pieces`."""
+
     place: Place
     bits: int
 
@@ -89,16 +97,17 @@ class NotHereError(UnreadableValueError):
         self._advice = advice
 
     def explained(self) -> Diagnostic:
-        """With the lines where it can be read, which take time to find."""
+        """The diagnostic with a hint of where the variable can be read, which is slow to find."""
         return self.diagnostic._replace(hint=self._advice() or self.diagnostic.hint)
 
 
 def constant(number: int) -> Constant:
-    """Wrapped to a script's signed long."""
+    """Returns a `Constant`, wrapped to a script's signed 64-bit range."""
     return Constant((number + (1 << 63)) % (1 << 64) - (1 << 63))
 
 
 def plus(value: ValueExpr, offset: int) -> ValueExpr:
+    """Returns `value + offset`, folding it into a constant, an address or an earlier offset."""
     match value:
         case _ if not offset:
             return value
@@ -113,6 +122,7 @@ def plus(value: ValueExpr, offset: int) -> ValueExpr:
 
 
 def bits(value: ValueExpr, shift: int, width: int, signed: bool) -> ValueExpr:
+    """Returns `width` bits of `value` from bit `shift` up, extended. Constants are folded."""
     if width == 64:
         return value
     if isinstance(value, Constant):

@@ -13,16 +13,22 @@ from stapy.debuginfo.model.expressions import ValueExpr
 
 
 class Void(NamedTuple):
+    """C's `void`, which has no size and no value."""
+
     name: str = "void"
 
 
 class Integer(NamedTuple):
+    """An integer, character or boolean type of `size` bytes, at most 8."""
+
     name: str
     size: int
     signed: bool
 
 
 class Enumeration(NamedTuple):
+    """An enum of `size` bytes, whose enumerators are read on demand."""
+
     name: str
     size: int
     signed: bool
@@ -39,16 +45,22 @@ class Unreadable(NamedTuple):
 
 
 class Pointer(NamedTuple):
+    """A pointer or a C++ reference, which itself takes `size` bytes."""
+
     target: Type
     size: int
 
 
 class Array(NamedTuple):
+    """One dimension of an array. `length` is None if it is not known."""
+
     element: Type
     length: int | None
 
 
 class Member(NamedTuple):
+    """A field or a base class of a record. Only a bit field has a `bit_width`."""
+
     name: str | None
     """None for an anonymous struct or union, and for a base class."""
     type: Callable[[], Type]
@@ -60,6 +72,8 @@ class Member(NamedTuple):
 
 
 class Layout(NamedTuple):
+    """A record's size in bytes, and its members."""
+
     size: int
     members: tuple[Member, ...]
 
@@ -84,13 +98,14 @@ Type = Concrete | Alias
 
 
 def concrete(type_: Type) -> Concrete:
+    """Returns the type under any typedefs and qualifiers."""
     while isinstance(type_, Alias):
         type_ = type_.target
     return type_
 
 
 def spelling(type_: Type) -> str:
-    """As SystemTap writes types: `char const*`."""
+    """Returns a type's name as SystemTap writes it: `char const*`."""
     match type_:
         case Pointer(target):
             return f"{spelling(target)}*"
@@ -105,6 +120,7 @@ def spelling(type_: Type) -> str:
 
 
 def size_of(type_: Type) -> int | None:
+    """Returns a type's size in bytes, or None if it has none or that is not known."""
     match concrete(type_):
         case Void():
             return None

@@ -8,4 +8,5 @@ from stapy.debuginfo.processors.instructions import InstructionSet
 
 
 def instructions_of(architecture: Architecture) -> InstructionSet:
+    """Returns an architecture's `InstructionSet`, importing its module on first use."""
     return cast(InstructionSet, import_module(f"{__name__}.{architecture.name}").INSTRUCTIONS)

@@ -70,7 +70,7 @@ class Flow:
                 self._jumps_to[target].append(at)
 
     def stand_ins(self, address: int) -> list[StandIn]:
-        """Empty if there is no way."""
+        """Returns probes that together see every pass over an instruction, or [] if none can."""
         before = self._before(address)
         if len(before) == 1 and not before[0].stale_registers:
             return before

@@ -20,7 +20,7 @@ Stubs = Iterator[tuple[int, int]]
 
 
 class FunctionCode(NamedTuple):
-    """A whole function."""
+    """The address and the bytes of a whole function, with the file that it is in."""
 
     address: int
     code: bytes
@@ -29,6 +29,8 @@ class FunctionCode(NamedTuple):
 
 
 class Branch(NamedTuple):
+    """A direct call or jump: the extent of its instruction, and the address that it goes to."""
+
     start: int
     end: int
     target: int
@@ -36,6 +38,8 @@ class Branch(NamedTuple):
 
 
 class Transfer(NamedTuple):
+    """A way, other than a call, in which control passes on from the instruction at `address`."""
+
     address: int
     kind: Literal["return", "jump", "computed", "onward", "table", "case"]
     """The last instruction runs "onward" if nothing stops it. A "table" may hold "case"s."""
@@ -44,6 +48,8 @@ class Transfer(NamedTuple):
 
 
 class CallInstruction(NamedTuple):
+    """A call in machine code, known by the address that it returns to."""
+
     return_address: int
     target: int | None
     """None for a call through a pointer."""
@@ -64,6 +70,8 @@ class UndecodableError(Exception):
 
 
 class InstructionSet(ABC):
+    """Decodes one processor's machine code, as far as placing probes and unwinding need."""
+
     padding: bytes
     """Matches what tracing and control-flow protection put at the start of a function."""
     nop: bytes
@@ -89,7 +97,10 @@ class InstructionSet(ABC):
 
     @abstractmethod
     def jump_targets(self, code: bytes) -> Iterator[int]:
-        """As offsets into `code`. Some may come of bytes that only look like a jump."""
+        """Yields the targets of jumps, as offsets into `code`.
+
+        Some may come of bytes that only look like a jump.
+        """
 
     @abstractmethod
     def direct_branches(self, code: bytes, address: int) -> Iterator[Branch]:
@@ -119,7 +130,7 @@ class InstructionSet(ABC):
 
     @abstractmethod
     def transfers(self, body: FunctionCode) -> Iterator[Transfer]:
-        """All but calls."""
+        """Yields a function's jumps and returns, but not its calls."""
 
     def cases(self, file: ElfFile, table: int) -> Iterator[int]:
         """Where the entries of a jump table lead, and then whatever follows them would."""
@@ -143,7 +154,10 @@ class InstructionSet(ABC):
         can_probe: Callable[[int], bool],
         patched: list[Transfer],
     ) -> list[StandIn]:
-        """For such an instruction; empty if there are none. The kernel may add `patched` jumps."""
+        """Returns the probes that replace one on a skippable instruction, or [] if none can.
+
+        `patched` are the jumps that the kernel may write into the function as it runs.
+        """
         return []
 
     def is_jump_through_slot(self, code: bytes) -> bool:

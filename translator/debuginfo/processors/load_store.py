@@ -24,20 +24,24 @@ Obstacles = tuple[tuple[int, int, str | None], ...]
 
 
 def fits(word: int, *kinds: tuple[int, int]) -> bool:
-    """Each kind is a mask and a value."""
+    """Whether an instruction matches any of `kinds`, each of which is a mask and a value."""
     return any(word & mask == value for mask, value in kinds)
 
 
 def signed(bits: int, width: int) -> int:
+    """Returns the low `width` bits of a number, sign-extended."""
     field = bits & (1 << width) - 1
     return field - (field >> width - 1 << width)
 
 
 def words_of(code: bytes) -> list[int]:
+    """Splits code into little-endian 32-bit words, and drops any bytes that are left over."""
     return list(struct.unpack_from(f"<{len(code) // 4}I", code))
 
 
 class WordInstructions(InstructionSet):
+    """An instruction set of 32-bit words, which a subclass describes with masks and values."""
+
     jumps: tuple[tuple[int, int, int, int], ...]
     """(mask, value, lowest bit of the displacement, its width)."""
     read_ahead = 0
@@ -66,7 +70,7 @@ class WordInstructions(InstructionSet):
             yield from self._targets(4 * index, word)
 
     def onward(self, body: FunctionCode, words: list[tuple[int, int]]) -> Iterator[Transfer]:
-        """If the last of a function's instructions runs on into what follows."""
+        """Yields a transfer if the last of a function's instructions runs on into what follows."""
         code = (word for _, word in reversed(words) if not self._is_nop(word))
         end = body.address + len(body.code)
         if words and words[-1][0] + 4 == end and not fits(next(code, 0), *self.final):

@@ -17,20 +17,25 @@ _TERM = rf"([-+]?)(?:({NUMBER})|([A-Za-z_.][\w.$]*))"
 
 
 def unknown_form() -> UnavailableError:
+    """Returns the error for an operand whose syntax is not recognised."""
     return UnavailableError("stapy cannot read that form")
 
 
 def in_floating_point_register() -> UnavailableError:
+    """Returns the error for an operand that names a floating-point or vector register."""
     return UnavailableError("a probe cannot see the floating-point registers")
 
 
 def sum_of(left: ValueExpr, right: ValueExpr) -> ValueExpr:
+    """Returns `left + right`, folded if either is a constant."""
     if isinstance(right, Constant):
         return plus(left, right.value)
     return plus(right, left.value) if isinstance(left, Constant) else Arithmetic("+", left, right)
 
 
 class OperandSyntax(ABC):
+    """Parses an assembler's operand, as a USDT note has it, into a place."""
+
     def __init__(self, locate: Locator) -> None:
         self._locate = locate
 
@@ -38,7 +43,7 @@ class OperandSyntax(ABC):
     def place(self, operand: str, size: int) -> Place: ...
 
     def expression(self, text: str) -> Constant | Address:
-        """A sum of numbers and at most one symbol."""
+        """Parses a sum of numbers and at most one symbol, or raises `UnavailableError`."""
         number, addresses, at = 0, [], 0
         for term in re.finditer(_TERM, text):
             sign, digits, symbol = term.groups()

@@ -12,7 +12,10 @@ _FARTHEST = 1 << 23
 
 
 class Rule(NamedTuple):
-    """Each member is made by `value_of` or `stored_at`, or is NOWHERE."""
+    """Where a caller's stack pointer, return address and two kept registers are.
+
+    Each member is made by `value_of` or `stored_at`, or is NOWHERE.
+    """
 
     cfa: int
     """The canonical frame address: the caller's stack pointer."""
@@ -28,10 +31,12 @@ NO_RULE = Rule(NOWHERE, NOWHERE, NOWHERE, NOWHERE)
 
 
 def value_of(base: int, offset: int = 0) -> int:
+    """Encodes the value `base + offset` for a rule, or NOWHERE if the offset is too large."""
     return base | offset << _OFFSET_SHIFT if abs(offset) < _FARTHEST else NOWHERE
 
 
 def stored_at(base: int, offset: int) -> int:
+    """Encodes the word in memory at `base + offset`, or NOWHERE if the offset is too large."""
     return value_of(base, offset) | _IS_STORED if abs(offset) < _FARTHEST else NOWHERE
 
 
@@ -42,16 +47,17 @@ def offset_from_cfa(place: int) -> int | None:
 
 
 def only_at_calls(rule: Rule) -> Rule:
-    """For a rule that knows nothing of its function's prologue and epilogues."""
+    """Marks a rule as valid only at calls, since it knows nothing of prologues and epilogues."""
     return rule._replace(cfa=rule.cfa | _ONLY_AT_CALLS)
 
 
 def everywhere(rule: Rule) -> Rule:
+    """Marks a rule as valid at any instruction, which undoes `only_at_calls`."""
     return rule._replace(cfa=rule.cfa & ~_ONLY_AT_CALLS)
 
 
 class Registers(NamedTuple):
-    """By their DWARF numbers, as runtime/core/stacks/conventions.h has them."""
+    """The registers that unwinding uses, by DWARF number, as in core/stacks/conventions.h."""
 
     stack_pointer: int
     link: int | None
@@ -62,7 +68,10 @@ class Registers(NamedTuple):
     """The code that signal handlers return to, and how far up the stack the registers then are."""
 
     def rule(self, cfa: int, saved: dict[int, int], return_column: int) -> Rule:
-        """A register that is not among `saved` still has the caller's value: its number."""
+        """Returns the `Rule` for a CFA and the places of the saved registers.
+
+        A register that is not among `saved` still has the caller's value: its number.
+        """
         unsaved = return_column if return_column < self.total else NOWHERE
         return_address = saved.get(return_column, unsaved)
         if NOWHERE in (cfa, return_address):

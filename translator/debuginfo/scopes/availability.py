@@ -22,9 +22,10 @@ _MOST_RUNS_NAMED = 12
 def advice(
     program: Binary, copy: FunctionInstance, name: str, check: Callable[[Place], object]
 ) -> str:
-    """`check` raises an `UnavailableError` for a place that will not do.
+    """Returns a hint that says where in its function the variable `name` can be read, or "".
 
-    A probe point stands for every copy of a function, so what is advised must hold for them all.
+    `check` raises an `UnavailableError` for a place that will not do. A probe point stands for
+    every instance of a function, so what is advised must hold for them all.
     """
 
     def has_it(site: FunctionInstance) -> bool:

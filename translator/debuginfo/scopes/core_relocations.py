@@ -29,6 +29,8 @@ _KINDS: dict[type, str] = {
 
 @dataclass(frozen=True)
 class PortableData(Data):
+    """Kernel data whose members' offsets are left to CO-RE relocations."""
+
     is_cast: bool = False
     base: ValueExpr | None = None
     path: MemberPath | None = None
@@ -85,6 +87,7 @@ class PortableData(Data):
 
 
 def not_portable(reason: str) -> StapyError:
+    """Returns the error for something that --portable cannot express."""
     return StapyError(
         "not-portable",
         f"this ties the script to one kernel: {reason}",
@@ -104,7 +107,7 @@ def _name_of(type_: types.Type) -> str | None:
 
 
 def kind_of(type_: types.Type, text: str) -> str:
-    """As a `MemberPath` has it."""
+    """Returns a type's kind as a `MemberPath` has it, or raises `not-portable` about `text`."""
     match types.concrete(type_):
         case types.Array(element):
             return "array of " + kind_of(element, text)

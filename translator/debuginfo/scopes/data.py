@@ -65,6 +65,8 @@ Advice = Callable[[Callable[[Place], object]], str]
 
 @dataclass(frozen=True)
 class Data:
+    """A value of the probed program, or a member or element of one, with its type and place."""
+
     text: str
     """As the script wrote it, for messages."""
     type: Type
@@ -90,6 +92,7 @@ class Data:
         return self.memory.is_user_space
 
     def member(self, name: str) -> Data:
+        """Returns `self->name`, following a pointer and searching anonymous members and bases."""
         holder = self
         if isinstance(concrete(self.type), Pointer | Array):
             holder = self.element(Constant(0))
@@ -112,7 +115,7 @@ class Data:
         )
 
     def shown_members(self) -> Iterator[tuple[str | None, Data]]:
-        """Of a record: its own and then the inherited ones, without those that C++ hides."""
+        """Yields a record's own members and then the inherited ones, less those that C++ hides."""
         seen = set()
         for owner, member in self._members(enter_anonymous=False):
             name = member.name

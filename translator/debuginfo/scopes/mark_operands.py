@@ -14,13 +14,18 @@ _MAX_LENGTH = 1024
 
 
 class Argument(NamedTuple):
+    """A mark's argument: its place, its size in bytes, and whether it is signed."""
+
     place: Place
     size: int
     signed: bool
 
 
 def parse_argument(text: str, machine: Architecture, locate: Locator) -> Argument:
-    """One that cannot be read has a `Missing` place. A floating-point one yields its bits."""
+    """Parses one `[-]SIZE[f]@OPERAND` of a USDT note.
+
+    One that cannot be read has a `Missing` place. A floating-point one yields its bits.
+    """
     sized = re.fullmatch(r"(?s)(-?)(\d{1,9})f?@(.*)", text)
     sign, digits, operand = sized.groups() if sized else ("-", str(machine.word_size), text)
     size = int(digits)

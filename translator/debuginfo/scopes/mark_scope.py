@@ -20,7 +20,7 @@ from stapy.errors import UnreadableValueError
 
 
 class MarkScope(ProgramScope):
-    """Its arguments need no debug information. With that, there are the function's variables."""
+    """The view from a mark: its arguments and, if there is DWARF, its function's variables."""
 
     def __init__(self, program: Binary, open_program: ProgramOpener, mark: Mark) -> None:
         super().__init__(program, open_program)

@@ -29,7 +29,7 @@ _MAX_DEPTH = 32
 
 
 def render(data: Data, depth: int) -> Rendering:
-    """`depth` is the number of dollar signs after the value."""
+    """Returns the format and the fields that show `data`, with `depth` dollar signs after it."""
     layout = _Layout(is_deep=depth > 1)
     format = layout.whole(data) if depth else layout.brief(data)
     return Rendering(format, tuple(layout.fields), data.is_in_user_space)

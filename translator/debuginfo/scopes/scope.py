@@ -75,7 +75,10 @@ class ProgramScope:
         )
 
     def cast(self, pointer: ValueExpr, type_name: str, module: str | None) -> Data:
-        """`module` may list several, separated by colons; the first with the type is taken."""
+        """Returns the result of `@cast(pointer, type_name, module)`.
+
+        `module` may list several, separated by colons; the first with the type is taken.
+        """
         *others, last = module.split(":") if module else [""]
         for candidate in others:
             try:

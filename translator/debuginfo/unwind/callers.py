@@ -38,6 +38,8 @@ class _Registers(dict[str, ValueExpr]):
 
 
 class Callers:
+    """Builds the value expressions that test a hit's return addresses against a call chain."""
+
     def __init__(self, program: Binary) -> None:
         self._program = program
         self._machine = program.architecture

@@ -27,7 +27,10 @@ _PUSH_MANY, _PUSH_ONE, _BRANCH = 0xE92D, 0xE52D_0004, 0b101
 
 
 def indexed_functions(file: ElfFile) -> Iterator[FunctionFrames]:
-    """Each entry reaches to the next, so one may stand for several functions."""
+    """Yields the unwind rule of each entry of .ARM.exidx that can be unwound.
+
+    Each entry reaches to the next, so one may stand for several functions.
+    """
     section = file.section(".ARM.exidx")
     if section is None:
         return

@@ -21,6 +21,8 @@ _ROWS_IN_BLOCK = 64
 
 
 class Image(NamedTuple):
+    """A binary's extent in memory, and its packed tables for unwinding and naming addresses."""
+
     base: int
     """The lowest address, as linked. Those in the tables are 32-bit offsets from it."""
     size: int
@@ -29,6 +31,7 @@ class Image(NamedTuple):
 
 
 def image_of(program: Binary, parts: Collection[Part]) -> Image:
+    """Packs the tables of `parts` for a program or a library, from the cache if possible."""
     file = program.file
     base = min((segment.address for segment in file.segments), default=0)
     ends = (section.address + section.size for section in file.sections if section.is_loaded)
@@ -44,6 +47,7 @@ def image_of(program: Binary, parts: Collection[Part]) -> Image:
 
 
 def kernel_lines_of(kernel: Binary) -> Image:
+    """Packs a kernel's line table in the compact blocks of core/stacks/kernel_lines.h."""
     code = [each for each in kernel.file.sections if each.holds_code_at(each.address)]
     base = min((section.address for section in code), default=0)
     with kernel.decoding():

@@ -17,7 +17,10 @@ _ARM_SYSTEM_CALLS = (bytes.fromhex("000000ef"), bytes.fromhex("00df"))
 
 
 def unwind_rows(program: Binary) -> list[Row]:
-    """Each rule holds up to the next. Where sources overlap, the more exact one counts."""
+    """Returns a program's unwind rules from all its sources, in order of address.
+
+    Each rule holds up to the next. Where sources overlap, the more exact one counts.
+    """
     file, registers = program.file, program.instructions.unwinding
     table = _Table()
     if file.section(".ARM.exidx"):
