@@ -12,20 +12,22 @@ _ESCAPES[ord('"')] = '\\"'
 
 
 def c_string(text: bytes | str) -> str:
+    """A C string literal for any bytes. It escapes `?` too, so no trigraph can form."""
     return '"' + "".join(_ESCAPES[byte] for byte in os.fsencode(text)) + '"'
 
 
 def file_name(source: Source) -> str:
-    """A script's as it was given. A tapset's has no directory, so stapy may be anywhere."""
+    """The name of a file in messages. A tapset's has no directory, so stapy may be anywhere."""
     return os.path.basename(source.name) if source.is_library else source.name
 
 
 def name_for_compiler(source: Source) -> str:
-    """For #line, where a tapset must be told from a script of the same name."""
+    """The name of a file for #line, where a tapset must be told from a script of that name."""
     return f"<tapsets>/{file_name(source)}" if source.is_library else file_name(source)
 
 
 def c_number(value: int) -> str:
+    """A `long long` constant, in parentheses if it is negative."""
     if value == -(1 << 63):
         return "(-0x7fffffffffffffffLL - 1)"
     return f"({value}LL)" if value < 0 else f"{value}LL"

@@ -15,6 +15,8 @@ from stapy.ir.types import Type
 
 
 class Copies:
+    """Elides the copies of string results in one routine."""
+
     def __init__(self, routine: Function | Handler, tables: Tables) -> None:
         self._body = routine.body
         self._tables = tables

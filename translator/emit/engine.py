@@ -70,7 +70,7 @@ class Plan(NamedTuple):
     rank: int = 0
     """Within a subsystem, lower ones are armed first."""
     headers: Sequence[str] = ()
-    """Of runtime/, for the top of script.c."""
+    """Headers of runtime/, for the top of script.c."""
     files: Mapping[str, str] = {}
     """Further C files, by name. Like script.c, they see no kernel header."""
     manifest: Sequence[tuple[str, str]] = ()
@@ -82,7 +82,7 @@ class Plan(NamedTuple):
     site_names: Collection[str] = ()
     """Which of "point", "name" and "function" its families read from a `struct sp_site`."""
     styles: Collection[str] = ()
-    """Those of probes/trace/argument_formats.py that its tables refer to."""
+    """The styles of probes/trace/argument_formats.py that its tables refer to."""
     phases: Sequence[tuple[int, str]] = ()
     """The numbers of the sites that run at the start or the end, in order, each with its phase."""
     needs_kernel_bias: bool = False
@@ -103,7 +103,7 @@ class Engine(ABC, Generic[Asked]):
 
     @abstractmethod
     def plan(self, placements: Sequence[Placed[Asked]]) -> Plan:
-        """For the sites that were given to it: at least one, in the script's order."""
+        """Plans the sites that were given to it: at least one, in the script's order."""
 
     def invocations(self, probe: Probe, primitive: str) -> Iterator[ops.Invoke]:
         """Every use of a primitive by a probe's handlers, and by the functions that they call."""

@@ -14,6 +14,8 @@ from stapy.probes.trace.syscall_table import calls
 
 
 class Names(NamedTuple):
+    """The names of one ABI's system calls, each ended by a NUL, and their offsets by number."""
+
     text: str
     offsets: list[int]
 
@@ -39,7 +41,7 @@ class Events:
 
     @property
     def names(self) -> Iterator[Names]:
-        """Those of each ABI's calls, if the script asks for any."""
+        """The names of each ABI's calls, if the script asks for any."""
         for abi in self._abis if any(_invocations(self._steps, *_NAME_READERS)) else ():
             known = {c.numbers[abi.name]: c.kernel_name for c in calls() if abi.name in c.numbers}
             names = [known.get(number, "") + "\0" for number in range(max(known) + 1)]

@@ -32,6 +32,8 @@ def parameters_in_frame(routine: Function | Handler) -> dict[Variable, int]:
 
 
 class Frame:
+    """The layout of one routine's per-CPU frame. A variable without an offset is a C local."""
+
     def __init__(self, routine: Function | Handler, max_string: int) -> None:
         given = {*routine.parameters, routine.result} if isinstance(routine, Function) else set()
         self.variables = [each for each in _variables_in(routine.body) if each not in given]

@@ -12,10 +12,12 @@ from stapy.ir.types import Type
 
 
 def is_map(variable: Global) -> bool:
+    """Whether the runtime keeps a global in a map, as it does arrays and all aggregates."""
     return bool(variable.key_types) or variable.type is Type.AGGREGATE
 
 
 def write_global_op(out: Writer, op: ops.GlobalOp) -> None:
+    """Writes the C of any operation on a global but `Foreach`."""
     table = "&" + out.tables.name(op.variable)
     match op:
         case ops.Load(result=ops.Variable() as result):

@@ -44,17 +44,19 @@ _KERNEL_WALKS = frozenset(
 
 
 def walks_kernel_stack(primitives: Collection[str]) -> bool:
+    """Whether any of these primitives needs the kernel's unwinder."""
     return not _KERNEL_WALKS.isdisjoint(primitives)
 
 
 def needs_images(primitives: Collection[str]) -> bool:
+    """Whether any of these primitives needs images.c."""
     return not _PARTS.keys().isdisjoint(primitives)
 
 
 def images_source(
     images: Images, objects: Iterable[UserObject], primitives: Collection[str]
 ) -> str:
-    """Only the tables that `primitives` read."""
+    """The text of images.c, with only the tables that `primitives` read."""
     parts = {part for name in primitives for part in _PARTS.get(name, ())}
     listed = [(each.path, images.image(each, parts)) for each in objects]
     vdso = ("[vdso]", images.vdso_image(parts))
@@ -62,5 +64,6 @@ def images_source(
 
 
 def kernel_lines_source(images: Images) -> str:
+    """The text of kernel_lines.c, which has the kernel's line table."""
     lines, anchor = images.kernel_lines()
     return render("kernel_lines.c.j2", lines=lines, anchor=anchor)

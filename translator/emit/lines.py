@@ -15,6 +15,8 @@ _DEEPEST_INDENT = 16
 
 
 class Lines(ABC):
+    """The base of the C writers. A step that fails jumps to `failure_label`."""
+
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.failure_label = "out"
@@ -28,6 +30,7 @@ class Lines(ABC):
         self.lines.append("\t" * min(self._depth, _DEEPEST_INDENT) + text)
 
     def label_for(self, kind: str, of: object) -> str:
+        """The C label of a kind, such as `end`, that belongs to the object `of`."""
         return c_name(kind, self.labels(of))
 
     def label(self, name: str) -> None:
@@ -42,6 +45,7 @@ class Lines(ABC):
         self.line("}")
 
     def branch(self, op: ops.If | ops.Block | ops.Leave, write: Callable[[list[Op]], None]) -> None:
+        """Writes an `If`, a `Block` or a `Leave`, and calls `write` for each nested body."""
         match op:
             case ops.If():
                 with self.braces(f"if ({self.read(op.operands[0])})"):

@@ -6,7 +6,7 @@ from stapy.ir.program import Program
 
 
 def causes_of_silence(program: Program) -> str:
-    """Empty if the script has no event probe."""
+    """The likely reasons why no event fired, as one text. Empty if there is no event probe."""
     traits = (each.site.traits for probe in program.probes for each in probe.placements)
     causes = {each.silence: None for each in traits if each.is_event}
     if not causes:

@@ -13,6 +13,7 @@ _MOST_SILENT_SITES_NAMED = 16
 
 
 def prints(probe: Probe, graph: CallGraph) -> bool:
+    """Whether a probe's handlers may print or warn. Embedded C is assumed to."""
     return any(
         isinstance(op, ops.Embedded)
         or (isinstance(op, ops.Format) and not op.result)
@@ -23,7 +24,10 @@ def prints(probe: Probe, graph: CallGraph) -> bool:
 
 
 class ProbeNames:
-    """A wildcard that never prints gets one name, since thousands would only swell the module."""
+    """Numbers the names of the sites.
+
+    A wildcard that never prints gets one name, since thousands would only swell the module.
+    """
 
     def __init__(self, program: Program, graph: CallGraph) -> None:
         self.names: list[str] = []
@@ -40,13 +44,14 @@ class ProbeNames:
                 self._numbers += [self.of_any(sites)] * len(sites)
 
     def tells_apart(self, probe: Probe) -> bool:
-        """Then the numbers of its sites' names follow one another."""
+        """Whether each of a probe's sites has its own name. Their numbers are then consecutive."""
         return probe in self._told_apart
 
     def of_site(self, number: int) -> int:
         return self._numbers[number]
 
     def of_any(self, sites: Iterable[Placement]) -> int:
+        """The number of one name for all these sites, with a `*` where they differ."""
         pattern = _pattern_of({each.name for each in sites})
         if pattern not in self._patterns:
             self._patterns[pattern] = len(self.names)

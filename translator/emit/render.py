@@ -13,10 +13,12 @@ if TYPE_CHECKING:
 
 
 def render(template: str, **facts: Any) -> str:
+    """Fills in one file of templates/."""
     return _environment().get_template(template).render(facts)
 
 
 def load_templates() -> None:
+    """Loads every template now, so that forked processes need not."""
     for name in _environment().list_templates(extensions=["j2"]):
         _environment().get_template(name)
 

@@ -30,11 +30,15 @@ _CHECKED_OPERATORS = {"/": "sp_divide", "%": "sp_modulo"}
 
 
 class Body(NamedTuple):
+    """The C inside the braces of a function or a handler."""
+
     declarations: list[str]
     lines: list[str]
 
 
 class FunctionText(NamedTuple):
+    """The C of a function. `long_result` names the variable to return, if it returns a long."""
+
     prototype: str
     body: Body
     long_result: str | None
@@ -48,10 +52,12 @@ def saved_offsets(types: Sequence[Type], max_string: int) -> list[int]:
 
 
 def write_handler(handler: Handler, frame: Frame, tables: Tables, saved: Sequence[Type]) -> Body:
+    """Writes the body of a handler. `saved` has the types of its probe's `@entry` values."""
     return _RoutineWriter(handler, frame, tables, saved_offsets(saved, tables.max_string)).body()
 
 
 def write_function(function: Function, frame: Frame, tables: Tables) -> FunctionText:
+    """Writes a function's prototype and body. A string result goes to the caller's buffer."""
     out = _RoutineWriter(function, frame, tables, [])
     result, checks_depth = function.result, tables.graph.checks_depth(function)
     long_result = out.name(result) if result and result.type is Type.LONG else None

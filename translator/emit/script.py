@@ -46,11 +46,15 @@ _NAME_READERS = {"point": "probe_point", "name": "probe_name", "function": "prob
 
 
 class KernelIdentity(NamedTuple):
+    """The kernel that a script was built for, which the runner checks before it loads it."""
+
     release: str
     build_id: bytes | None
 
 
 class EmitOptions(NamedTuple):
+    """What pass 3 needs besides the program."""
+
     limits: Limits
     kernel: KernelIdentity | None
     """None for the user runtime."""
@@ -191,13 +195,13 @@ class Script:
 
     @property
     def tracks_mappings(self) -> bool:
-        """With the VMA tracker, which only a module has."""
+        """Whether the script needs the VMA tracker, which only a module has."""
         families = (PRIMITIVES[name].family for name in self.tables.primitives)
         return not self.is_loader and "mapping" in families
 
     @cached_property
     def families(self) -> list[str]:
-        """In the order in which they are armed."""
+        """The runtime's families that the script needs, in the order in which they are armed."""
         services = [*self._services(), *(each for plan in self.plans for each in plan.services)]
         plans = plans_in(self.plans, self.arming_order)
         first = (each for each in self.service_order if each in services)
@@ -255,7 +259,7 @@ class Script:
 
     @property
     def manifest(self) -> Iterator[tuple[str, str | bytes]]:
-        """See runtime/runner/manifest.h."""
+        """The keys and values that the runner reads: see runtime/runner/manifest.h."""
         yield "version", _MANIFEST_VERSION
         if kernel := self.options.kernel:
             yield "kernel-release", kernel.release

@@ -31,15 +31,20 @@ class Numbering(Generic[Item]):
 
 
 class RecordFormat(NamedTuple):
+    """A format that the runner applies, with the `type_letters` of its values."""
+
     format: bytes
     types: str
 
 
 def type_letters(types: tuple[Type, ...] | list[Type]) -> str:
+    """A letter for each value of a record: `n` for a long, and `s` for any other."""
     return "".join("n" if each is Type.LONG else "s" for each in types)
 
 
 class Tables:
+    """The names, numberings and headers that all the routines of a script share and add to."""
+
     def __init__(self, program: Program, max_string: int) -> None:
         self.max_string = max_string
         self.graph = CallGraph(program)
@@ -51,7 +56,7 @@ class Tables:
         self.embedded = Numbering[EmbeddedFunction]()
         self.objects = Numbering[UserObject]()
         self.formats_blobs = False
-        """Into a string, and not for the runner."""
+        """Whether a blob is formatted into a string, and not by the runner."""
         self.headers: set[str] = set()
         self.primitives: set[str] = set()
         self._names: dict[Global | Function, str] = {
@@ -74,7 +79,7 @@ class Tables:
         return function in self._failing or self.graph.checks_depth(function)
 
     def location(self, span: Span) -> int:
-        """From 1, as the manifest numbers them."""
+        """The number of a place in the script, from 1, as the manifest numbers them."""
         source = span.source
         start = max(0, span.column - 1 - _LONGEST_EXCERPT // 2)
         excerpt = source.line(span.line)[start : start + _LONGEST_EXCERPT].strip()

@@ -12,6 +12,8 @@ from stapy.support.code_version import code_version
 
 
 class CachingLoader(jinja2.FileSystemLoader):
+    """A Jinja2 loader that keeps each template's compiled code in stapy's cache."""
+
     def load(
         self,
         environment: jinja2.Environment,

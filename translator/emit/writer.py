@@ -15,10 +15,13 @@ from stapy.ir.types import Type
 
 
 def parameter_at(frame: str, parameter: Variable, offset: int) -> str:
+    """The C lvalue of a parameter that is passed in the frame, at `offset`."""
     return f"(*sp_{'long' if parameter.type is Type.LONG else 'str'}_at({frame}, {offset}))"
 
 
 class Writer(Lines):
+    """Collects the native C of one function or handler."""
+
     def __init__(self, routine: Function | Handler, frame: Frame, tables: Tables) -> None:
         super().__init__()
         self.routine = routine
@@ -31,7 +34,7 @@ class Writer(Lines):
         self._has_locations = not (isinstance(routine, Function) and routine.span.source.is_library)
 
     def name(self, variable: Variable) -> str:
-        """An s64, a parameter's struct sp_str, or a pointer to a struct sp_buffer."""
+        """The C of a variable: an s64, a struct sp_str or a pointer to a struct sp_buffer."""
         if variable in self.frame.parameters:
             return parameter_at("frame", variable, self.frame.parameters[variable])
         offset = self.frame.offsets.get(variable)
@@ -44,7 +47,7 @@ class Writer(Lines):
         return c_name("v", self._numbers(variable), variable.name)
 
     def read(self, operand: Operand) -> str:
-        """An s64 or a struct sp_str."""
+        """The C of an operand's value: an s64 or a struct sp_str."""
         if isinstance(operand, Constant):
             value = operand.value
             return c_number(value) if isinstance(value, int) else f"SP_LITERAL({c_string(value)})"
@@ -92,4 +95,5 @@ class Writer(Lines):
         return self.tables.location(span) if self._has_locations else 0
 
     def check(self, span: Span) -> None:
+        """Writes the jump to `failure_label` for when the last step has failed."""
         self.line(f"SP_CHECK({self.location(span)}, {self.failure_label});")

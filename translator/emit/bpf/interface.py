@@ -82,6 +82,8 @@ class Features(NamedTuple):
 
 
 class BpfOptions(NamedTuple):
+    """The target, its BPF features and the settings for which event handlers are written."""
+
     target: Target
     features: Features
     limits: Limits
@@ -90,9 +92,9 @@ class BpfOptions(NamedTuple):
     suppresses_errors: bool = False
     guru_mode: bool = False
     more_headers: tuple[str, ...] = ()
-    """Of runtime/, to include at the end: programs that are not handlers."""
+    """Headers of runtime/ to include at the end: programs that are not handlers."""
     is_near_limits: bool = False
-    """So the handlers must do without the code that grows arrays."""
+    """If so, the handlers must do without the code that grows arrays."""
 
 
 class Attachment(Placed[Served]):
@@ -118,6 +120,8 @@ class Attachment(Placed[Served]):
 
 
 class BpfCode(NamedTuple):
+    """The C of a script's event handlers, and what the loader must know about them."""
+
     kernel_source: str
     """For clang --target=bpf -O2 -g -mcpu=..., with runtime/ on the include path."""
     runner_source: str
@@ -126,7 +130,7 @@ class BpfCode(NamedTuple):
     spans: dict[str, Span]
     """The handler of each program, the longest first."""
     primitives: frozenset[str]
-    """Those that event handlers use."""
+    """The primitives that event handlers use."""
     services: list[str]
     """The families of the loader that they rely on."""
     names_kernel: bool

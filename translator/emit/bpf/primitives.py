@@ -9,6 +9,8 @@ _NO_BOUND = 1 << 32
 
 
 class Binding(NamedTuple):
+    """How one primitive is written in BPF C, and what it needs."""
+
     header: str = "handler.h"
     """In runtime/bpf/."""
     text: str = ""

@@ -12,25 +12,30 @@ _WAY_OUT = "use --runtime=kernel"
 
 
 def refusal(code: str, message: str, span: Span | None, other_way: str = "") -> StapyError:
+    """An error whose hint suggests `other_way`, if there is one, and then a module."""
     return StapyError(code, message, span, f"{other_way}, or {_WAY_OUT}" if other_way else _WAY_OUT)
 
 
 def unsupported(what: str, span: Span | None, other_way: str = "") -> StapyError:
+    """The error "BPF cannot `what`", with the code `bpf-unsupported`."""
     return refusal("bpf-unsupported", f"BPF cannot {what}", span, other_way)
 
 
 def too_old(what: str, release: str, span: Span | None, other_way: str = "") -> StapyError:
+    """The error for something that BPF can do only with `release`, which the target lacks."""
     message = f"this target's BPF cannot {what}: that takes {release}"
     return refusal("bpf-too-old", message, span, other_way)
 
 
 def too_large(why: str, span: Span) -> StapyError:
+    """The error for a handler that exceeds a limit of BPF."""
     message = f"this handler is too large for BPF: {why}"
     hint = f"split it into several probes, or {_WAY_OUT}"
     return BpfTooLargeError("bpf-too-large", message, span, hint)
 
 
 def require_calls(features: Features, what: str, span: Span) -> None:
+    """Raises `bpf-too-old` unless handlers can call subprograms, which `what` needs."""
     if not features.subprograms:
         raise too_old(what, "Linux 5.6", span)
     if not features.calls:

@@ -13,6 +13,7 @@ _SHIFTS = {"<<": "(u64){} << ({} & 63)", ">>": "{} >> ({} & 63)", ">>>": "(u64){
 
 
 def arithmetic(out: BpfWriter, op: ops.Arithmetic) -> str:
+    """The C expression for `op`. A division that can fail first writes a check of its divisor."""
     left, right = map(out.read, op.operands)
     if op.operands[0].type is Type.STRING:
         if op.operator in ("==", "!="):
@@ -29,7 +30,7 @@ def arithmetic(out: BpfWriter, op: ops.Arithmetic) -> str:
 
 
 def quotient(out: BpfWriter, dividend: str, divisor: Operand) -> str:
-    """Where the JIT cannot divide, a constant becomes a multiplication."""
+    """The C of a signed division. Where the JIT cannot divide, a constant becomes a multiplier."""
     value = divisor.value if isinstance(divisor, Constant) else 0
     size = abs(value) if isinstance(value, int) else 0
     if size == 1:

@@ -1,4 +1,4 @@
-"""C for the body of a handler whose functions have been written out.
+"""C for the body of a handler whose functions have been inlined.
 
 The verifier would follow every iteration of a loop. So a body with loops is a subprogram that
 returns at the end of each iteration, and a short counted loop calls it again.
@@ -40,6 +40,8 @@ from stapy.ir.types import Type
 
 
 class BpfBody(BpfWriter):
+    """The lines of one inlined handler, and what they need. The constructor writes them."""
+
     def __init__(
         self, unit: BpfUnit, steps: list[Op], span: Span, trigger: Trigger, saved: Sequence[int]
     ) -> None:

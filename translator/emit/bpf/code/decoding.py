@@ -19,7 +19,7 @@ _SHOWING_SIZE = 48
 
 
 def style_at(name: str, unit: BpfUnit) -> int:
-    """A struct sp_style."""
+    """Adds a style's struct sp_style to the literals, once, and returns its offset there."""
     if name not in unit.styles:
         style = style_named(name, unit.options.target.architecture)
         letter, flag = ord(style.format[-1:] or "d"), ord("#") * ("#" in style.format)
@@ -32,7 +32,10 @@ def style_at(name: str, unit: BpfUnit) -> int:
 
 
 def signature_at(arguments: tuple[Argument, ...], unit: BpfUnit) -> int:
-    """Some struct sp_parameter, and one that ends them."""
+    """Adds an array of struct sp_parameter to the literals, and returns its offset there.
+
+    A row of zeros ends the array.
+    """
     rows = (
         _PARAMETER.pack(
             *(each.bits, each.integer.signed, each.is_pair, each.slot),
@@ -44,6 +47,7 @@ def signature_at(arguments: tuple[Argument, ...], unit: BpfUnit) -> int:
 
 
 def lay_out_decoding(unit: BpfUnit) -> dict[str, int]:
+    """Reserves the scratch regions of decode.h, and returns its SP_SHOWS_ constants."""
     unit.headers.add("values/quote.h")
     unit.space.reserve("SHOWING", _SHOWING_SIZE)
     unit.space.reserve("SHOWN", text_size(unit.lengths.limit))

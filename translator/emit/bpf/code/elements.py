@@ -11,12 +11,15 @@ from stapy.ir.types import Type
 
 
 def lookup(out: BpfWriter, shared: Shared, key_at: object = "SP_KEY_AT") -> str:
+    """The C expression that finds an array's element, by the key at `key_at` in the scratch
+    area."""
     if growth := out.unit.growths.get(shared.variable):
         return f"{growth.name}_find(c, {key_at})"
     return f"bpf_map_lookup_elem({map_of(shared)}, sp_at(c, {key_at}))"
 
 
 def write_key(out: BpfWriter, op: ops.GlobalOp, at: object = "SP_KEY_AT") -> None:
+    """Writes the C that packs the keys of `op` into the scratch area. Wildcards are skipped."""
     shared = out.unit.shared[op.variable]
     for column, key in enumerate(op.keys):
         place, width = f"{at} + {shared.key_offsets[column]}", shared.key_widths[column]
@@ -31,7 +34,10 @@ def write_key(out: BpfWriter, op: ops.GlobalOp, at: object = "SP_KEY_AT") -> Non
 
 
 def find(out: BpfWriter, op: ops.GlobalOp) -> None:
-    """Only an array's may be missing, but the verifier does not know that."""
+    """Writes the C that points `element` at what `op` names.
+
+    Only an array's element may be missing, but the verifier does not know that.
+    """
     shared = out.unit.shared[op.variable]
     if op.keys:
         write_key(out, op)
@@ -41,6 +47,7 @@ def find(out: BpfWriter, op: ops.GlobalOp) -> None:
 
 
 def load(out: BpfWriter, result: Variable, shared: Shared) -> None:
+    """Writes the C that copies the value of `element` to `result`, or 0 or "" if it is NULL."""
     if result.type is Type.LONG:
         out.assign(result, "element ? *(volatile s64 *)element->value : 0")
         return
@@ -52,7 +59,7 @@ def load(out: BpfWriter, result: Variable, shared: Shared) -> None:
 
 
 def statistic(out: BpfWriter, extractor: str) -> str:
-    """Of an element that has samples."""
+    """The C expression for one statistic of `element`, which must have samples."""
     if extractor == "avg":
         return "sp_quotient(element->value[SP_SUM], element->value[SP_COUNT])"
     if extractor != "variance":

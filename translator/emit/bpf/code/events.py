@@ -26,6 +26,7 @@ class Start(NamedTuple):
 
 
 def tracepoint_start(steps: list[Op]) -> Start:
+    """The start of a tracepoint's handler, which copies just the arguments that it reads."""
     slots = slots_read(steps) or ()
     return Start("", tuple(f"SP_ARGUMENT({n}) = ((const u64 *)context)[{n}];" for n in slots))
 
@@ -44,6 +45,7 @@ def slots_read(steps: list[Op]) -> list[int] | None:
 
 
 def abi_flags_at(unit: BpfUnit, span: Span) -> str:
+    """The C of the offset of the flags that mark a 32-bit system call, or 0 if there are none."""
     from stapy.emit.bpf.kernel.members import member_offset
 
     member = unit.options.target.architecture.kernel.compat_call_member
@@ -51,7 +53,7 @@ def abi_flags_at(unit: BpfUnit, span: Span) -> str:
 
 
 def lay_out_events(unit: BpfUnit) -> tuple[dict[str, int], dict[str, bytes]]:
-    """Their constants, and the contents of their maps."""
+    """Reserves room for arguments, and returns the events' constants and their maps' contents."""
     architecture = unit.options.target.architecture
     unit.space.reserve("ARGUMENTS", 8 * _MOST_ARGUMENTS)
     flag = architecture.kernel.compat_call_flag

@@ -9,7 +9,7 @@ from stapy.ir.program import Program
 
 
 def facility_constants(program: Program, unit: BpfUnit, span: Span) -> dict[str, int | str]:
-    """For the headers samples.h and counters.h."""
+    """The constants that events/samples.h and events/counters.h need, if they are used."""
     constants: dict[str, int | str] = {}
     if "events/samples.h" in unit.headers:
         from stapy.emit.bpf.kernel.stack_facts import mode_facts

@@ -25,12 +25,14 @@ _MAY_END_THE_STRING = {
 
 
 def record_size(out: BpfWriter, operands: Sequence[Operand]) -> int:
+    """The most bytes that a record of these operands takes, with its header."""
     lengths = out.unit.lengths
     sizes = (8 if x.type is Type.LONG else _STRING_OVERHEAD + lengths.of(x) for x in operands)
     return _RECORD_HEADER + sum(sizes)
 
 
 def write_format(out: BpfWriter, op: ops.Format) -> None:
+    """Writes the C that appends to the result of `op`, or else stages a record for the runner."""
     if op.result:
         _append(out, op, out.at(op.result))
         return
@@ -40,6 +42,7 @@ def write_format(out: BpfWriter, op: ops.Format) -> None:
 
 
 def write_record(out: BpfWriter, kind: str, operands: Sequence[Operand]) -> None:
+    """Writes the C that stages a record. Raises `bpf-too-large` if it might never fit."""
     size = record_size(out, operands)
     if size > MOST_STAGED:
         raise too_large(f"this could print more than {MOST_STAGED} bytes at once", out.span)

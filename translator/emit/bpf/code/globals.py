@@ -20,6 +20,7 @@ _NO_SAMPLES = "!element || !element->value[SP_COUNT]"
 
 
 def write_global_op(out: BpfWriter, op: ops.GlobalOp) -> None:
+    """Writes the C of any operation on a global but `Foreach`, as that global is shared."""
     shared = out.unit.shared[op.variable]
     out.include("maps/aggregates.h" if op.variable.type is Type.AGGREGATE else "maps/elements.h")
     if shared.is_copied and writes(op) and not op.wildcards:

@@ -18,6 +18,7 @@ _RANK_SIZE = 16
 
 
 def write_slice(out: BpfWriter, op: ops.Contains | ops.Delete) -> None:
+    """Writes the walk that tests for a slice of an array, or deletes it."""
     shared = out.unit.shared[op.variable]
     write_key(out, op)
     if op.result:

@@ -37,13 +37,14 @@ _OUT_OF_REACH = {
 
 
 def packet_binding(op: ops.Invoke) -> Binding | None:
-    """None if the primitive is the same as in any handler."""
+    """The binding of a primitive at a hook, or None if it is the same as in any handler."""
     if what := _OUT_OF_REACH.get(op.primitive.name):
         raise unsupported(f"{what} in a netfilter probe", op.span)
     return _BINDINGS.get(op.primitive.name)
 
 
 def packet_start(unit: BpfUnit, reads_contents: bool, span: Span) -> Start:
+    """The start of a packet's handler. It copies the packet only if `reads_contents` is set."""
     unit.headers |= {"events/arguments.h", "events/packet.h"}
     offsets = (member_offset(f"nf_hook_state.{each}", unit, span) for each in ("hook", "in", "out"))
     statements = [f"sp_begin_packet(c, context, {', '.join(offsets)});"]

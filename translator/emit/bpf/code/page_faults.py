@@ -10,6 +10,7 @@ from stapy.emit.bpf.plan.unit import BpfUnit
 
 
 def provide_for_page_faults(unit: BpfUnit, span: Span) -> None:
+    """Adds the header and its constants, once. Without the facts, messages allow for either."""
     if "FINDS_ABSENT_PAGES" not in unit.constants:
         unit.headers.add("values/page_faults.h")
         facts = _facts(unit, span)
@@ -19,6 +20,7 @@ def provide_for_page_faults(unit: BpfUnit, span: Span) -> None:
 
 
 def finds_absent_pages(unit: BpfUnit) -> bool:
+    """Whether the unit's handlers can tell a page that is not resident from a bad address."""
     return bool(unit.constants.get("FINDS_ABSENT_PAGES"))
 
 

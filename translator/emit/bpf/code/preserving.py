@@ -9,7 +9,7 @@ from stapy.ir import ops
 
 
 def preserve_before(out: BpfWriter, op: ops.GlobalOp) -> None:
-    """`op` changes a scalar, or one element."""
+    """Writes the C that saves the scalar or the one element that `op` is about to change."""
     shared = out.unit.shared[op.variable]
     out.include("maps/preserve.h")
     with out.braces(f"if (sp_is_being_copied(c, {shared.view_bit}))"):

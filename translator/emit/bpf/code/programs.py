@@ -81,6 +81,7 @@ class Group:
         """Adds what all the groups of one class need, once their routines have been written."""
 
     def inline(self, graph: CallGraph) -> None:
+        """Inlines the probe's handlers into `steps`, `entry_steps` and `prefetch_steps`."""
         self.steps = self._inlined(self.probe.handler, graph, is_return=self.trigger.is_return)
         if self.probe.entry_handler:
             self.entry_steps = self._inlined(self.probe.entry_handler, graph, is_return=False)
@@ -90,6 +91,7 @@ class Group:
             self.prefetch_steps = self._prefetch_of_system_call(graph)
 
     def bodies(self) -> list[list[Op]]:
+        """The inlined bodies that the group has, in the order in which they run."""
         every = (self.prefetch_steps, self.entry_steps, self.steps)
         return [each for each in every if each is not None]
 
@@ -109,7 +111,7 @@ class Group:
         return any(isinstance(op, ops.Invoke) and op.primitive.name in names for op in steps)
 
     def kind(self, is_entry: bool) -> ProgramKind:
-        """Runs are counted only where the kernel does not count the programs that it skips."""
+        """The kind of program, by which runs are counted where the kernel does not count misses."""
         if self.trigger.kind != "KPROBE":
             return self.trigger.kind
         if self._options.features.kprobe_misses:
@@ -127,7 +129,7 @@ class Group:
 
     @property
     def addresses(self) -> dict[int, int]:
-        """Those of the sites, as linked, if the handler needs them."""
+        """The link-time address of each site, by its number, if the handler needs them."""
         return {}
 
     @property
@@ -144,15 +146,16 @@ class Group:
 
     @property
     def saved_header_size(self) -> int:
-        """What comes before the @entry values: see sp_await_return()."""
+        """The bytes that come before the @entry values: see sp_await_return()."""
         return 16 * self.awaits_system_call
 
     @property
     def side_programs(self) -> list[tuple[str, str, str]]:
-        """The name, the section and the C of each that runs no code of the script's."""
+        """The name, the section and the C of each program that runs no code of the script's."""
         return []
 
     def passage(self, is_entry: bool) -> Passage:
+        """The C around the handler's body or, with `is_entry`, around that of its entry."""
         if self.entry_steps is None:
             return Passage(bias=self.bias)
         architecture = self._architecture
@@ -170,6 +173,7 @@ class Group:
 
     @property
     def needs_site(self) -> bool:
+        """Whether the handler must know which of its sites has fired."""
         return (
             self._options.is_timed
             or self.entry_steps is not None
@@ -200,6 +204,7 @@ class Group:
         return f"{site} + {names.of_site(first) - first}"
 
     def write(self, unit: BpfUnit) -> None:
+        """Writes the C of each body into `routines`, and adds what it needs to `unit`."""
         sizes = [
             8 if of is Type.LONG else text_size(unit.lengths.of_saved(self, slot))
             for slot, of in enumerate(self.probe.saved_types)
@@ -229,6 +234,7 @@ class Group:
         return [None for _ in self.bodies()]
 
     def attachments(self) -> list[Attachment[Site]]:
+        """Each site, with the names of the programs that serve it."""
         return [
             Attachment(
                 number,
@@ -281,6 +287,7 @@ class Group:
 
 
 def site_name(placement: Placement, field: str, max_string: int) -> bytes:
+    """The point, the name or the function of a site, cut to fit a script's string."""
     name: str = getattr(placement, field)
     return name.encode(errors="surrogateescape")[: max_string - 1]
 

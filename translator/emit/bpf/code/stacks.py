@@ -19,7 +19,7 @@ _FULL, _SYMBOL = "SP_STYLE_FULL", "SP_STYLE_SYMBOL"
 
 
 class StackCall:
-    """One call of a primitive."""
+    """Writes the C of one call of a primitive that walks a stack or names an address."""
 
     def __init__(self, out: BpfWriter, op: ops.Invoke, trigger: Trigger, has_context: bool) -> None:
         self._out, self._op, self._trigger = out, op, trigger

@@ -17,6 +17,8 @@ _NEAR = (1 << 15) - 8
 
 
 class BpfWriter(Lines):
+    """Collects the C of one handler, whose variables are in registers or in the scratch area."""
+
     def __init__(self, unit: BpfUnit, body: list[Op], span: Span) -> None:
         super().__init__()
         self.unit = unit
@@ -24,7 +26,7 @@ class BpfWriter(Lines):
         self.frame = BpfFrame(body, unit.lengths)
         self.takes_shortcuts = takes_shortcuts(unit, body)
         self.span = span
-        """Of the step that is being written."""
+        """The place of the step that is being written."""
         self.can_fail = False
         self.is_long = False
         """Whether it is worth timing, to stop a run that overloads the machine."""
@@ -39,7 +41,7 @@ class BpfWriter(Lines):
         return self.unit.tables.location(self.span)
 
     def line(self, text: str) -> None:
-        """The verifier's log quotes lines, and the mark leads from there to the script."""
+        """Adds a line, with a mark that leads from the verifier's log back to the script."""
         mark = f" /* @{self.location} */" if text.endswith(";") else ""
         super().line(text + mark)
 
@@ -52,14 +54,14 @@ class BpfWriter(Lines):
         return f"SP_NEAR_LONG({offset})" if offset < _NEAR else f"SP_LONG({offset})"
 
     def at(self, string: Operand) -> str:
-        """Its offset in the scratch area."""
+        """The C of a string's offset in the scratch area."""
         if isinstance(string, Variable):
             return str(self.frame.offsets[string])
         assert isinstance(string.value, bytes)
         return f"SP_LITERALS_AT + {self.unit.space.string(string.value)}"
 
     def read(self, operand: Operand) -> str:
-        """An s64 or a struct sp_string."""
+        """The C of an operand's value: an s64 or a struct sp_string."""
         if isinstance(operand, Constant):
             if isinstance(value := operand.value, int):
                 return c_number(value)
@@ -77,7 +79,7 @@ class BpfWriter(Lines):
             self.line(f"sp_assign(c, {self.at(variable)}, {value});")
 
     def leave_on_failure(self, macro: str, *arguments: object) -> None:
-        """The macro takes the location and the label last."""
+        """Writes a macro that may fail. It gets the location and the failure label last."""
         self.can_fail = True
         everything = (*arguments, self.location, self.failure_label)
         self.line(f"{macro}({', '.join(map(str, everything))});")
@@ -86,4 +88,5 @@ class BpfWriter(Lines):
         self.leave_on_failure("SP_CHECK")
 
     def fail_if(self, condition: str, reason: str, number: object = 0) -> None:
+        """Writes a test that raises SP_`reason`, with `number` as the value in its message."""
         self.leave_on_failure("SP_FAIL_IF", condition, "SP_" + reason, number)

@@ -37,7 +37,7 @@ _ARRIVALS = {
 
 
 def features_of(target: Target, most: Level | None = None) -> Features:
-    """`most` leaves out what came after that release."""
+    """The BPF features of the target's kernel. `most` leaves out what came after that release."""
     kernel, facts = target.kernel, target.architecture.bpf
     header = kernel_header(kernel, "include/uapi/linux/bpf.h")
     level = level_of(kernel.release)
@@ -57,18 +57,19 @@ def features_of(target: Target, most: Level | None = None) -> Features:
 
 
 def may_have_exception_index(target: Target) -> bool:
-    """If so, the runner looks for it in the running kernel."""
+    """Whether the kernel may unwind by an exception index, which the runner then looks for."""
     has_frames = setting_of(target.kernel, "CONFIG_UNWINDER_FRAME_POINTER")
     return target.architecture.kernel.has_exception_index and not has_frames
 
 
 def level_of(release: str) -> Level:
+    """The major and minor numbers of a release, or the oldest supported if it has none."""
     numbers = re.match(r"(\d{1,4})\.(\d{1,4})", release)
     return (int(numbers[1]), int(numbers[2])) if numbers else OLDEST_LEVEL
 
 
 def setting_of(kernel: Kernel, name: str) -> str | None:
-    """BPF needs no headers, so the configuration may be unknown."""
+    """The value of a kernel option, or None if it is unset or unknown, as BPF needs no headers."""
     try:
         return kernel.config.get(name)
     except StapyError:
@@ -78,7 +79,7 @@ def setting_of(kernel: Kernel, name: str) -> str | None:
 
 
 def kernel_header(kernel: Kernel, path: str) -> str:
-    """Its text, or "" if the kernel has no headers.
+    """The text of one of the kernel's headers, or "" if it has none.
 
     A tree's sources are in it, behind its link `source`, or where its Makefile leads.
     """

@@ -17,11 +17,15 @@ _READERS |= {"user_frame", "user_addresses", "user_trace", "print_user_trace", "
 
 
 def meets_idle_pages(target: Target, primitives: Set[str]) -> bool:
+    """Whether these primitives read user memory, on a kernel that marks pages idle."""
     return target.architecture.kernel.marks_pages_idle and not primitives.isdisjoint(_READERS)
 
 
 def idle_page_constants(unit: BpfUnit, span: Span) -> dict[str, str]:
-    """Empty if the page tables cannot be found. Reading such a page is then a script error."""
+    """The offsets that lead from a task to its page tables, if handlers need them.
+
+    It is empty if the tables cannot be found. Reading an idle page is then a script error.
+    """
     target = unit.options.target
     if not meets_idle_pages(target, unit.primitives) or setting_of(
         target.kernel, "CONFIG_ARM_LPAE"

@@ -23,7 +23,7 @@ _MOST_STACK = 512
 _STACK_UNIT = 32
 _MOST_MAPS = 64
 _MOST_FUNCTIONS = 256
-# A jump spans 16 bits, even after the kernel has written some helpers' calls out.
+# A jump spans 16 bits, even after the kernel has inlined some calls of helpers.
 _MOST_INSTRUCTIONS = (1 << 15) - 1
 _WRITTEN_OUT_CALL = 8
 _MOST_OLD_INSTRUCTIONS = 4096
@@ -46,6 +46,7 @@ class _Function:
 
 
 def check_object(path: Path, code: BpfCode, features: Features) -> None:
+    """Raises `bpf-too-large` if a program has too much code, stack or maps for the kernel."""
     functions, places = _read(path)
 
     def behind(place: _Place) -> set[_Function]:
@@ -78,7 +79,7 @@ def check_object(path: Path, code: BpfCode, features: Features) -> None:
 
 
 def refusal_behind(compiler_output: str, code: BpfCode) -> StapyError | None:
-    """For a failure of clang that only the size of a handler can cause."""
+    """The `bpf-too-large` error, if only a handler's size can have made clang fail so."""
     if re.search("out of insn range|stack limit", compiler_output):
         return too_large("clang cannot compile one so large", next(iter(code.spans.values())))
     return None

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def member_offset(path: str, unit: BpfUnit, span: Span) -> str:
-    """As C. `path` is STRUCT.MEMBER."""
+    """The C of the byte offset of STRUCT.MEMBER: a number, or a CO-RE relocation if portable."""
     name, _, member = path.partition(".")
     options = unit.options
     record = _record(name, unit)
@@ -34,12 +34,14 @@ def member_offset(path: str, unit: BpfUnit, span: Span) -> str:
 
 
 def size_of(name: str, unit: BpfUnit, span: Span) -> int:
+    """The size in bytes of the kernel's `struct name`. Raises `bpf-unsupported` if unknown."""
     if not (record := _record(name, unit)):
         raise unsupported(f"do this without the type of the kernel's struct {name}", span)
     return record.layout().size
 
 
 def has_btf(unit: BpfUnit) -> bool:
+    """Whether the BTF of the target's kernel is available for translation."""
     return _kernel(unit).btf is not None
 
 

@@ -9,7 +9,10 @@ _PREEMPTIBLE_TRACEPOINTS = (6, 13)
 
 
 def can_preempt_uprobes(options: BpfOptions) -> bool:
-    """It takes an atomic to allow for that, which costs ARMv7 its JIT."""
+    """Whether a uprobe's program must allow for being preempted.
+
+    It takes an atomic to allow for that, which costs ARMv7 its JIT.
+    """
     features = options.features
     if features.full_jit:
         return True
@@ -19,5 +22,6 @@ def can_preempt_uprobes(options: BpfOptions) -> bool:
 
 
 def can_preempt_tracepoints(options: BpfOptions) -> bool:
+    """Whether a tracepoint's program must allow for being preempted, as from Linux 6.13."""
     is_late_enough = level_of(options.target.kernel.release) >= _PREEMPTIBLE_TRACEPOINTS
     return is_late_enough and can_preempt_uprobes(options)

@@ -18,14 +18,18 @@ _STAND_INS = {
 
 
 class Relocations:
+    """The members that one object relocates, each with a stand-in type for libbpf to match."""
+
     def __init__(self) -> None:
         self._paths = Numbering[MemberPath]()
 
     def fact(self, path: MemberPath, fact: int) -> str:
+        """The C expression for one `MemberFact` of a member."""
         member = f"(({_type_name(path, self._paths(path))} *)0)->{'.'.join(path.names)}"
         return f"(s64)__builtin_preserve_field_info({member}, {int(fact)})"
 
     def asked_by(self, op: Invoke) -> str:
+        """The C expression for a call of the primitive `member_fact`."""
         match op.operands:
             case [Constant(bytes() as path), Constant(int() as fact)]:
                 return self.fact(MemberPath.parse(path.decode()), fact)

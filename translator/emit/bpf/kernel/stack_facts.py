@@ -43,6 +43,7 @@ _TREE_WALK_SIZE = 600
 
 
 def kernel_stack_facts(unit: BpfUnit, span: Span) -> Facts:
+    """The constants for walking the kernel's stack, by their names after SP_."""
     architecture, settings = unit.options.target.architecture, _settings(unit)
     facts: Facts = {
         "KERNEL_MACHINE": f"SP_MACHINE_{architecture.name.upper()}",
@@ -61,6 +62,7 @@ def kernel_stack_facts(unit: BpfUnit, span: Span) -> Facts:
 
 
 def mapping_facts(unit: BpfUnit, span: Span) -> Facts:
+    """The offsets for searching a process's mappings, in a red-black or a maple tree."""
     target = unit.options.target
     if target.debug_sources.is_portable:
         raise not_portable("each kernel keeps a process's mappings in its own way").at(span)
@@ -74,12 +76,14 @@ def mapping_facts(unit: BpfUnit, span: Span) -> Facts:
 
 
 def mode_facts(unit: BpfUnit) -> Facts:
+    """The constants that tell from saved registers whether they are those of user mode."""
     architecture = unit.options.target.architecture
     word, mode = architecture.kernel.user_mode
     return {"USER_MODE_AT": word * architecture.word_size, "USER_MODE": mode}
 
 
 def user_stack_facts(unit: BpfUnit, span: Span) -> Facts:
+    """The constants for finding a task's user registers, and for unwinding from them."""
     target = unit.options.target
     kernel, linux, user = target.architecture, target.architecture.kernel, target.user_architecture
     # An arm64 kernel keeps those of a 32-bit process in its first words.

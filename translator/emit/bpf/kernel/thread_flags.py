@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def bit_of(flag: ThreadFlag, target: Target) -> int | None:
-    """None if it has moved between releases, and nothing says where the target has it."""
+    """The number of a flag's bit, or None if it has moved and nothing says where it now is."""
     if target.debug_sources.is_portable:
         return None if flag.moved_in else flag.first_bit
     path = f"arch/{target.architecture.kbuild_name}/include/asm/thread_info.h"
@@ -28,7 +28,7 @@ def bit_of(flag: ThreadFlag, target: Target) -> int | None:
 
 
 def word_size_constants(unit: BpfUnit, span: Span, *, has_exited: bool) -> dict[str, int | str]:
-    """For sp_word_size_of(). Without the flag, the size of the task's address space tells."""
+    """The constants of sp_word_size_of(): a flag, or else where the address space's size is."""
     target = unit.options.target
     if not (flag := target.architecture.kernel.compat_task_flag):
         return {}

@@ -44,7 +44,7 @@ _IN_THE_LOADER = _ABOUT_THE_TASK | {
 
 
 def native_steps(program: Program, graph: CallGraph) -> Iterator[tuple[tuple[Probe, Span], Op]]:
-    """Each with its probe, and the place in the script that is to blame for it."""
+    """The operations that run in the runner, each with its probe and the place to blame."""
     for probe in program.probes:
         if any(not each.site.traits.is_event for each in probe.placements):
             yield from (((probe, span), op) for span, op in _steps(probe.handler.body, graph))
@@ -64,6 +64,7 @@ def _steps(body: list[Op], graph: CallGraph) -> Iterator[tuple[Span, Op]]:
 
 
 def check_native_handlers(program: Program, graph: CallGraph, options: BpfOptions) -> None:
+    """Raises `bpf-native-handler` if a handler that runs in the runner needs what it lacks."""
     for (probe, span), op in native_steps(program, graph):
         if isinstance(op, ops.Invoke) and (reason := _why_not(op, probe, options)):
             raise refusal("bpf-native-handler", reason, span)
@@ -92,6 +93,7 @@ def _why_not(op: ops.Invoke, probe: Probe, options: BpfOptions) -> str | None:
 
 
 def check_portability(program: Program, graph: CallGraph) -> None:
+    """Raises an error if the script relies on an address or the tick rate of one kernel."""
     for probe in program.probes:
         for each in probe.placements:
             if each.site.traits.is_address:

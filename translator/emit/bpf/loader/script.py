@@ -1,4 +1,4 @@
-"""Both halves of a script for BPF: its event handlers, and the executable that loads them."""
+"""Both parts of a script for BPF: its event handlers, and the executable that loads them."""
 
 from __future__ import annotations
 
@@ -39,13 +39,15 @@ _KERNEL_READS |= {"quoted_bytes", "wide_string", "kernel_names", "print_kernel_n
 
 
 class Landmarks(NamedTuple):
-    """Where the kernel was linked."""
+    """The link-time addresses of `_stext` and `init_task`, by which the kernel is relocated."""
 
     text: int = 0
     anchor: int = 0
 
 
 class BpfOutput(NamedTuple):
+    """The C of the BPF object and of its loader, by file name, with the facts of the former."""
+
     files: dict[str, str]
     code: BpfCode
 
@@ -56,6 +58,7 @@ def emit_bpf_script(
     bpf_options: BpfOptions,
     find_landmarks: Callable[[], Landmarks],
 ) -> BpfOutput:
+    """Writes the BPF object's C and the loader's. `find_landmarks` is called only if needed."""
     tables = Tables(program, options.limits["MAXSTRINGLEN"])
     if bpf_options.target.debug_sources.is_portable:
         check_portability(program, tables.graph)
@@ -102,7 +105,7 @@ def _relocates(probe: Probe, base: str, tables: Tables) -> bool:
 
 
 class _Loader(Script):
-    """The native half. Every site has its row, but only the native ones have a handler here."""
+    """The native part. Every site has its row, but only the native ones have a handler here."""
 
     is_loader = True
     service_order = (

@@ -59,6 +59,8 @@ _LIMITS = ("OUT_OF_ACTIONS", "OUT_OF_ITERATIONS", "LONG_WALK")
 
 
 class Reasons(Numbering[str]):
+    """Numbers the error messages of one object. Those of `NAMED` come first."""
+
     def __init__(self) -> None:
         super().__init__()
         for message in NAMED.values():
@@ -68,11 +70,11 @@ class Reasons(Numbering[str]):
         self.overflows: dict[Global, int] = {}
 
     def doubt_absent_pages(self) -> None:
-        """For handlers that cannot tell a page that is not resident from a bad address."""
+        """Rewords the messages for handlers that cannot tell an absent page from a bad address."""
         self.items = {text.replace(_CERTAIN, _DOUBTFUL): n for text, n in self.items.items()}
 
     def overflow(self, array: Global) -> int:
-        """Only `catch` gets these words. The runner knows more, and has its own."""
+        """The reason for a full array. Only `catch` gets its words: the runner has its own."""
         self.overflows[array] = self(
             f"Array overflow: '{array.name}' is full at %d elements; raise that with "
             f"-G {array.name}.size=N, or for all unsized arrays with -DMAXMAPENTRIES=N"
@@ -80,7 +82,7 @@ class Reasons(Numbering[str]):
         return self.overflows[array]
 
     def explanations(self, space: Space, longest: int) -> bytes:
-        """For `catch`: a struct sp_explanation for each."""
+        """Packs a struct sp_explanation for each message, for `catch`."""
         rows = []
         for message in self.items:
             before, letter, after = [*re.split(rb"%([dp])", message.encode()), b"\0", b""][:3]

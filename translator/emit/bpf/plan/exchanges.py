@@ -40,6 +40,11 @@ class Exchange(NamedTuple):
 
 
 class Exchanges:
+    """Plans how each native handler takes the globals that it shares with event handlers.
+
+    Raises `bpf-not-atomic` if no kind of exchange would keep the handler atomic.
+    """
+
     def __init__(self, program: Program, graph: CallGraph, bodies: list[list[Op]]) -> None:
         """`bodies` are those of the event handlers."""
         self._graph = graph

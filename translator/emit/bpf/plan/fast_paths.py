@@ -34,6 +34,7 @@ class KeyCache(NamedTuple):
 
 
 def takes_shortcuts(unit: BpfUnit, steps: list[Op]) -> bool:
+    """Whether a handler may use the fast paths: it is short, with few maps and a full JIT."""
     features = unit.options.features
     has_few_maps = sum(bool(each.maps) for each in unit.shared.values()) <= _MOST_GLOBALS
     is_short = sum(1 for _ in walk(steps)) <= _MOST_STEPS
@@ -41,7 +42,7 @@ def takes_shortcuts(unit: BpfUnit, steps: list[Op]) -> bool:
 
 
 def key_cache_for(unit: BpfUnit, shared: Shared) -> KeyCache | None:
-    """`shared` is an array."""
+    """The key cache of an array, or None unless it is buffered and its elements are small."""
     size = power_of_two(shared.element_size + shared.key_size)
     if (
         shared.sharing != "BUFFERED"
@@ -55,7 +56,7 @@ def key_cache_for(unit: BpfUnit, shared: Shared) -> KeyCache | None:
 
 
 def has_entry_slots(unit: BpfUnit) -> bool:
-    """Those of runtime/bpf/calls/entry_slots.h need an atomic that is also a barrier."""
+    """Whether to use runtime/bpf/calls/entry_slots.h, which needs an atomic that is a barrier."""
     options = unit.options
     has_barrier = (
         options.features.fetching_atomics or options.target.architecture.bpf.atomics_are_barriers

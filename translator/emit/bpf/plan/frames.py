@@ -15,6 +15,8 @@ _MOST_IN_REGISTERS = 4
 
 
 class BpfFrame:
+    """Allocates the variables of one inlined body. `offsets` has those in the scratch area."""
+
     def __init__(self, body: list[Op], lengths: Lengths) -> None:
         self.end = FRAME_AT
         self.offsets: dict[Variable, int] = {}
@@ -38,6 +40,7 @@ class BpfFrame:
         )
 
     def reserve(self, size: int) -> int:
+        """Takes `size` more bytes of the frame, and returns their offset."""
         self.end += size
         return self.end - size
 

@@ -16,6 +16,8 @@ _WORDS_OF_HASH = 6
 
 
 class Growth(NamedTuple):
+    """The pieces of C by which one array grows into further hash maps."""
+
     name: str
     """The prefix of its functions."""
     extensions: str
@@ -23,12 +25,12 @@ class Growth(NamedTuple):
     words: str
     """The C of the first one's number."""
     members: str
-    """Of its struct sp_hash."""
+    """The members of its struct sp_hash."""
     is_filled_in_loop: bool
 
 
 class Growths(dict[Global, Growth]):
-    """Those that may grow. The user can still state a size when the script is run."""
+    """The arrays that may grow. The user can still state a size when the script is run."""
 
     def __init__(
         self, shared: dict[Global, Shared], bodies: list[list[Op]], options: BpfOptions

@@ -26,17 +26,19 @@ _OWNERS = ("tid", "cpu", "task_current")
 
 
 class EventHandler(NamedTuple):
-    """With its functions inlined."""
+    """The inlined body of a handler that runs as BPF, and its trigger."""
 
     steps: list[Op]
     trigger: Trigger
 
 
 class LockIfIdle(ops.Lock):
-    """Its operand is the thread's ID. The idle tasks of all CPUs have the ID 0."""
+    """Takes the lock only if its operand, a thread's ID, is 0, which all idle tasks share."""
 
 
 class Locking:
+    """Decides which globals are `locked` and which are `private`, for all the event handlers."""
+
     def __init__(
         self, handlers: list[EventHandler], exchanged: Collection[Global], features: Features
     ) -> None:
@@ -67,6 +69,7 @@ class Locking:
         }
 
     def place_locks(self, handler: EventHandler) -> None:
+        """Inserts the lock operations into a handler's steps, as late as is safe."""
         lock_late(handler.steps, self._under_lock(handler.steps, self.locked))
         if not handler.trigger.in_user_space:
             self._place_idle_locks(handler.steps)

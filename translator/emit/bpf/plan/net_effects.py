@@ -14,6 +14,8 @@ from stapy.ir.program import Global
 
 
 class Effect(NamedTuple):
+    """The net change that a run of a handler makes to one global."""
+
     kind: Literal["adds", "sets", "replaces", "changes", "keeps empty"]
     """It adds `number`, sets that, stores what it works out, or does something else."""
     number: int = 0
@@ -27,14 +29,17 @@ _REPLACED, _CHANGED = Effect("replaces"), Effect("changes")
 
 
 def net_effect(body: list[Op], variable: Global, graph: CallGraph, guard: Global | None) -> Effect:
-    """Over the paths that pass an `ops.Lock` and end without an error, if `guard` is above 0."""
+    """The effect of `body` on `variable`, assuming that the count `guard` is above 0.
+
+    Only the paths that pass an `ops.Lock` and end without an error are considered.
+    """
     tracer = _Tracer(graph, variable, writes, {guard: False} if guard else {})
     effect = tracer.after(body, None) or _CHANGED
     return _UNCHANGED if effect == _KEPT_EMPTY else effect
 
 
 def is_guarded(body: list[Op], variable: Global, graph: CallGraph, guard: Global) -> bool:
-    """Whether it does not use `variable` at all while the count `guard` is 0."""
+    """Whether `body` does not use `variable` at all while the count `guard` is 0."""
     tracer = _Tracer(graph, variable, lambda _: True, {guard: True})
     tracer.after(body, None)
     return not tracer.has_met_one

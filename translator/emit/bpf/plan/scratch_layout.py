@@ -20,33 +20,36 @@ def text_size(length: int) -> int:
 
 
 def power_of_two(least: int) -> int:
+    """The smallest power of two that is at least `least`."""
     return 1 << max(least - 1, 0).bit_length()
 
 
 class Space:
-    """The frame comes first, then the regions, the literals and the staged records."""
+    """Lays out a scratch area: the frame, then the regions, the literals and the staged records."""
 
     def __init__(self) -> None:
         self.frame_end = FRAME_AT
         self.literals = bytearray()
         self.longest = 0
-        """Of the strings and blobs."""
+        """The greatest length of any string or blob."""
         self.staging = 0
         self._literals: dict[bytes, int] = {}
         self._regions: dict[str, int] = {}
         self._named_literals: dict[str, int] = {}
 
     def data(self, content: bytes) -> int:
-        """The offset among the literals."""
+        """Adds bytes to the literals, once, and returns their offset there."""
         if content not in self._literals:
             self._literals[content] = len(self.literals)
             self.literals += content + bytes(-len(content) % 8)
         return self._literals[content]
 
     def string(self, text: bytes) -> int:
+        """Adds a string with its length to the literals, and returns its offset there."""
         return self.data(len(text).to_bytes(_TEXT_HEADER, "little") + text + b"\0")
 
     def name_data(self, name: str, content: bytes) -> None:
+        """Adds bytes to the literals, for the runtime to find at SP_name_AT."""
         self._named_literals[name] = self.data(content)
 
     def reserve(self, name: str, size: int) -> None:

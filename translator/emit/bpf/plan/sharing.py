@@ -34,6 +34,8 @@ _VIEW_HALF = 1
 
 
 class Shared(NamedTuple):
+    """How one global that event handlers use is stored and synchronised."""
+
     variable: Global
     number: int
     """Its place among the script's globals."""
@@ -68,7 +70,7 @@ class Shared(NamedTuple):
 
     @property
     def buckets_at(self) -> int:
-        """In words of the value."""
+        """Where a histogram's buckets start, in words of the value."""
         return _STATISTICS + _MOMENTS * self.variable.keeps_squares
 
     @property
@@ -85,7 +87,7 @@ class Shared(NamedTuple):
 
 
 def live_globals(bodies: list[list[Op]]) -> set[Global]:
-    """Those that event handlers do more than add to."""
+    """The globals that event handlers do more than add to."""
     return {op.variable for body in bodies for op in global_ops(body) if not only_adds(op)}
 
 
@@ -97,6 +99,7 @@ def share_globals(
     locking: Locking,
     exchanges: Exchanges,
 ) -> dict[Global, Shared]:
+    """Chooses the storage of each global that the event handlers in `bodies` use."""
     uses = uses_in(op for body in bodies for op in walk(body))
     live = live_globals(bodies)
     shared: dict[Global, Shared] = {}
@@ -149,12 +152,14 @@ def _key_widths(variable: Global, lengths: Lengths, features: Features) -> Itera
 
 
 def half_of(shared: Shared) -> str:
+    """The C that says which half of a double-buffered global is in use, or 0 if it has one."""
     if shared.sharing == "BUFFERED":
         return "c->half"
     return f"sp_half(c, {shared.view_bit})" if shared.view_bit else "0"
 
 
 def map_of(shared: Shared, *, is_idle: bool = False) -> str:
+    """The C of the address of a global's map: the half in use or, with `is_idle`, the other."""
     if len(shared.maps) == 2:
         first, second = reversed(shared.maps) if is_idle else shared.maps
         return f"{half_of(shared)} ? (void *)&{second} : &{first}"

@@ -18,6 +18,8 @@ _PATIENCE = 4
 
 
 class Lengths:
+    """Upper bounds on the lengths of strings, in bytes without the NUL. `settle` finds them."""
+
     def __init__(self, max_string: int) -> None:
         self.limit = max_string - 1
         self._most: dict[Hashable, int] = {}
@@ -30,7 +32,7 @@ class Lengths:
         return self._most.get(operand, 0)
 
     def of_column(self, variable: Global, column: int) -> int:
-        """The column after the keys is the value."""
+        """The bound for one key of a global. The column after the keys is the value."""
         if not variable.key_types:
             return self.limit  # It can be set at load time.
         return self._most.get((variable, column), 0)
@@ -47,7 +49,7 @@ class Lengths:
                     self._raise((op.variable, column), length)
 
     def settle(self, bodies: list[tuple[Hashable, list[Op]]]) -> None:
-        """Each body comes with the owner of its @entry values."""
+        """Raises the bounds to a fixed point. Each body comes with its @entry values' owner."""
         before = None
         while before != self._most:
             before, self._so_far = dict(self._most), {}

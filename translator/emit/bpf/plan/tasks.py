@@ -30,7 +30,7 @@ _FOR_EVENTS = (
 
 
 class TaskFilter(NamedTuple):
-    """With nothing set, it is every process that is traced."""
+    """The processes in which a handler runs. With nothing set, it is all that are traced."""
 
     pid: int = 0
     executable: str = ""
@@ -50,12 +50,15 @@ class Following(NamedTuple):
 
 
 def first_target_query(program: Program) -> Span | None:
+    """The place of the script's first question about the target set, if it has one."""
     steps = (op for routine in program.routines() for op in walk(routine.body))
     queries = (x for x in steps if isinstance(x, Invoke) and x.primitive.name in _TARGET_QUERIES)
     return next((each.span for each in queries), None)
 
 
 class Follower:
+    """Writes the tests of the task filters, and provides the tracking that they rely on."""
+
     def __init__(self, filters: Iterable[tuple[TaskFilter, Span]]) -> None:
         self._filters = dict(filters)
         self._executables = Numbering[str]()
@@ -65,7 +68,7 @@ class Follower:
         self.following: Following | None = None
 
     def condition(self, task_filter: TaskFilter) -> str:
-        """The C that tells whether an event concerns it."""
+        """The C that tells whether an event passes `task_filter`."""
         tests, process, program = [], "sp_this_process()", "sp_executable_of(sp_this_task())"
         if event := task_filter.event:
             tests.append(f"SP_NEWS(events) & 1 << SP_TASK_{event}")
@@ -117,7 +120,7 @@ def _offsets(members: list[str], unit: BpfUnit, span: Span) -> dict[str, str]:
 
 
 def looks_into_process(op: Invoke) -> bool:
-    """At the memory, the mappings or the stack of the current one."""
+    """Whether `op` reads the memory, the mappings or the stack of the current process."""
     name = op.primitive.name
     if name in ("quoted_bytes", "wide_string"):
         return op.operands[0] != Constant(0)
@@ -125,7 +128,7 @@ def looks_into_process(op: Invoke) -> bool:
 
 
 def subject_binding(name: str, event: str) -> Binding | None:
-    """A primitive about the task of an event, which need not be the current one."""
+    """The binding of a primitive for an event's task, which need not be the current one."""
     return task_binding(name, f"sp_subject(SP_TASK_{event})", "tasks/task_finder.h")
 
 
