@@ -22,7 +22,7 @@ from stapy.support.store import DERIVED, read_value, write_value
 if TYPE_CHECKING:
     from stapy.targets.target import Target
 
-# The files in these are made from others, which are observed. Any that is left out is observed too.
+# The files in these are made from others, which are recorded. Any that is left out is recorded too.
 _DERIVED = ("build", *(folder.name for folder in DERIVED))
 
 

@@ -43,7 +43,7 @@ class Artifact:
         return Launch(command, list(map(str, files)), uses_kernel, self.reads_keys)
 
     def guest_files(self, run: RunOptions) -> list[Path]:
-        """What a guest needs besides the `programs`."""
+        """The files that a guest needs besides the `programs`."""
         files = [*map(Path, run.vm_files), *self._probed_files()]
         return list(dict.fromkeys([*files, *filter(None, [self._command_file(run)])]))
 

@@ -29,7 +29,7 @@ _FOR_WANT_OF_A_TREE = (MissingHeadersError, MissingVmlinuxError, NoDwarfError)
 
 @contextmanager
 def logged_in(remotes: Sequence[str], reporter: Reporter) -> Iterator[list[Shell]]:
-    """One after another, since each may ask for a password."""
+    """Opens a shell on each board, one after another, since each may ask for a password."""
     with ExitStack() as stack:
         shells = []
         for destination in [parse_destination(each) for each in remotes]:
@@ -46,7 +46,7 @@ class Boards:
 
     @contextmanager
     def only_session(self) -> Iterator[Session]:
-        """For commands that describe a kernel, and run nothing."""
+        """Opens a session on the one board, for commands that describe a kernel and run nothing."""
         remotes, reporter = self._options.remotes, self._reporter
         if len(remotes) > 1:
             raise usage_error("this describes one machine", "give --remote once")
@@ -56,7 +56,10 @@ class Boards:
     def build_for_each(
         self, shells: Sequence[Shell], build: Callable[[Session, Shell], Built]
     ) -> Iterator[tuple[Shell, Built]]:
-        """Boards that are alike share one result, unless it took a file from the first of them."""
+        """Calls `build` in a session for each board, and yields each shell with its result.
+
+        Boards that are alike share one result, unless it took a file from the first of them.
+        """
         shared: dict[object, Built] = {}
         for shell in shells:
             facts = identify(shell)

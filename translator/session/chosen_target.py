@@ -9,6 +9,7 @@ from stapy.targets.target import Target
 
 
 def chosen_target(options: TargetOptions, reporter: Reporter) -> Target:
+    """Selects the target that the options name, which by default is this machine."""
     return select_target(
         reporter,
         name=options.name,

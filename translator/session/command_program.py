@@ -13,7 +13,10 @@ _FIRST_APPLETS = b"[\0[[\0"
 
 
 def command_file(program: str, target: Target, probed: list[Path]) -> Path | None:
-    """None leaves the command to BusyBox, as is any name that it has, unless that is probed."""
+    """The host's file to copy into a guest for `program`, or None to leave it to BusyBox.
+
+    BusyBox keeps any name that it has, unless the system's file of that name is probed.
+    """
     if "/" in program:
         return _usable(os.path.abspath(program), target)
     paths = (os.path.abspath(os.path.join(each, program)) for each in os.get_exec_path())
@@ -25,6 +28,7 @@ def command_file(program: str, target: Target, probed: list[Path]) -> Path | Non
 
 
 def on_host(path: str, sysroot: Path | None) -> Path | None:
+    """Finds a path of the target here: under the sysroot, or else as it is. None if neither."""
     places = [sysroot / path.lstrip("/")] if sysroot else []
     return next((each for each in (*places, Path(path)) if os.path.lexists(each)), None)
 

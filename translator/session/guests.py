@@ -5,6 +5,7 @@ from stapy.run.options import GuestOptions
 
 
 def guest_options(run: RunOptions) -> GuestOptions:
+    """The settings of a guest, from the --vm options."""
     return GuestOptions(
         run.vm_cpus,
         tuple(run.vm_arguments),

@@ -12,6 +12,8 @@ from stapy.options.records import OutputOptions, RunOptions
 
 
 class Launch(NamedTuple):
+    """The command that runs a built script, and the files that it needs."""
+
     command: list[str]
     """It ends with the `runner_arguments`."""
     files: list[str]
@@ -20,13 +22,14 @@ class Launch(NamedTuple):
 
 
 def check_permission(run: RunOptions, uses_kernel: bool) -> None:
+    """Raises `guests-only` if STAPY_GUESTS_ONLY forbids a run in this machine's kernel."""
     if uses_kernel and not run.vm and os.environ.get("STAPY_GUESTS_ONLY"):
         message = "STAPY_GUESTS_ONLY is set, so nothing is loaded into this machine's kernel"
         raise StapyError("guests-only", message, hint="add --target NAME --vm")
 
 
 def runner_arguments(run: RunOptions, output: OutputOptions) -> list[str]:
-    """They end with the `output_arguments`."""
+    """All the runner's options for a run. They end with the `output_arguments`."""
     arguments = _with_values({"-c": run.command_line, "-x": run.process})
     arguments += (word for setting in run.settings for word in ("-G", setting))
     arguments += shared_arguments(run, output) + ["-v"] * bool(output.verbosity)
@@ -34,6 +37,7 @@ def runner_arguments(run: RunOptions, output: OutputOptions) -> list[str]:
 
 
 def output_arguments(output: OutputOptions) -> list[str]:
+    """The runner's options that say where the output goes, and in what form."""
     values = {
         "-o": output.file,
         "-S": output.rotation,
@@ -44,7 +48,7 @@ def output_arguments(output: OutputOptions) -> list[str]:
 
 
 def shared_arguments(run: RunOptions, output: OutputOptions) -> list[str]:
-    """What bears both on the script and on its output."""
+    """The runner's options that bear both on the script and on its output: -s and -w."""
     return _with_values({"-s": run.buffer_megabytes}) + ["-w"] * output.mutes_warnings
 
 

@@ -15,6 +15,7 @@ from stapy.syntax.source import source_from_bytes
 
 
 def points(pattern: str, translation: Translation, with_variables: bool) -> list[str]:
+    """The lines of -l or -L for `pattern`. Raises a usage error if it is no probe point."""
     library = translation.library
     match library.add_script(source_of(f"probe {pattern} {{}}")).declarations:
         case [ast.Probe(points=written)]:
@@ -23,6 +24,7 @@ def points(pattern: str, translation: Translation, with_variables: bool) -> list
 
 
 def definitions(kind: str, library: Library, shows_internal: bool) -> Iterable[str]:
+    """The lines of --dump-KIND. Aliases and functions that start with `_` are internal."""
     if kind == "probe-types":
         return (text for text in map(str, FORMS) if not text.startswith("__"))
     listed = _aliases if kind == "probe-aliases" else _functions

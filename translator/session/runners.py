@@ -24,7 +24,7 @@ _LARGEST_PIPE = 1 << 20
 
 
 class Streams(NamedTuple):
-    """Each takes the next piece of what the runner writes."""
+    """The functions that take the next piece of each stream that the runner writes."""
 
     stdout: Callable[[bytes], object]
     stderr: Callable[[bytes], object]
@@ -32,14 +32,18 @@ class Streams(NamedTuple):
 
 
 class Runner(Protocol):
+    """A runner that has been started, wherever it runs."""
+
     def serve(self, streams: Streams) -> int:
         """Passes its output on until it ends, frees all that it holds, and gives its status."""
 
     def send_signal(self, number: int) -> None:
-        """Any thread may call this, even after the end."""
+        """Signals the runner. Any thread may call this, even after the end."""
 
 
 class LocalRunner:
+    """Starts the runner as a child of this process, with a pipe for each stream."""
+
     def __init__(self, artifact: Artifact, run: RunOptions) -> None:
         with ExitStack() as kept, ExitStack() as handed_over:
             self._readers, writers = zip(*(os.pipe() for _ in Streams._fields), strict=True)
@@ -86,6 +90,8 @@ class LocalRunner:
 
 
 class GuestRunner:
+    """Boots a guest and starts the runner in it. The guest stops when the run ends."""
+
     def __init__(self, artifact: Artifact, run: RunOptions) -> None:
         launch, translation = (
             artifact.launch(run, _as_json(str(_GUESTS_FILE))),

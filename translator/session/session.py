@@ -57,6 +57,7 @@ class Checked:
         return [*self.warnings, *self.errors]
 
     def raise_errors(self) -> None:
+        """Raises the `StapyError` of the pass that failed, if one did."""
         if self.failure:
             # A traceback would otherwise show only the message, without its place and its hint.
             self.failure.__notes__ = list(map(str, self.errors))
@@ -224,6 +225,7 @@ class Session:
 
 
 def warnings_error() -> StapyError:
+    """The error with which -W fails a script that has warnings."""
     hint = "fix the causes of the warnings above, or leave out -W"
     return StapyError("warnings", "there are warnings, and -W makes them errors", hint=hint)
 

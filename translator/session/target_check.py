@@ -15,6 +15,8 @@ from stapy.session.verdicts import Trial, Verdict, runtime_verdict
 
 
 class ScriptFindings(NamedTuple):
+    """Whether a script would run: yes, no or unknown, with the verdict of each runtime."""
+
     answer: str
     verdicts: list[Verdict]
     default_runtime: str
@@ -22,7 +24,7 @@ class ScriptFindings(NamedTuple):
 
 
 class Support(NamedTuple):
-    """One kind of probe in one runtime."""
+    """Whether one kind of probe works in one runtime, with what it needs and lacks."""
 
     answer: str
     needs: list[str]
@@ -30,6 +32,8 @@ class Support(NamedTuple):
 
 
 class KindFindings(NamedTuple):
+    """Which kinds of probe would work. `answer` is yes if some runtime has each common kind."""
+
     answer: str
     verdicts: list[Verdict]
     table: dict[str, dict[str, Support]]
@@ -40,6 +44,7 @@ class KindFindings(NamedTuple):
 def check_script(
     board: Board, script: Script, options: CompileOptions, run: RunOptions, reporter: Reporter
 ) -> ScriptFindings:
+    """Tries to build a script with each runtime that the options allow."""
     verdicts = _verdicts(board, options, run)
     for verdict in verdicts:
         trial = Trial(board, script, options, run, verdict, reporter)
@@ -53,6 +58,7 @@ def check_script(
 
 
 def check_kinds(board: Board, options: CompileOptions, run: RunOptions) -> KindFindings:
+    """Holds the needs of each kind of probe, in each runtime, against the target."""
     verdicts = _verdicts(board, options, run)
     table = {
         kind.name: {each.runtime: _support(board, each, kind) for each in verdicts}

@@ -17,6 +17,7 @@ Fact = str | int | None
 
 
 def builtin_facts(name: str, reporter: Reporter) -> dict[str, Fact]:
+    """The facts of a built-in target. Those of its kernel are None until it is fetched."""
     builtin = builtin_target_named(name)
     target = select_target(reporter, name=name)
     kernel = FetchedKernel(builtin, reporter)
@@ -43,6 +44,7 @@ def builtin_facts(name: str, reporter: Reporter) -> dict[str, Fact]:
 
 
 def added_facts(name: str, reporter: Reporter) -> dict[str, Fact]:
+    """The facts of a target that a file describes. What it lacks is None."""
     from stapy.build.signing import can_sign
     from stapy.targets.added.target_file import read_target_file
 

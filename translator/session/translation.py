@@ -33,12 +33,13 @@ class Board(NamedTuple):
 
     target: Target
     switches: Mapping[str, str] | None = None
-    """Those of `BoardFacts`, if it is running and is not this machine."""
+    """The switches of `BoardFacts`, if it is running and is not this machine."""
     program: str | None = None
-    """That of the process of -x."""
+    """The program that the process of -x runs."""
 
 
 def source_of(script: Script) -> Source:
+    """The `Source` of a script. A `str` is its text, and a `Path` is read."""
     if isinstance(script, str):
         return _source_from_text("<input>", script)
     return script if isinstance(script, Source) else read_source(script)
@@ -111,6 +112,7 @@ class Translation:
         return self.backend.uses_kernel
 
     def parse(self, script: Script) -> None:
+        """Pass 1: parses the script, those of -E, and the timer of -T."""
         texts = [*self.options.more_scripts]
         if self.options.time_limit:
             texts.append(f"probe timer.s({self.options.time_limit}) {{ exit() }}")
@@ -119,6 +121,7 @@ class Translation:
         self.trees = [self.library.add_script(source) for source in (self._script, *more)]
 
     def elaborate(self) -> None:
+        """Pass 2: builds the IR, runs its passes, and chooses the backend and the engines."""
         self._elaborate()
         self._choose_backend()
         self.backend.accept(self.program, self.target)
@@ -148,6 +151,7 @@ class Translation:
         self._warn_of_unused_arguments()
 
     def emit(self) -> None:
+        """Pass 3: writes the C into `generated`."""
         try:
             self._emitted = self.backend.emit(self.program, self.target)
         except StapyError as error:
@@ -157,6 +161,7 @@ class Translation:
         self.generated: dict[str, str] = self._emitted.files
 
     def compile(self, keep_in: Path | None) -> Path:
+        """Pass 4: builds the C, and returns the product's path. Errors point into the script."""
         from stapy.build.errors import CompileError
 
         try:
@@ -167,7 +172,8 @@ class Translation:
 
     @property
     def context(self) -> ResolveContext:
-        """The process of -x may be in a container. Paths then mean what they mean to it."""
+        """What the probe families consult. Paths are those of the process of -x, in a container
+        too."""
         from stapy.probes.family import ResolveContext
         from stapy.targets.namespaces import root_of
 

@@ -22,6 +22,8 @@ from stapy.targets.target import Target
 
 @dataclass
 class Verdict:
+    """What stands in the way of one runtime on a target."""
+
     backend: Backend[Any]
     problems: list[Diagnostic] = field(default_factory=list)
     warnings: list[Diagnostic] = field(default_factory=list)
@@ -39,7 +41,7 @@ class Verdict:
 
 
 def runtime_verdict(backend: Backend[Any], target: Target) -> Verdict:
-    """What holds for every script."""
+    """The verdict of a runtime on a target, as far as it holds for every script."""
     config = needs.config_of(target)
     verdict = Verdict(backend, is_sure=config is not None or not backend.uses_kernel)
     if config is not None:
@@ -74,7 +76,7 @@ class Trial:
         """Set if the whole script could be built."""
 
     def run(self) -> None:
-        """Raises only an error in the script's text, which no runtime would take."""
+        """Fills in the verdict. Raises only an error in the text, which no runtime would take."""
         try:
             checked = self._session.check(self._script, self._options, self._run, last_pass=1)
             checked.raise_errors()

@@ -1,4 +1,4 @@
-"""The jumps that reach a function's probe without a call of it: those of loops and of twins."""
+"""The jumps that reach a function's probe without a call: from loops and merged functions."""
 
 from __future__ import annotations
 
