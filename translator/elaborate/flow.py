@@ -61,7 +61,7 @@ class Handler:
 
     @cached_property
     def nodes(self) -> dict[tuple[int, bool], tuple[ast.Node, _Where]]:
-        """By identity, and by whether they are evaluated at the function's entry."""
+        """Every node with its place, by its identity and whether it is evaluated at the entry."""
         found = {}
         pending = [(root, _Where(None, False)) for root in self.roots]
         while pending:

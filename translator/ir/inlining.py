@@ -44,7 +44,7 @@ class Restrictions(Protocol):
 
     @property
     def has_loops(self) -> bool:
-        """If not, every loop is unrolled."""
+        """Whether the destination can run loops. If not, every loop is unrolled."""
 
     def refuse_size(self, most_steps: int, span: Span) -> NoReturn: ...
 

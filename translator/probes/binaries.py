@@ -146,7 +146,7 @@ def module_opener(context: ResolveContext) -> ProgramOpener:
 
 
 def module_scope(module: str | None, context: ResolveContext) -> ProgramScope:
-    """For `@cast` where no function is probed: the scope of `module`, by default the kernel."""
+    """The scope of `module`, by default the kernel, for `@cast` where no function is probed."""
     first = (module or "kernel").partition(":")[0]
     if first == "kernel" and not has_dwarf_at_hand(context):
         return _UnfetchedKernelScope(context)

@@ -27,7 +27,7 @@ class Datum(Protocol):
 
     @property
     def type_name(self) -> str:
-        """As C spells it, such as `struct file*`."""
+        """The type as C spells it, such as `struct file*`."""
 
     @property
     def type_identity(self) -> Hashable:

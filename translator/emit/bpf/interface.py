@@ -77,7 +77,7 @@ class Features(NamedTuple):
 
     @property
     def cpu(self) -> str:
-        """For clang's -mcpu."""
+        """The value for clang's -mcpu."""
         return "v3" if self.fetching_atomics else "v2"
 
 
@@ -125,7 +125,7 @@ class BpfCode(NamedTuple):
     kernel_source: str
     """For clang --target=bpf -O2 -g -mcpu=..., with runtime/ on the include path."""
     runner_source: str
-    """bpf_tables.c, to be linked into the runner."""
+    """The loader's tables, which end its script.c."""
     attachments: list[Attachment[Site]]
     spans: dict[str, Span]
     """The handler of each program, the longest first."""

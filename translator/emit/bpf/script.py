@@ -88,7 +88,7 @@ def emit_bpf(
 
 
 def format_inlined(program: Program, options: BpfOptions, engines: Mapping[str, Planner]) -> str:
-    """For -p2: the event handlers as their programs will run them."""
+    """The text of the event handlers as their programs will run them, for -p2."""
     from stapy.ir.printer import format_steps
 
     lines, graph = [], CallGraph(program)
