@@ -189,7 +189,9 @@ def _place_in_script(error: StapyError) -> tuple[str, int]:
 
 def system_fault(error: OSError) -> Diagnostic:
     """Returns the diagnostic for an `OSError` that no stage has explained."""
-    cause = f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror)
+    cause = (
+        f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
+    )
     return Diagnostic("system", cause, hint="check the path, its permissions and the disk")
 
 

@@ -22,7 +22,7 @@ class TaskTables(NamedTuple):
 
     selectors: list[Selector]
     events: dict[str, list[TaskRow]]
-    template: str = "engines/module/tasks/task_finder.c.j2"
+    template: str = "engines/module/task_finder.c.j2"
 
 
 class TaskFinder(Engine[TaskSite]):
