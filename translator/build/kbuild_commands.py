@@ -66,7 +66,7 @@ class KbuildCommands:
         self._exported: dict[str, str] = recorded["exported"]
         self._compile: list[Command] = recorded["compile"]
         self._link: list[Command] = recorded["link"]
-        self.doubt: str = recorded["doubt"]
+        self.link_obstacle: str = recorded["link_obstacle"]
         """Why `link` cannot be trusted on this kernel, or "" if it can."""
 
     @staticmethod
@@ -167,7 +167,7 @@ def _record(kbuild: Kbuild, scratch: Path, home: Path) -> None:
         if (scratch / part).exists():
             (home / part).write_bytes((scratch / part).read_bytes())
 
-    def save(doubt: str) -> None:
+    def save(obstacle: str) -> None:
         recorded = {
             "directory": directory[1],
             "exported": dict(re.findall(r"^stapy-exported (\w+)=(.*)$", log, re.MULTILINE)),
@@ -177,7 +177,7 @@ def _record(kbuild: Kbuild, scratch: Path, home: Path) -> None:
                 for command in compile_commands
             ],
             "link": _link_commands(commands),
-            "doubt": doubt,
+            "link_obstacle": obstacle,
         }
         (home / "commands.json").write_text(json.dumps(recorded, indent=1))
 
@@ -185,7 +185,7 @@ def _record(kbuild: Kbuild, scratch: Path, home: Path) -> None:
         save("the kernel uses link-time optimisation")
     else:
         save("")
-        save(_rehearse(KbuildCommands(kbuild, home), scratch))
+        save(_compare_replay(KbuildCommands(kbuild, home), scratch))
 
 
 def _simple_commands(log: str) -> Iterator[Command]:
@@ -247,7 +247,7 @@ def _link_commands(commands: list[Command]) -> list[Command]:
     return _generalise(_steps(commands, f"{_NAME}.o") + _steps(commands, f"{_NAME}.ko"), places)
 
 
-def _rehearse(commands: KbuildCommands, scratch: Path) -> str:
+def _compare_replay(commands: KbuildCommands, scratch: Path) -> str:
     """Replay the stub's build, and say how the result differs from kbuild's."""
     work = scratch / "replay"
     work.mkdir()

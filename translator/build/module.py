@@ -118,8 +118,8 @@ class _ModuleBuild:
         part_names = [part.source for part in parts]
 
         module = directory / f"{self._name}.ko"
-        if doubt := commands.doubt or self._need_for_modpost(script, imports):
-            self._reporter.detail(f"building with kbuild, because {doubt}")
+        if obstacle := commands.link_obstacle or self._need_for_modpost(script, imports):
+            self._reporter.detail(f"building with kbuild, because {obstacle}")
             self._run_kbuild(part_names, module)
         else:
             try:

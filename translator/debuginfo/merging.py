@@ -1,6 +1,6 @@
 """Finds the functions that a compiler or a linker has merged for being identical.
 
-A merged function, called a twin here, ends up in one of three ways:
+A merged function, called a duplicate here, ends up in one of three ways:
 
 - Its symbol has the address of the original, as an alias does. Only a definition of its own tells
   the two apart.
@@ -21,7 +21,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from stapy.debuginfo.dwarf import functions as dwarf_functions
-from stapy.debuginfo.dwarf.merged_statics import lost_twins
+from stapy.debuginfo.dwarf.merged_statics import lost_duplicates
 from stapy.debuginfo.dwarf.raw_units import unit_length
 from stapy.debuginfo.mangling import is_mangled, plain_name, without_variant
 from stapy.debuginfo.model.functions import FunctionInstance, FunctionPattern, is_glob
@@ -42,7 +42,7 @@ _MOST_DWARF_READ = 16 << 20
 _DECLARED_INLINE = (2, 3)
 
 
-class Twin(NamedTuple):
+class Duplicate(NamedTuple):
     """A function that was merged into the identical function `original`."""
 
     name: str
@@ -59,43 +59,43 @@ class Merging:
 
     def __init__(self, program: Binary) -> None:
         self._program = program
-        self._twins_by_unit: dict[int, list[Twin]] = {}
+        self._duplicates_by_unit: dict[int, list[Duplicate]] = {}
 
     def completed(
         self, pattern: FunctionPattern, copies: list[FunctionInstance]
     ) -> list[FunctionInstance]:
-        """Adds the instances that calls of matching twins enter, and sets the merged names."""
+        """Adds the instances that calls of matching duplicates enter, and sets the merged names."""
         symbols = self._symbols_for(pattern)
         described = {copy.address for copy in copies if copy.entry and not copy.is_inlined}
         undescribed = {each.address for each in symbols} - described
-        twins = self._twins_of(copies, undescribed, self._units_for(pattern, copies))
+        duplicates = self._duplicates_of(copies, undescribed, self._units_for(pattern, copies))
         found = {_identity(copy): copy for copy in copies}
-        for twin in twins:
-            if _is_wanted(twin, pattern):
-                for copy in self._entered_by(twin):
+        for duplicate in duplicates:
+            if _is_wanted(duplicate, pattern):
+                for copy in self._entered_by(duplicate):
                     if _identity(copy) not in found or not found[_identity(copy)].file:
                         found[_identity(copy)] = copy
-        return _named(sorted(found.values(), key=lambda copy: copy.address), twins)
+        return _named(sorted(found.values(), key=lambda copy: copy.address), duplicates)
 
     def named(self, copies: list[FunctionInstance]) -> list[FunctionInstance]:
         """The same instances, each with all the names under which it is entered."""
-        return _named(copies, self._twins_of(copies, (), []))
+        return _named(copies, self._duplicates_of(copies, (), []))
 
-    def twins_among(self, addresses: Iterable[int]) -> list[Twin]:
-        """The twins of the functions that start at some addresses."""
-        return self._twins_of([], addresses, [])
+    def duplicates_among(self, addresses: Iterable[int]) -> list[Duplicate]:
+        """The duplicates of the functions that start at some addresses."""
+        return self._duplicates_of([], addresses, [])
 
     def thunks_to(self, address: int) -> list[int]:
-        """The jumps of the twins that do nothing but go on to the function at `address`."""
+        """The jumps of the duplicates that do nothing but go on to the function at `address`."""
         if not self._program.has_dwarf or address not in self._jump_targets:
             return []
         unit = self._program.search.unit_with_code_at(address)
-        twins = [] if unit is None else self._twins_in(unit)
-        symbols = (each.symbol for each in twins if each.original.address == address)
+        duplicates = [] if unit is None else self._duplicates_in(unit)
+        symbols = (each.symbol for each in duplicates if each.original.address == address)
         return [jump[0] for symbol in symbols if symbol and (jump := self._jump_of(symbol))]
 
     def _units_for(self, pattern: FunctionPattern, copies: list[FunctionInstance]) -> list[int]:
-        """Those that may have a matching twin to which neither a copy nor a symbol leads."""
+        """Those that may have a matching duplicate to which neither a copy nor a symbol leads."""
         program = self._program
         if not program.has_dwarf or program.is_kernel:
             return []
@@ -104,7 +104,7 @@ class Merging:
         return [] if copies else list(islice(program.search.units_naming(pattern.name), _FEW_UNITS))
 
     def _symbols_for(self, pattern: FunctionPattern) -> list[FunctionSymbol]:
-        """A twin has no code in DWARF, so only its symbol can lead to it."""
+        """A duplicate has no code in DWARF, so only its symbol can lead to it."""
         if pattern.file and is_glob(pattern.name):
             return []
         return [
@@ -114,19 +114,21 @@ class Merging:
             if self._program.file.code_section_at(symbol.address)
         ]
 
-    def _twins_of(
+    def _duplicates_of(
         self, copies: list[FunctionInstance], undescribed: Iterable[int], more_units: list[int]
-    ) -> list[Twin]:
+    ) -> list[Duplicate]:
         program, others = self._program, set(undescribed)
         called = {copy.address: copy for copy in copies if not copy.is_inlined}
         shared = {at for at in called.keys() | others if len(self._names_at(at)) > 1}
         if program.has_dwarf:
             called |= dwarf_functions.starting_at(program, shared - called.keys())
         originals = (called.get(at) or self._undescribed(at) for at in sorted(shared))
-        twins = [twin for original in originals for twin in self._twins_sharing(original)]
+        duplicates = [
+            duplicate for original in originals for duplicate in self._duplicates_sharing(original)
+        ]
         # A kernel probe cannot tell a hit that came through a thunk, and would count it twice.
         if not program.has_dwarf or program.is_kernel:
-            return twins
+            return duplicates
         symbols = (symbol for address in others for symbol in program.symbols.functions_at(address))
         targets = [jump[1] for jump in map(self._jump_of, symbols) if jump]
         described = [copy for copy in copies if copy.entry]
@@ -138,7 +140,9 @@ class Merging:
             *self._affordable(program.unit_offset(copy.entry or 0) for copy in described),
             *self._affordable(program.unit_offset(copy.entry or 0) for copy in clones),
         }
-        return twins + [twin for unit in sorted(units) for twin in self._twins_in(unit)]
+        return duplicates + [
+            duplicate for unit in sorted(units) for duplicate in self._duplicates_in(unit)
+        ]
 
     def _affordable(self, offsets: Iterable[int | None]) -> set[int]:
         """Those units, or none if reading them would hold up a wide wildcard for too long."""
@@ -156,16 +160,18 @@ class Merging:
         symbols = self._program.symbols.functions_at(address)
         return {without_variant(each.source_name): each for each in symbols if not each.is_fragment}
 
-    def _twins_sharing(self, original: FunctionInstance) -> list[Twin]:
+    def _duplicates_sharing(self, original: FunctionInstance) -> list[Duplicate]:
         """Those whose symbols have the original's address. The original is among them."""
-        twins = []
+        duplicates = []
         for symbol in self._names_at(original.address).values():
             if is_mangled(symbol.name):
                 # Nobody gives a function an alias by its mangled name.
-                twins.append(Twin(_name_beside(original, symbol.source_name), symbol, original))
+                duplicates.append(
+                    Duplicate(_name_beside(original, symbol.source_name), symbol, original)
+                )
             elif place := self._definition_of(symbol, original):
-                twins.append(Twin(symbol.source_name, symbol, original, True, *place))
-        return twins if len(twins) > 1 else []
+                duplicates.append(Duplicate(symbol.source_name, symbol, original, True, *place))
+        return duplicates if len(duplicates) > 1 else []
 
     def _definition_of(
         self, symbol: FunctionSymbol, original: FunctionInstance
@@ -205,13 +211,13 @@ class Merging:
             for file in files
         )
 
-    def _twins_in(self, unit: int) -> list[Twin]:
-        if unit not in self._twins_by_unit:
+    def _duplicates_in(self, unit: int) -> list[Duplicate]:
+        if unit not in self._duplicates_by_unit:
             code = self._program.unit_code(unit)
-            self._twins_by_unit[unit] = list(self._find_twins(code))
-        return self._twins_by_unit[unit]
+            self._duplicates_by_unit[unit] = list(self._find_duplicates(code))
+        return self._duplicates_by_unit[unit]
 
-    def _find_twins(self, code: UnitCode) -> Iterator[Twin]:
+    def _find_duplicates(self, code: UnitCode) -> Iterator[Duplicate]:
         """Those that gcc has made in a unit, other than by giving them the original's address."""
         if not code.producer.startswith("GNU") or code.is_assembly or code.is_unoptimised:
             return
@@ -222,15 +228,15 @@ class Merging:
             is_static = not entry.holder_of("external").get("external")
             if is_static and not symbols and entry.get("inline") is None and entry.name:
                 lost.append(entry)
-        yield from self._twins_with_code(code, suspects)
-        for entry, kept in lost_twins(code, lost):
+        yield from self._duplicates_with_code(code, suspects)
+        for entry, kept in lost_duplicates(code, lost):
             for original in self._copies_in(code, kept):
-                yield Twin(entry.name or "", None, original, True, *code.declaration(entry))
+                yield Duplicate(entry.name or "", None, original, True, *code.declaration(entry))
 
-    def _twins_with_code(
+    def _duplicates_with_code(
         self, code: UnitCode, suspects: list[tuple[Entry, FunctionSymbol]]
-    ) -> Iterator[Twin]:
-        """Such a twin has a symbol and a definition, but DWARF does not describe its code."""
+    ) -> Iterator[Duplicate]:
+        """Such a duplicate has a symbol and a definition, but DWARF does not describe its code."""
         program = self._program
         if not suspects:
             return
@@ -244,49 +250,52 @@ class Merging:
             address = self._original_of(symbol, starts)
             for original in dwarf_functions.starting_at(program, {address} - {0}).values():
                 is_confused = code.calls(original) or bool(self._inlined_copies(original))
-                yield Twin(
+                yield Duplicate(
                     entry.name or "", symbol, original, is_confused, *code.declaration(entry)
                 )
 
-    def _original_of(self, twin: FunctionSymbol, starts: set[int]) -> int:
+    def _original_of(self, duplicate: FunctionSymbol, starts: set[int]) -> int:
         """The function, of those that start at `starts`, that it jumps to or resembles; or 0."""
         program = self._program
         others = [each for at in starts for each in program.symbols.functions_at(at)[:1]]
-        if jump := self._jump_of(twin):
-            # The twin of a wrapper is a copy of that, and its jump is a real call.
+        if jump := self._jump_of(duplicate):
+            # The duplicate of a wrapper is a copy of that, and its jump is a real call.
             wrappers = (each for each in others if (self._jump_of(each) or (0, 0))[1] == jump[1])
             return next((each.address for each in wrappers), jump[1] * (jump[1] in starts))
-        if not 0 < twin.size <= _LONGEST_COPY:
+        if not 0 < duplicate.size <= _LONGEST_COPY:
             return 0
         # The copy is compiled again, so its registers and distances may differ.
-        own = program.file.code(twin.address, twin.size)
+        own = program.file.code(duplicate.address, duplicate.size)
         likeness = {
             each.address: SequenceMatcher(
                 None, program.file.code(each.address, each.size), own, autojunk=False
             ).ratio()
             for each in others
-            if abs(each.size - twin.size) <= twin.size // 8
+            if abs(each.size - duplicate.size) <= duplicate.size // 8
         }
         best = max(sorted(likeness), key=likeness.__getitem__, default=0)
         return best if likeness.get(best, 0) >= _LEAST_LIKENESS else 0
 
-    def _entered_by(self, twin: Twin) -> list[FunctionInstance]:
-        symbol, original = twin.symbol, twin.original
+    def _entered_by(self, duplicate: Duplicate) -> list[FunctionInstance]:
+        symbol, original = duplicate.symbol, duplicate.original
         if symbol is None:
             return [original]
-        copies = [original, *self._inlined_copies(original)] if twin.is_confused else []
+        copies = [original, *self._inlined_copies(original)] if duplicate.is_confused else []
         if symbol.address != original.address:
             own = self._undescribed(symbol.address)
             is_external = not symbol.is_local
             copies.append(
                 own._replace(
-                    name=twin.name, file=twin.file, line=twin.line, is_external=is_external
+                    name=duplicate.name,
+                    file=duplicate.file,
+                    line=duplicate.line,
+                    is_external=is_external,
                 )
             )
         return copies
 
     def _inlined_copies(self, original: FunctionInstance) -> list[FunctionInstance]:
-        """Those that may have been calls of a twin."""
+        """Those that may have been calls of a duplicate."""
         if original.entry is None or original.size <= _INLINED_EARLY:
             return []
         code = self._program.unit_code(original.entry)
@@ -327,11 +336,11 @@ class Merging:
         return symbols
 
 
-def _named(copies: list[FunctionInstance], twins: list[Twin]) -> list[FunctionInstance]:
+def _named(copies: list[FunctionInstance], duplicates: list[Duplicate]) -> list[FunctionInstance]:
     names: dict[object, set[str]] = defaultdict(set)
-    for name, symbol, original, is_confused, *_ in twins:
+    for name, symbol, original, is_confused, *_ in duplicates:
         if is_confused:
-            # One that shares its address is among its own twins, under its defined name.
+            # One that shares its address is among its own duplicates, under its defined name.
             is_among = symbol and symbol.address == original.address
             both = {name} if is_among else {name, original.name}
             if not original.is_inlined:
@@ -347,7 +356,7 @@ def _named(copies: list[FunctionInstance], twins: list[Twin]) -> list[FunctionIn
 
 
 def _name_beside(original: FunctionInstance, symbol: str) -> str:
-    """A twin's name in the style of the original's: plain if DWARF describes that."""
+    """A duplicate's name in the style of the original's: plain if DWARF describes that."""
     if original.entry is None:
         return symbol
     name, word = plain_name(symbol), original.name.partition("<")[0].lstrip("~")
@@ -355,10 +364,14 @@ def _name_beside(original: FunctionInstance, symbol: str) -> str:
     return original.name if name == symbol and is_namesake else name
 
 
-def _is_wanted(twin: Twin, pattern: FunctionPattern) -> bool:
-    place = twin.original._replace(file=twin.file, line=twin.line) if twin.file else twin.original
+def _is_wanted(duplicate: Duplicate, pattern: FunctionPattern) -> bool:
+    place = (
+        duplicate.original._replace(file=duplicate.file, line=duplicate.line)
+        if duplicate.file
+        else duplicate.original
+    )
     is_on_lines = not pattern.lines or any(place.line in part for part in pattern.lines_of(place))
-    return pattern.matches_name(twin.name) and pattern.matches_file(place.file) and is_on_lines
+    return pattern.matches_name(duplicate.name) and pattern.matches_file(place.file) and is_on_lines
 
 
 def _linkage_name(definition: Entry) -> str:

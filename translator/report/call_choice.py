@@ -118,15 +118,17 @@ def _candidates(kind: str, symbols: list[FunctionSymbol]) -> dict[int, _Candidat
 def _with_merged_names(program: Binary, own: dict[int, _Candidate]) -> dict[int, _Candidate]:
     """Code that several identical functions enter is shown under all their names."""
     symbols = defaultdict(set)
-    for twin in program.merging.twins_among(own):
+    for duplicate in program.merging.duplicates_among(own):
         if (
-            twin.is_confused
-            and not twin.original.is_inlined
-            and (at := twin.original.address) in own
+            duplicate.is_confused
+            and not duplicate.original.is_inlined
+            and (at := duplicate.original.address) in own
         ):
-            symbols[at].add(twin.symbol.name.partition("@")[0] if twin.symbol else twin.name)
-            if not twin.symbol or twin.symbol.address != at:
-                symbols[at].add(twin.original.symbol)
+            symbols[at].add(
+                duplicate.symbol.name.partition("@")[0] if duplicate.symbol else duplicate.name
+            )
+            if not duplicate.symbol or duplicate.symbol.address != at:
+                symbols[at].add(duplicate.original.symbol)
     readable = demangled(name for names in symbols.values() for name in names)
     merged = dict(own)
     for address, names in symbols.items():

@@ -29,7 +29,7 @@ _LISTS = {"os.listdir", "os.scandir"}
 _EVENTS = {"open", *_LISTS, *_STARTS_A_PROGRAM, *_CANNOT_BE_FOLLOWED}
 
 _stat, _lstat = os.stat, os.lstat
-_is_aside = ContextVar("is_aside", default=False)
+_is_suspended = ContextVar("is_aside", default=False)
 _reasons_to_allow_programs: list[None] = []
 _observers: list[Observer] = []
 
@@ -49,8 +49,8 @@ class Observer:
 
         The first answer stands, so a change in the middle of the work shows later too.
         """
-        if question not in self.answers and not _is_aside.get():
-            with aside():
+        if question not in self.answers and not _is_suspended.get():
+            with unrecorded():
                 self.answers[question] = _answer(question)
 
     def note_path(self, kind: str, path: Any, *more: object) -> None:
@@ -90,7 +90,7 @@ class Observer:
                         self.is_complete = False
 
     def _watched(self, path: Any) -> str:
-        if isinstance(path, int) or _is_aside.get():
+        if isinstance(path, int) or _is_suspended.get():
             return ""
         name = os.fsdecode(path or ".")
         return "" if f"{name}/".startswith(self._ignored) or "/__pycache__" in name else name
@@ -121,13 +121,13 @@ def still_hold(answers: Mapping[Question, object]) -> bool:
 
 
 @contextmanager
-def aside() -> Iterator[None]:
+def unrecorded() -> Iterator[None]:
     """Suspends recording, for what has no bearing on the result or is checked by every run."""
-    token = _is_aside.set(True)
+    token = _is_suspended.set(True)
     try:
         yield
     finally:
-        _is_aside.reset(token)
+        _is_suspended.reset(token)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from stapy.diagnostics import StapyError
-from stapy.support.input_recorder import aside
+from stapy.support.input_recorder import unrecorded
 
 Name = str | os.PathLike[str]
 
@@ -54,7 +54,7 @@ def refuse_to_replace_inputs(outputs: Iterable[Name]) -> None:
 
     Files are compared by inode, so no link and no other spelling hides one.
     """
-    with aside():
+    with unrecorded():
         existing = {identity: path for path in outputs if (identity := _identity(path))}
         for path in noted_inputs() if existing else ():
             if (identity := _identity(path)) and (output := existing.get(identity)):

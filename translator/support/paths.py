@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from stapy.support.input_recorder import aside
+from stapy.support.input_recorder import unrecorded
 from stapy.support.trust import claim
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -25,14 +25,14 @@ def cache_directory() -> Path:
 def trusted_cache() -> tuple[Path, str]:
     """Returns a cache that only this user can change, and why it is not the chosen one, or ""."""
     chosen = _user_directory("STAPY_CACHE", "XDG_CACHE_HOME", ".cache", "stapy")
-    with aside():
+    with unrecorded():
         if not (fault := claim(resolved := os.path.realpath(chosen))):
             return Path(resolved), ""
 
     import tempfile
 
     spare = os.devnull  # Nothing can be read or written below it.
-    with aside(), suppress(OSError):
+    with unrecorded(), suppress(OSError):
         parent = os.path.realpath(tempfile.gettempdir())
         usual = os.path.join(parent, f"stapy-cache-{os.geteuid()}")
         spare = _single_use_cache(parent) if claim(usual) else usual

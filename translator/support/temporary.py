@@ -9,7 +9,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from stapy.support.input_recorder import aside
+from stapy.support.input_recorder import unrecorded
 
 # The cache prunes what has this suffix.
 _PREFIX, _SUFFIX = "stapy-scratch-", ".partial"
@@ -20,7 +20,7 @@ class Scratch:
     """A temporary directory, locked for as long as this process or one forked from it lives."""
 
     def __init__(self, parent: str | None = None) -> None:
-        with aside():
+        with unrecorded():
             place = Path(parent or tempfile.gettempdir()).resolve()
             _remove_abandoned(place)
             while True:
@@ -37,7 +37,7 @@ class Scratch:
         self.remove()
 
     def remove(self) -> None:
-        with aside():
+        with unrecorded():
             shutil.rmtree(self.path, ignore_errors=True)
         os.close(self._lock)
 

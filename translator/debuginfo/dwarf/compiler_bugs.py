@@ -12,7 +12,9 @@ _WIDENING = ("shl", "minus", "convert", "regval_type", "deref_type")
 _CONFUSED_BY_CLANG = ("mod", "lt", "le", "gt", "ge")
 
 
-def is_doubtful(operations: list[Operation], type_: Type, producer: str, word_size: int) -> bool:
+def has_compiler_bug(
+    operations: list[Operation], type_: Type, producer: str, word_size: int
+) -> bool:
     """Whether a location expression has a form that is known to give some values wrongly."""
     names = [operation.name for operation in operations]
     if "clang" in producer and any(name in _CONFUSED_BY_CLANG for name in names):

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _DECLARATIONS = frozenset(map(int, (Tag.FORMAL_PARAMETER, Tag.VARIABLE, Tag.LABEL)))
 
 
-def lost_twins(code: UnitCode, lost: list[Entry]) -> Iterator[tuple[Entry, Entry]]:
+def lost_duplicates(code: UnitCode, lost: list[Entry]) -> Iterator[tuple[Entry, Entry]]:
     """Each of the definitions in `lost` that was merged, with the definition that was kept."""
     if not lost:
         return
@@ -30,10 +30,10 @@ def lost_twins(code: UnitCode, lost: list[Entry]) -> Iterator[tuple[Entry, Entry
     for definition in used:
         if _heading(definition) in headings:
             kept[_heading(definition), _declarations(code, definition)].append(definition)
-    for twin in lost:
-        alike = kept.get((_heading(twin), _declarations(code, twin)), [])
-        if len(alike) == 1 and alike[0].name != twin.name:
-            yield twin, alike[0]
+    for duplicate in lost:
+        alike = kept.get((_heading(duplicate), _declarations(code, duplicate)), [])
+        if len(alike) == 1 and alike[0].name != duplicate.name:
+            yield duplicate, alike[0]
 
 
 def _heading(definition: Entry) -> Hashable:

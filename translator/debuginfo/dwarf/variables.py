@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from stapy.arch.architecture import Architecture
 from stapy.debuginfo.dwarf.address_lists import Moment
-from stapy.debuginfo.dwarf.compiler_bugs import is_doubtful
+from stapy.debuginfo.dwarf.compiler_bugs import has_compiler_bug
 from stapy.debuginfo.dwarf.entries import Entry, Operation
 from stapy.debuginfo.dwarf.expressions import address_from, constant_place, locate
 from stapy.debuginfo.dwarf.frame_accesses import Slot, slot_at
@@ -244,7 +244,7 @@ class FunctionVariables:
     def _locate(self, variable: Entry, operations: list[Operation]) -> Place:
         unit, types = variable.unit, self._program.types
         producer = unit.text(unit.root, Attribute.PRODUCER) or ""
-        if is_doubtful(operations, types.of(variable), producer, self._architecture.word_size):
+        if has_compiler_bug(operations, types.of(variable), producer, self._architecture.word_size):
             return Missing("the compiler's formula for it is wrong for some values")
         type_at = partial(types.at, unit)
         frame = self._frame._replace(type_at=type_at, place_of=self._place_pointed_to)

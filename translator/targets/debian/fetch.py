@@ -38,7 +38,7 @@ from stapy.targets.debian.headers import relocate_headers
 from stapy.targets.debian.kbuild import bundle_c_library
 from stapy.targets.debian.kernels import Packages, dependency, resolve, unexpected
 from stapy.targets.debian.package_seek import read_from_package
-from stapy.targets.kernel import boot_images, module_store
+from stapy.targets.kernel import boot_images, module_store, search_paths
 
 _BUSYBOX = "(usr/)?bin/busybox"
 _VMLINUX = r"usr/lib/debug/(boot/vmlinux-[^/]+|(usr/)?lib/modules/[^/]+/vmlinux)"
@@ -147,7 +147,7 @@ def _debug_modules(
         return
     with apt.open_contents(package_file) as contents:
         for path, file in _regular_files(contents):
-            if ".ko" in path and (name := module_store.module_name(path)) in missing:
+            if ".ko" in path and (name := search_paths.module_name(path)) in missing:
                 missing.remove(name)
                 yield name, file.read()
                 if not missing:

@@ -3,10 +3,11 @@
 import re
 import zipfile
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from stapy.diagnostics import StapyError, did_you_mean
 from stapy.targets.kernel import boot_images
+from stapy.targets.kernel.search_paths import module_name
 
 BUILT_IN_LIST = "modules.builtin"
 
@@ -60,11 +61,6 @@ def module_paths(path: Path) -> dict[str, str]:
 
 def _paths_in(archive: zipfile.ZipFile) -> dict[str, str]:
     return {module_name(member): member for member in archive.namelist() if ".ko" in member}
-
-
-def module_name(path: str) -> str:
-    """Returns the kernel's name for the module at `path`: no suffixes, and _ for -."""
-    return PurePosixPath(path).name.partition(".")[0].replace("-", "_")
 
 
 def _dependencies(module: bytes) -> list[str]:

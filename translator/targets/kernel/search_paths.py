@@ -78,6 +78,6 @@ def modules_under(directories: Iterable[Path]) -> dict[str, list[Path]]:
     return found
 
 
-def module_name(file_name: str) -> str:
-    """Returns the kernel's name for a module's file: no suffixes, and _ for -."""
-    return file_name.partition(".")[0].replace("-", "_")
+def module_name(path: str) -> str:
+    """Returns the kernel's name for the module at `path`: no suffixes, and _ for -."""
+    return os.path.basename(path).partition(".")[0].replace("-", "_")

@@ -158,7 +158,7 @@ class TreeKernel:
         for directory in (self._directory, *self._installed_modules("")):
             with suppress(OSError):
                 paths = _read(directory / "modules.builtin").split()
-                return {search_paths.module_name(os.path.basename(path)) for path in paths}
+                return {search_paths.module_name(path) for path in paths}
         return set()
 
     def module_file(self, name: str) -> Path:
