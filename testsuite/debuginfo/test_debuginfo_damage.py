@@ -22,7 +22,8 @@ from harness.debuginfo import (
 from stapy.arch.arm import ARM
 from stapy.debuginfo.dwarf import functions as dwarf_functions
 from stapy.debuginfo.dwarf.entries import Operation
-from stapy.debuginfo.dwarf.expressions import Frame, locate
+from stapy.debuginfo.dwarf.expressions import locate
+from stapy.debuginfo.dwarf.stack_machine import EvaluationContext
 from stapy.debuginfo.model.expressions import Register, parts_of
 from stapy.debuginfo.model.functions import FunctionPattern
 from stapy.debuginfo.model.locations import Missing
@@ -133,7 +134,7 @@ def test_cyclic_types(tmp_path, of_tag, to_tag):
 )
 def test_no_expression_makes_a_handler_fail_loop_or_swell(steps):
     operations = [Operation(name, arguments) for name, *arguments in steps]
-    assert isinstance(locate(operations, Frame(ARM, False, None, None)), Missing)
+    assert isinstance(locate(operations, EvaluationContext(ARM)), Missing)
 
 
 def _damaged_copies(path, rounds):

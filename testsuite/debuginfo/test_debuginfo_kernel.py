@@ -140,7 +140,8 @@ def test_a_repeated_lookup_decodes_nothing():
     address = _resolve("debian12-amd64", "vfs_read")[0].site.address
     script = """if True:
         import sys
-        from stapy.probes import family, kernel_function
+        from stapy.probes import family
+        from stapy.probes.kernel import function as kernel_function
         from stapy.targets.select import select_target
         around = family.ResolveContext(select_target(None, name="debian12-amd64"), None)
         (match,) = kernel_function.resolve({"function": "vfs_read"}, around)

@@ -396,7 +396,7 @@ def test_table_cache_may_be_missing_corrupt_or_unwritable(tmp_path, monkeypatch)
 
 
 def test_tables_made_by_one_process_serve_another(tmp_path):
-    program = "from test_syntax import *; print(format_file(parse('{ a=(b*c)+d }')))"
+    program = "from language.test_syntax import *; print(format_file(parse('{ a=(b*c)+d }')))"
     for seed in "12":
         settings = {**os.environ, "STAPY_CACHE": str(tmp_path), "PYTHONHASHSEED": seed}
         command = [sys.executable, "-c", program]
