@@ -48,6 +48,7 @@ probe kernel.function("vfs_write").return {
 """
 
 
+@pytest.mark.full
 def test_the_object_opens_in_bpftool_and_the_executable_needs_nothing(tmp_path, guests):
     command = [STAPY, "--target", ARMV7, "--bpf", "-p4", "-m", "count", COUNT]
     assert run_process(command, cwd=tmp_path).stdout == b"count\n"

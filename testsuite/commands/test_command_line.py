@@ -88,6 +88,7 @@ def test_a_module_built_from_a_tree_runs_on_a_bare_board(guests, tmp_path):
     assert any(line.startswith(b"dd ") and int(line[3:]) > 7 for line in result.stdout.splitlines())
 
 
+@pytest.mark.full
 def test_the_kept_directory_builds_with_plain_kbuild(guests, tmp_path):
     arguments = ("--target", ARM64, "-k", "-p4", "-m", "kept", "-e", HELLO)
     result = stapy(*arguments, cwd=tmp_path, env={**os.environ, "TMPDIR": str(tmp_path)})

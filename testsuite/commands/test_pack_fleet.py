@@ -39,6 +39,7 @@ def built(description, *arguments):
     return description.with_suffix(".pack")
 
 
+@pytest.mark.full
 def test_a_failing_test_hides_no_other(tmp_path):
     scripts = {
         # What the command prints is not the script's output.

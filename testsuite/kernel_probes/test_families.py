@@ -12,7 +12,7 @@ from stapy.diagnostics import StapyError
 from stapy.targets.select import select_target
 
 # These read the debug information of modules, which is a further download.
-SLOW = ("nfs", "scsi")
+SLOW = ("nfs", "scsi", "ioblock-ram-disk")
 CASES = [in_full_run(case) if case.name in SLOW else case for case in cases_in("families")]
 FLUSHING = """%{
 #include <linux/sched/signal.h>

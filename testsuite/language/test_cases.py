@@ -1,5 +1,7 @@
 """Runs everything in cases/."""
 
+import zlib
+
 import pytest
 
 from harness.cases import cases_in, snippets_in
@@ -22,14 +24,17 @@ WARNINGS = snippets_in("warnings.txt")
 OTHER_TARGETS = (ARM64_16K, NEWEST, "debian11-arm64-armhf", "debian11-amd64")
 
 
-def on_targets(cases, quick, full=()):
-    return [
-        make(case, target, id=f"{case.name}-{target}")
-        for make, targets in ((pytest.param, quick), (in_full_run, full))
-        for target in targets
-        for case in cases
-        if case.runs_on("kernel", target)
-    ]
+def on_targets(cases, others=()):
+    """`make test` runs each case on one main target, which its name picks."""
+    runs = []
+    for case in cases:
+        main = [target for target in MAIN_TARGETS if case.runs_on("kernel", target)]
+        quick = main[zlib.crc32(case.name.encode()) % len(main)] if main else None
+        for target in (*MAIN_TARGETS, *others):
+            if case.runs_on("kernel", target):
+                make = pytest.param if target == quick else in_full_run
+                runs.append(make(case, target, id=f"{case.name}-{target}"))
+    return runs
 
 
 def arguments_of(case):
@@ -44,21 +49,19 @@ def test_language_in_the_user_runtime(case, monkeypatch):
     case.check(run_here(*arguments_of(case)))
 
 
-@pytest.mark.parametrize(("case", "target"), on_targets(LANGUAGE, MAIN_TARGETS, OTHER_TARGETS))
+@pytest.mark.parametrize(("case", "target"), on_targets(LANGUAGE, OTHER_TARGETS))
 def test_language_in_a_module(case, target, guests):
     case.check(guests.run(target, *arguments_of(case)))
 
 
-@pytest.mark.parametrize(
-    ("case", "target"), on_targets(PROBES, MAIN_TARGETS, [ARM64_16K, NEWEST, *DEBIAN_13])
-)
+@pytest.mark.parametrize(("case", "target"), on_targets(PROBES, [ARM64_16K, NEWEST, *DEBIAN_13]))
 def test_probes(case, target, guests, programs):
     case.check(guests.run(target, *programs.arguments_for(case, target)))
 
 
 @pytest.mark.parametrize(
     ("case", "target"),
-    on_targets([c for c in PROBES if c.name in ("user-function", "kernel-function")], MAIN_TARGETS),
+    on_targets([c for c in PROBES if c.name in ("user-function", "kernel-function")]),
 )
 def test_probes_on_a_fixed_address_program(case, target, guests, programs):
     case.check(guests.run(target, *programs.arguments_for(case, target, "-no-pie", "-fno-pie")))

@@ -1,6 +1,7 @@
 """Random programs print what an independent evaluator says, in every runtime."""
 
 from functools import cache
+from itertools import cycle
 from typing import NamedTuple
 
 import pytest
@@ -77,8 +78,15 @@ def test_user_runtime_under_sanitizers(batch, tmp_path, monkeypatch):
     batch.check(run_here(*batch.options, batch.write(tmp_path)))
 
 
-@each_batch
-@pytest.mark.parametrize("target", MAIN_TARGETS)
+def on_target(target, batch):
+    is_quick = (target, batch) in zip(cycle(MAIN_TARGETS), QUICK_BATCHES)
+    make = pytest.param if is_quick else in_full_run
+    return make(target, batch, id=f"{target}-from{batch.seeds[0]}")
+
+
+@pytest.mark.parametrize(
+    ("target", "batch"), [on_target(target, batch) for target in MAIN_TARGETS for batch in BATCHES]
+)
 def test_modules(target, batch, tmp_path, guests):
     batch.check(guests.run(target, *batch.options, batch.write(tmp_path)))
 

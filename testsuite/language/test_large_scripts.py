@@ -62,6 +62,7 @@ def assert_linear(make, size):
     assert seconds_to_translate(make(size)) < 16 * small
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("kind", NESTED)
 def test_nesting_to_the_limit(kind):
     assert_linear(lambda depth: in_timer(NESTED[kind](depth)), DEEPEST)
@@ -80,6 +81,7 @@ def test_many_values_at_once_fit_a_small_stack_frame(guests):
     assert result.stdout.decode() == f"{sum(range(300))}\n" + lines("N 300aN", 100), result.stderr
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("are_global", [False, True])
 def test_a_sum_of_many_variables_fits_a_small_stack_frame(are_global, guests):
     settings = lines("vN = g * N + 1;", 300)
@@ -110,6 +112,7 @@ def test_a_large_stack_frame_stops_the_build(monkeypatch):
         build("--target", ARMV7, "--runtime=kernel", "-e", script + lines("print(vN);", 500) + "}")
 
 
+@pytest.mark.full
 def test_a_long_chain_of_calls_stops_before_the_stack_ends(guests):
     # With two callers each, the functions are not inlined into one.
     functions = lines("function fN() { print(g); return g++ < 0 ? -fNEXT() : fNEXT() * g }", 400)

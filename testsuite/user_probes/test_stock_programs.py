@@ -52,7 +52,7 @@ def needs_no_probe(function):
     return function.is_fragment or function.is_resolver or is_refused
 
 
-@pytest.mark.parametrize("runtime", ["kernel", "bpf"])
+@pytest.mark.parametrize("runtime", ["kernel", in_full_run("bpf")])
 def test_every_call_and_return_counts_once(stage, oracle, guests_of_stage, runtime):
     output, files = oracle
     assert stage.workload.prints in output
