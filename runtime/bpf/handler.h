@@ -53,34 +53,51 @@ sp_inline bool sp_catch(struct sp_scratch *c)
 	return true;
 }
 
+/* A handler that lost its CPU would cost the next task there all the hits of its time slice. */
+#if SP_HAS_PREEMPT_CONTROL
+extern void bpf_preempt_disable(void) sp_section(".ksyms");
+extern void bpf_preempt_enable(void) sp_section(".ksyms");
+#else
+#define bpf_preempt_disable() ((void)0)
+#define bpf_preempt_enable() ((void)0)
+#endif
+
 /*
- * A program that can be preempted takes its scratch area with an atomic. Any other is only ever
- * interrupted by programs that finish before it goes on.
+ * A program that can still be preempted takes its scratch area with an atomic. Any other is only
+ * ever interrupted by programs that finish before it goes on.
  */
 sp_inline bool sp_take_scratch(struct sp_scratch *c, bool is_preemptible, enum sp_program_kind kind)
 {
 	volatile u64 *busy = &c->counts.busy;
 
-	if (!is_preemptible) {
-		if (*busy)
-			return false;
+	if (is_preemptible && !SP_HAS_PREEMPT_CONTROL) {
+		__sync_fetch_and_add(busy, 1);
+		if (*busy == 1)
+			return true;
+		__sync_fetch_and_add(busy, -1);
+		return false;
+	}
+	if (is_preemptible)
+		bpf_preempt_disable();
+	if (!*busy) {
 		*busy = kind == SP_KPROBE_PROGRAM ? SP_BUSY_IN_KPROBE : 1;
 		return true;
 	}
-	__sync_fetch_and_add(busy, 1);
-	if (*busy == 1)
-		return true;
-	__sync_fetch_and_add(busy, -1);
+	if (is_preemptible)
+		bpf_preempt_enable();
 	return false;
 }
 
 sp_inline void sp_leave(struct sp_scratch *c, bool is_preemptible)
 {
 	sp_barrier();
-	if (is_preemptible)
+	if (is_preemptible && !SP_HAS_PREEMPT_CONTROL) {
 		__sync_fetch_and_add(&c->counts.busy, -1);
-	else
-		*(volatile u64 *)&c->counts.busy = 0;
+		return;
+	}
+	*(volatile u64 *)&c->counts.busy = 0;
+	if (is_preemptible)
+		bpf_preempt_enable();
 }
 
 /* 0 if it is closed. */

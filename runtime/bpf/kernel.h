@@ -58,6 +58,7 @@ SP_HELPER(130, int, ringbuf_output, void *map, void *data, u64 size, u64 flags);
 SP_HELPER(134, u64, ringbuf_query, void *map, u64 what);
 SP_HELPER(148, int, copy_from_user, void *to, u64 size, u64 from);
 SP_HELPER(158, void *, get_current_task_btf, void);
+SP_HELPER(175, u64, task_pt_regs, void *task);
 SP_HELPER(164, int, for_each_map_elem, void *map, void *visit, void *argument, u64 flags);
 SP_HELPER(174, u64, get_attach_cookie, void *context);
 SP_HELPER(181, int, loop, u64 count, void *step, void *argument, u64 flags);

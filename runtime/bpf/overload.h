@@ -10,7 +10,7 @@ sp_inline void sp_review_load(struct sp_scratch *c, bool is_preemptible)
 	u64 now = bpf_ktime_get_ns(), taken = now - c->started_ns;
 
 	/* Most of a long time may have been another task's. */
-	if (is_preemptible && taken > threshold / 16)
+	if (is_preemptible && !SP_HAS_PREEMPT_CONTROL && taken > threshold / 16)
 		taken = threshold / 16;
 	c->period_busy_ns += taken;
 	if (now - c->period_start_ns < (u64)*sp_word(c, SP_WORD_OVERLOAD_INTERVAL))

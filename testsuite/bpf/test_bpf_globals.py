@@ -23,11 +23,8 @@ def skipped_in(result):
     return sum(map(int, re.findall(rb"(\d+) hits? w\w+ skipped", result.stderr)))
 
 
-@pytest.mark.parametrize(
-    ("target", "level"),
-    [(ARMV7, ()), in_full_run(AMD64, ()), in_full_run(AMD64, (OLDEST,))],
-)
-def test_counts_that_handlers_also_read_are_exact(target, level, guests, programs):
+@pytest.mark.parametrize("target", [ARMV7, in_full_run(AMD64)])
+def test_counts_that_handlers_also_read_are_exact(target, guests, programs):
     script = f"""
         global n, by_key, sum
         {WORK} {{
@@ -36,8 +33,15 @@ def test_counts_that_handlers_also_read_are_exact(target, level, guests, program
         }}
         probe end {{ println(n, " ", by_key[4], " ", sum) }}
     """
-    result = run_calls(guests, programs, target, script, *level)
+    result = run_calls(guests, programs, target, script)
     assert result == (0, b"8000 3200 1207996000\n", b"")
+
+
+@pytest.mark.full
+def test_a_handler_that_cannot_wait_for_the_lock_counts_or_is_counted(guests, programs):
+    script = f"global n {WORK} {{ n++; if (n < 0) exit() }} probe end {{ println(n) }}"
+    result = run_calls(guests, programs, AMD64, script, OLDEST, "-DMAXSKIPPED=8000")
+    assert result[:2] == (0, b"%d\n" % (CALLS - skipped_in(result)))
 
 
 @pytest.mark.parametrize(

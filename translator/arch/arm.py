@@ -59,7 +59,7 @@ ARM = Architecture(
     ),
     bpf=BpfFacts(
         late_features=dict.fromkeys(
-            ("typed_task", "fetching_atomics", "map_walks", "packet_hooks")
+            ("typed_task", "fetching_atomics", "map_walks", "packet_hooks", "preempt_disable")
         ),
         has_full_jit=False,
         # 12 registers, or from Linux 5.16 all 16.

@@ -33,11 +33,29 @@ sp_inline struct sp_dispatch *sp_rows_for(u64 number, u32 first, u32 last)
 	return row && (row->found[0] | row->found[1]) ? row : NULL;
 }
 
+/*
+ * The address of the call's struct pt_regs. A program that the loader may attach through perf takes
+ * nothing from its context but the number at sys_enter, which is the second word of both kinds.
+ */
+sp_inline u64 sp_call_registers(const u64 *context)
+{
+	void *task;
+	u64 distance;
+
+	if (!SP_HAS_SYSCALLS_BY_PERF)
+		return context[0];
+	/* The verifier allows any arithmetic on the difference of two pointers, but not on one. */
+	task = bpf_get_current_task_btf();
+	distance = bpf_task_pt_regs(task) - (u64)task;
+	SP_PIN(distance);
+	return bpf_get_current_task() + distance;
+}
+
 sp_inline u32 sp_compat_register(const u64 *context, u64 offset)
 {
 	u32 word = 0;
 
-	bpf_probe_read_kernel(&word, sizeof(word), context[0] + offset);
+	bpf_probe_read_kernel(&word, sizeof(word), sp_call_registers(context) + offset);
 	return word;
 }
 
@@ -93,15 +111,18 @@ sp_inline void sp_load_argument(struct sp_scratch *c, const u64 *context, u64 fo
 		bpf_probe_read_user(&c->word, 4, sp_compat_register(context, SP_I386_ECX) + 4 * slot);
 	else
 		bpf_probe_read_kernel(&c->word, SP_WORD_SIZE,
-				      context[0] + (native ^ ((native ^ compat) & is_compat)));
+				      sp_call_registers(context) + (native ^ ((native ^ compat) & is_compat)));
 	SP_ARGUMENT(slot) = c->word & ~(is_compat << 32);
 }
 
 /* A 32-bit result is negative only if it is an error. */
 sp_inline void sp_load_result(struct sp_scratch *c, const u64 *context)
 {
-	s64 result = context[1];
+	s64 result;
 
+	if (SP_HAS_SYSCALLS_BY_PERF)
+		bpf_probe_read_kernel(&c->word, 8, sp_call_registers(context) + SP_RESULT_REGISTER);
+	result = SP_HAS_SYSCALLS_BY_PERF ? c->word : context[1];
 	if (SP_WORD_SIZE == 4 || SP_ARGUMENT(SP_CALL_ABI))
 		result = (u32)result >= (u32)-SP_MAX_ERRNO ? (s64)(s32)result : (s64)(u32)result;
 	SP_ARGUMENT(SP_CALL_RESULT) = result;

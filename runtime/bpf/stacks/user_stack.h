@@ -99,8 +99,6 @@ sp_inline u64 sp_find_rule(struct sp_scratch *c)
 
 #include "core/stacks/unwind_step.h"
 
-SP_HELPER(175, u64, task_pt_regs, void *task);
-
 /* Where the kernel has saved them. Its own answer, from Linux 5.15, holds whatever its options. */
 sp_inline u64 sp_saved_user_registers(struct sp_scratch *c)
 {

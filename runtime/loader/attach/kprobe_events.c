@@ -98,14 +98,11 @@ bool can_define_kprobes(void)
 
 static int open_definition(u32 number)
 {
-	/* Disabled for the reason that open_probe() gives. */
-	struct perf_event_attr attributes = { .type = PERF_TYPE_TRACEPOINT, .disabled = true };
 	u64 id;
 
 	if (!read_number_file(&id, "/proc/self/fd/%d/events/stapy/%s%u/id", tracefs, prefix, number))
 		return -1;
-	attributes.config = id;
-	return open_perf_event(&attributes, 0);
+	return open_trace_event(id);
 }
 
 int open_defined_kprobe(struct kernel_point point, u32 calls, u32 tag)

@@ -81,6 +81,7 @@ struct sp_raw_tracepoint {
 	const char *program;
 	bool is_built_in;
 	bool is_wanted_by_name;
+	bool prefers_perf;	/* its program serves raw_syscalls' perf events too */
 };
 
 extern const struct sp_family sp_bpf_tracepoint_family;

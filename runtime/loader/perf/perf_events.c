@@ -51,3 +51,11 @@ int open_uprobe(int file, u64 offset, u64 semaphore)
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
 	return open_probe("uprobe", "CONFIG_UPROBE_EVENTS", semaphore << SEMAPHORE_SHIFT, path, offset);
 }
+
+int open_trace_event(u64 id)
+{
+	/* Disabled for the reason that open_probe() gives. */
+	struct perf_event_attr attributes = { .type = PERF_TYPE_TRACEPOINT, .config = id, .disabled = true };
+
+	return open_perf_event(&attributes, 0);
+}

@@ -8,10 +8,15 @@
 
 static long count;
 
+__attribute__((noipa)) static long add_key(long key)
+{
+	return syscall(SYS_getpgid, key) < 0;
+}
+
 static void *call_every_other(void *start)
 {
 	for (long i = (long)start; i < count; i += 2)
-		syscall(SYS_getpgid, FIRST + i);
+		add_key(FIRST + i);
 	return NULL;
 }
 

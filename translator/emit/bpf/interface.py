@@ -52,8 +52,10 @@ class Features(NamedTuple):
     """6.4: netfilter runs programs. They call a kernel function, so never on ARMv7."""
     kprobe_misses: bool = False
     """6.7: the kernel tells of every hit of a kprobe that ran no program."""
+    preempt_disable: bool = False
+    """6.15: a program that turns preemption off may call global functions. Never on ARMv7."""
     sleepable_syscalls: bool = False
-    """7.2: so may one on the tracepoints of system calls."""
+    """7.2: a program on the raw tracepoints of system calls may fault, and any may be preempted."""
     full_jit: bool = True
     """False on ARMv7, whose JIT compiles no atomics, no calls and no 64-bit division."""
     has_types: bool = False
@@ -70,6 +72,16 @@ class Features(NamedTuple):
     def waits_in_uprobes(self) -> bool:
         """Whether a thread can be held while the runner places a probe."""
         return self.sleepable_uprobes and self.map_walks and self.has_types
+
+    @property
+    def preempt_control(self) -> bool:
+        """Whether a handler can keep its CPU. It calls a kernel function, which takes BTF."""
+        return self.preempt_disable and self.has_types
+
+    @property
+    def syscalls_by_perf(self) -> bool:
+        """Whether system calls are taken from perf: see runtime/loader/attach/tracepoints.c."""
+        return self.sleepable_syscalls and self.typed_task and self.has_types
 
     @property
     def atomic_add(self) -> bool:

@@ -228,7 +228,7 @@ class _Script:
 
     def _settings(self) -> dict[str, int]:
         features, architecture = self.features, self.options.target.architecture
-        has = (*features._fields, "calls")
+        has = (*features._fields, "calls", "preempt_control", "syscalls_by_perf")
         listed = (each.variable for each in self.unit.shared.values() if each.key_index)
         largest = max([_LEAST_LISTED, *map(self.capacity, listed)])
         has_kprobes = any(group.trigger.kind == "KPROBE" for group in self.groups)

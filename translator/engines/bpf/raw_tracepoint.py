@@ -25,6 +25,7 @@ class RawTracepoint(NamedTuple):
     program: str
     is_built_in: bool = True
     is_wanted_by_name: bool = True
+    prefers_perf: bool = False
 
 
 class TracepointTables(NamedTuple):
@@ -59,17 +60,18 @@ class RawTracepoints(BpfEngine[Event]):
 
     def plan(self, placements: Sequence[Attachment[Event]]) -> Plan:
         prefetchers, handlers, savers = [], [], []
+        by_perf = self.options.features.syscalls_by_perf
         for each in placements:
             if isinstance(site := each.site, TracepointSite):
                 facts = site.is_built_in, site.is_wanted_by_name
                 handlers.append(RawTracepoint(site.name, each.program, *facts))
                 continue
             name = "sys_exit" if site.on_return else "sys_enter"
-            handlers.append(RawTracepoint(name, each.program))
+            handlers.append(RawTracepoint(name, each.program, prefers_perf=by_perf))
             if each.prefetch_program:
                 prefetchers.append(RawTracepoint("sys_enter", each.prefetch_program))
             if each.entry_program:
-                savers.append(RawTracepoint("sys_enter", each.entry_program))
+                savers.append(RawTracepoint("sys_enter", each.entry_program, prefers_perf=by_perf))
         # As in a module, @entry values are saved last.
         rows = {(row.name, row.program): row for row in (*prefetchers, *handlers, *savers)}
         tables = TracepointTables(list(rows.values()))

@@ -65,6 +65,7 @@ def lay_out_events(unit: BpfUnit) -> tuple[dict[str, int], dict[str, bytes]]:
         constants["DISPATCH_COUNT"] = len(unit.dispatch) // 16
         constants["HAS_SOCKETCALL"] = int(architecture.abis[-1].has_socketcall)
         constants["NUMBER_REGISTER"] = architecture.kernel.call_number_at
+        constants["RESULT_REGISTER"] = architecture.registers[architecture.result_registers[0]]
     if "events/syscall_names.h" in unit.headers:
         last = 1 + max(number for call in calls() for number in call.numbers.values())
         maps["sp_call_names"] = b"".join(_names(unit, last))

@@ -32,6 +32,7 @@ _ARRIVALS = {
     "sleepable_uprobes": Arrival((6, 0), "BPF_LSM_CGROUP"),
     "packet_hooks": Arrival((6, 4), "BPF_PROG_TYPE_NETFILTER"),
     "kprobe_misses": Arrival((6, 7), "BPF_CGROUP_UNIX_CONNECT"),
+    "preempt_disable": Arrival((6, 15), "BPF_LOAD_ACQ"),
     "sleepable_syscalls": Arrival((7, 2), "BPF_TRACE_FENTRY_MULTI"),
 }
 
