@@ -12,7 +12,12 @@ from stapy.cli import target_command
 pytestmark = pytest.mark.full
 
 CASES = {case.name: case for case in cases_in("probes")}
-ARM_CASES = [name for name, case in CASES.items() if case.runs_on("kernel", ARMV7)]
+# That kernel has no System V IPC.
+ARM_CASES = [
+    name
+    for name, case in CASES.items()
+    if case.runs_on("kernel", ARMV7) and name != "shared-memory"
+]
 CASES_WITHOUT_UPROBES = [
     *("inlined-open", "kernel-backtraces", "kernel-function", "kernel-globals", "probe-order"),
     *("kernel-return-backtraces", "process-syscalls", "syscall-variables", "task-backtraces"),

@@ -163,6 +163,12 @@ def test_every_event_of_tracefs_is_listed_under_its_system(target, without, gues
     assert events - _names(target, f"--without={without}") == set()
 
 
+@pytest.mark.parametrize("target", [AMD64, in_full_run(ARM64_16K)])
+def test_nothing_else_in_the_image_is_taken_for_an_event(target, guests):
+    found = systems_in_image(ResolveContext(select_target(Recorder(), name=target), Recorder()))
+    assert {f"{system}:{name}" for name, system in found.items()} <= _in_tracefs(guests, target)
+
+
 def test_a_vmlinux_tells_the_systems_too(monkeypatch):
     context = ResolveContext(select_target(Recorder(), name=ARM64), Recorder())
     from_boot_image = systems_in_image(context)

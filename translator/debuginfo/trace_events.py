@@ -21,6 +21,8 @@ _RELATIVE = struct.pack("<Q", 1027)
 _KERNEL_HALF = 1 << 63
 # A class has an empty list of fields, after some pointers to functions.
 _WORDS_OF_CLASS = 10
+# Where `print_fmt` may be, since `struct trace_event` has changed its size.
+_PLACES_OF_FORMAT = range(7, 12)
 
 
 def systems_in_module(file: ElfFile) -> dict[str, str]:
@@ -52,7 +54,13 @@ def systems_in_kernel(image: bytes, word_size: int) -> dict[str, str]:
     def read(address: int, size: int) -> bytes:
         return image[address - base : address - base + size] if address >= base else b""
 
-    return _systems(calls, read, word_size)
+    def has_format(call: int) -> bool:
+        """Tells an event from an array of sysfs attributes, which lead to names too."""
+        first = (call - base) // word_size
+        members = words[first + _PLACES_OF_FORMAT.start : first + _PLACES_OF_FORMAT.stop]
+        return any(read(each, 1) == b'"' for each in members)
+
+    return _systems(filter(has_format, calls), read, word_size)
 
 
 def _systems(
