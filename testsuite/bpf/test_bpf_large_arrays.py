@@ -233,6 +233,7 @@ def test_what_a_timer_stored_is_the_oldest_in_an_array_that_wraps(target, guests
     """
     command = "dd if=/dev/zero of=/dev/null bs=1"
     result = guests.run(target, "-e", script, "-c", command, runtime="bpf")
+    guests.execute(target, ["killall", "dd"])  # It outlives exit(), and the guest is shared.
     assert result[:2] == (0, b"-2 1 2 3 ")
 
 
