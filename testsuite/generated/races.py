@@ -172,7 +172,7 @@ def generate(seed, kinds):
             return re.sub(r"_\b", str(number), text)
 
         together = random.randrange(len(kinds))
-        timer = (f"timer.ms({1 + together % 3})", kind if kind in ALONE else together)
+        timer = (f"timer.ms({1 + together % 3})", -1 - number if kind in ALONE else together)
         handlers.setdefault(("syscall.getpgid", together), []).append(own(part.entry))
         handlers.setdefault(("syscall.getpgid.return", together), []).append(own(part.on_return))
         handlers.setdefault(timer, []).append(own(part.tick))
