@@ -245,7 +245,7 @@ def _(stage):
 
 @checks("mark-counts")
 def _(stage):
-    expected = ["9 workload:iteration", "1 workload:finish"]
+    expected = ["9 workload:lap", "1 workload:finish"]
     assert stage.report("marks", stage.program).splitlines()[1:] == expected
 
 
