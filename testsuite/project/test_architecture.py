@@ -222,11 +222,12 @@ def test_a_new_family_needs_only_its_own_files_and_its_form(tmp_path):
     shutil.copytree(PACKAGE, copy)
     for directory in (RUNTIME, TAPSETS, TEMPLATES):
         shutil.copytree(directory, copy / directory.name)
-    shutil.copy(example / "link_event.py", copy / "probes")
+    shutil.copy(example / "link_event.py", copy / "probes/other")
     for name in ("link_event.h", "link_event.c"):
         shutil.copy(example / name, copy / "runtime/module")
-    registry, row = copy / "probes/registry.py", '    "link_event": [(("link_event(number)",),)],\n'
-    registry.write_text(registry.read_text().replace('    "tasks": [', row + '    "tasks": ['))
+    registry, neighbour = copy / "probes/registry.py", '    "other.timers": ['
+    row = '    "other.link_event": [(("link_event(number)",),)],\n'
+    registry.write_text(registry.read_text().replace(neighbour, row + neighbour))
 
     def stapy_copy(*arguments):
         script = 'probe link_event(7) { println(pp(), " ", execname()) }'  # NETDEV_CHANGEMTU
