@@ -29,6 +29,21 @@ bool sp_arming_is_cut_short(void)
 	return READ_ONCE(runner_is_leaving) || fatal_signal_pending(current);
 }
 
+/* probed_files.c overrides these. It is linked only into a script that has a use for files. */
+bool __weak sp_attach_file(u32 number, u32 descriptor, u64 identity_size, bool *is_new)
+{
+	return true;
+}
+
+bool __weak sp_detach_file(u32 number, u32 descriptor)
+{
+	return true;
+}
+
+void __weak sp_destroy_probed_files(void)
+{
+}
+
 static bool add_file(const struct sp_request *request)
 {
 	static u32 count;

@@ -19,6 +19,7 @@ struct sp_kernel_site {
 	bool is_guess;		/* the kernel refuses it if no instruction starts there */
 };
 
+extern const struct sp_family sp_named_site_family;
 extern const struct sp_family sp_entry_batch_family;
 extern const struct sp_family sp_kprobe_family;
 extern const struct sp_kernel_site sp_kernel_sites[];

@@ -15,6 +15,10 @@ struct sp_entry_batch {
 /* For the kernel's own functions; NULL if they are few. */
 extern const struct sp_entry_batch *sp_entry_batch;
 
+/* The kernel's sites, with one for each copy of a function known only by name; NULL if none is. */
+extern struct sp_kernel_site *sp_sites_with_copies;
+extern u32 sp_count_with_copies;
+
 struct sp_kprobe_set {
 	const struct sp_entry_batch *batch;	/* or NULL */
 	const struct sp_kernel_site *sites;

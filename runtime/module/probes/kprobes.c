@@ -4,8 +4,6 @@
 #include "module/control.h"
 #include "module/event.h"
 #include "module/probes/kprobe_set.h"
-#include "module/probes/named_sites.h"
-#include "core/platform.h"
 
 /* ARM's kprobes cannot step the MRC that reads `current`. ftrace keeps that from coming first. */
 #if defined(CONFIG_CURRENT_POINTER_IN_TPIDRURO) && !defined(CONFIG_FUNCTION_TRACER)
@@ -15,15 +13,14 @@
 #endif
 
 const struct sp_entry_batch *sp_entry_batch;
+struct sp_kernel_site *sp_sites_with_copies;
+u32 sp_count_with_copies;
 
-static struct sp_kernel_site *sites;
 static struct sp_kprobe_set probes;
 
 static void disarm(void)
 {
 	sp_destroy_kprobes(&probes);
-	sp_platform_free(sites);
-	sites = NULL;
 }
 
 static void warn_of_refusal(const struct sp_kernel_site *site, unsigned long address, int error)
@@ -55,11 +52,10 @@ static sp_cold bool arm(void)
 {
 	unsigned long slide = sp_kernel_anchor ? (unsigned long)&init_task - sp_kernel_anchor : 0;
 	const struct sp_kernel_site *site;
+	u32 count = sp_sites_with_copies ? sp_count_with_copies : sp_kernel_site_count;
 	int error = 0;
-	u32 count;
 
-	sites = sp_with_all_copies(&count);
-	if (!sites || !sp_create_kprobes(&probes, sites, count)) {
+	if (!sp_create_kprobes(&probes, sp_sites_with_copies ?: sp_kernel_sites, count)) {
 		disarm();
 		return sp_refuse(ENOMEM, "the script's kernel probes need too much of this machine's memory; "
 					 "probe the returns of fewer functions");

@@ -5,7 +5,7 @@
 #include "module/arch/arch.h"
 #include "module/compat/compat.h"
 #include "module/event.h"
-#include "module/probes/named_sites.h"
+#include "module/probes/kprobe_set.h"
 #include "core/platform.h"
 
 struct symbol {
@@ -58,17 +58,12 @@ static bool read_code(void *to, u64 address, u32 size)
 
 static bool find_copies(void)
 {
-	bool is_any_named = false;
-
 	if (!sp_create_copies(sp_kernel_site_count))
 		return false;
-	for (u32 i = 0; i < sp_kernel_site_count; i++) {
-		if (sp_kernel_sites[i].symbol) {
+	for (u32 i = 0; i < sp_kernel_site_count; i++)
+		if (sp_kernel_sites[i].symbol)
 			sp_seek_copies(sp_kernel_sites[i].symbol);
-			is_any_named = true;
-		}
-	}
-	return !is_any_named || (note_symbols() && sp_find_calls_of_pieces(SP_KERNEL_MACHINE, read_code));
+	return note_symbols() && sp_find_calls_of_pieces(SP_KERNEL_MACHINE, read_code);
 }
 
 /* Only counts them if there is nowhere to put them. The kernel finds an alias, or a module's function. */
@@ -115,14 +110,19 @@ static u32 expand_all(struct sp_kernel_site *to)
 	return count;
 }
 
-sp_cold struct sp_kernel_site *sp_with_all_copies(u32 *count)
+static sp_cold bool arm(void)
 {
-	struct sp_kernel_site *sites = NULL;
-
 	if (find_copies())
-		sites = sp_platform_allocate(expand_all(NULL) * sizeof(*sites));
-	if (sites)
-		*count = expand_all(sites);
+		sp_sites_with_copies = sp_platform_allocate(expand_all(NULL) * sizeof(struct sp_kernel_site));
+	if (sp_sites_with_copies)
+		sp_count_with_copies = expand_all(sp_sites_with_copies);
 	sp_destroy_copies();
-	return sites;
+	return sp_sites_with_copies || sp_refuse(ENOMEM, "cannot allocate the script's kernel probes");
 }
+
+static void disarm(void)
+{
+	sp_platform_free(sp_sites_with_copies);
+}
+
+const struct sp_family sp_named_site_family = { .arm = arm, .disarm = disarm };

@@ -53,6 +53,7 @@ class Kprobes(Engine[KernelCode]):
             Subsystem.KERNEL_CODE,
             tables,
             families=[
+                *["named_site"] * bool(tables.by_symbol),
                 *["entry_batch"] * (tables.lone_entries >= _ENTRIES_WORTH_A_BATCH),
                 *["kprobe"] * tables.has_kernel_sites,
                 *["module"] * bool(tables.modules),
