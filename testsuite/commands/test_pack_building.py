@@ -120,10 +120,12 @@ def test_no_input_is_overwritten(tmp_path, output):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, in_full_run(signal.SIGKILL)])
 def test_an_interrupted_build_leaves_the_previous_pack(tmp_path, number):
-    describe(tmp_path, [ARMV7], {f"hello{each}": HELLO for each in range(50)})
+    describe(tmp_path, [ARMV7], {f"hello{each}": HELLO for each in range(200)})
     shutil.copy(FIRST_PACK, tmp_path / "out.pack")
     before, command = names_in(tmp_path), [STAPY, "pack", *BUILD, "-v"]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE) as build:
+    # Its report does not fit into the pipe, so even a cached build waits for the signal.
+    piping = {"stderr": subprocess.PIPE, "pipesize": 4096, "bufsize": 0}
+    with subprocess.Popen(command, cwd=tmp_path, **piping) as build:
         assert any(b": ok in " in line for line in build.stderr)
         build.send_signal(number)
         said = build.stderr.read()  # It ends once every worker has.

@@ -64,6 +64,7 @@ def test_a_run_in_other_namespaces_is_known_to_be_live_and_then_dead(guests):
         echo "r:$idle vfs_read" >> $EVENTS
         unshare -mnpf --mount-proc $kernel -c true > /dev/null; count
         kill $runner; wait $runner
+        kill -STOP $(ps -o pid,comm | awk '/stapy-keeper/ { print $1 }')
         kill -9 $(ps -o pid,ppid | awk "\\$2 == $box { print \\$1 }"); wait; count
         $bpf -c true > /dev/null; count
     """
