@@ -23,7 +23,7 @@ _OPTIONS = {
 """The option that brings each function. Without it the headers often hold a stub that fails."""
 _OPTIONS_OF_PARTS = {
     "module/main.c": ("CONFIG_PROC_FS", "a file in /proc, as every script does"),
-    "module/events/counters.c": ("CONFIG_PERF_EVENTS", "perf events"),
+    "module/counters.c": ("CONFIG_PERF_EVENTS", "perf events"),
     "module/events/samples.c": ("CONFIG_PERF_EVENTS", "perf events"),
     "module/events/watchpoints.c": ("CONFIG_HAVE_HW_BREAKPOINT", "watchpoints"),
     "module/probes/modules.c": ("CONFIG_KALLSYMS", "the kernel's symbols"),

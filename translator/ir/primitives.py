@@ -144,7 +144,7 @@ _TABLE = {
         append_utf8_value(string) effect
         append_quoted_value(string, long) effect
     """,
-    "module/events/counters.h": """
+    "module/counters.h": """
         perf_counter(string) long fails kernel
         read_counter(long) long fails kernel
     """,

@@ -1,4 +1,4 @@
-/* @perf. As in module/events/counters.c, whoever leaves a CPU is credited with what it counted meanwhile. */
+/* @perf. As in module/counters.c, whoever leaves a CPU is credited with what it counted meanwhile. */
 #ifndef SP_BPF_COUNTERS_H
 #define SP_BPF_COUNTERS_H
 

@@ -6,7 +6,7 @@
 
 #include "module/compat/compat.h"
 #include "module/events/perf_events.h"
-#include "module/events/counters.h"
+#include "module/counters.h"
 #include "module/event.h"
 #include "module/events/tracepoints.h"
 #include "core/values/buffer.h"
