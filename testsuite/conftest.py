@@ -60,3 +60,12 @@ def pytest_terminal_summary(terminalreporter):
         for test in terminalreporter.stats.get(outcome, []):
             if report := dict(test.user_properties).get("report"):
                 terminalreporter.write_line(report)
+
+
+@pytest.fixture(autouse=True)
+def arm_state_for_bpf(request, monkeypatch):
+    """BPF cannot probe Thumb code, so its tests get ARM-state programs."""
+    parameters = getattr(getattr(request.node, "callspec", None), "params", {})
+    is_bpf = request.path.parent.name == "bpf" or parameters.get("runtime") == "bpf"
+    if is_bpf and "programs" in request.fixturenames:
+        monkeypatch.setattr(request.getfixturevalue("programs"), "arm_mode", "-marm")

@@ -7,7 +7,7 @@
 /* The runner has been told to stop, so whoever is placing many probes can leave out the rest. */
 bool sp_arming_is_cut_short(void);
 
-/* Set by a part that still has work scheduled after the run. */
-extern void (*sp_before_unloading)(void);
+/* See SP_TRY_TRAP. False after sp_refuse(). */
+bool sp_try_trap(u32 address, u64 *count);
 
 #endif

@@ -17,12 +17,10 @@
 
 #define MAX_SETTING_SIZE (1 << 17)
 
-static enum { UNUSED, CONFIGURING, STARTED, OVER } state;
+static enum { UNUSED, CONFIGURING, TRYING, STARTED, OVER } state;
 static DEFINE_MUTEX(state_lock);
 static struct proc_dir_entry *control_file;
 static bool runner_is_leaving;
-
-void (*sp_before_unloading)(void);
 
 bool sp_arming_is_cut_short(void)
 {
@@ -42,6 +40,11 @@ bool __weak sp_detach_file(u32 number, u32 descriptor)
 
 void __weak sp_destroy_probed_files(void)
 {
+}
+
+bool __weak sp_try_trap(u32 address, u64 *count)
+{
+	return sp_refuse(0, "this module has no probes in 32-bit ARM code; name one that has");
 }
 
 static bool add_file(const struct sp_request *request)
@@ -143,6 +146,10 @@ static bool obey(unsigned int command, struct sp_request *request)
 		return add_file(request);
 	if (command == SP_START && state == CONFIGURING)
 		return start(request->arguments[0]);
+	if (command == SP_TRY_TRAP && (state == CONFIGURING || state == TRYING)) {
+		state = TRYING;
+		return sp_try_trap(request->arguments[0], &request->arguments[0]);
+	}
 	if (command == SP_INPUT && state == STARTED && sp_session.take_input)
 		return take_input(request->arguments[0], request->arguments[1]);
 	if (command == SP_ATTACH_FILE && state == STARTED)
@@ -258,8 +265,6 @@ static int __init stapy_init(void)
 static void __exit stapy_exit(void)
 {
 	proc_remove(control_file);
-	if (sp_before_unloading)
-		sp_before_unloading();
 	for (u32 i = 0; i < sp_script.family_count; i++)
 		if (sp_script.families[i]->unload)
 			sp_script.families[i]->unload();

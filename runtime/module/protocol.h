@@ -43,4 +43,10 @@ struct sp_request {
 #define SP_DETACH_FILE	SP_COMMAND(18)
 #define SP_FILE(number, descriptor) ((u64)(number) << 32 | (u32)(descriptor))
 
+/*
+ * In place of a run, for `stapyrun --check`: moves a trap to a Thumb nop in the runner, or removes it
+ * for 0. The first argument comes back as the hits of the last one.
+ */
+#define SP_TRY_TRAP	SP_COMMAND(19)
+
 #endif

@@ -63,7 +63,18 @@ struct sp_user_site;
 
 typedef void sp_user_handler(const struct sp_user_site *site, struct pt_regs *registers);
 
-/* One uprobe. A site has several if it is a return, or at the head of a loop. */
+/* An instruction of a 32-bit ARM program that makes way for a trap: see processors/relocation.py. */
+struct sp_displaced {
+	u32 original;		/* its bytes */
+	u8 size;
+	bool is_thumb;
+	u8 condition;
+	u8 word_count;		/* 0 if the module must carry it out */
+	u8 address_count;	/* the last words are distances from the instruction */
+	const u32 *words;
+};
+
+/* One uprobe or trap. A site has several if it is a return, or at the head of a loop. */
 struct sp_user_site {
 	const struct sp_site *site;
 	u32 object;		/* its number, here and in the manifest */
@@ -78,6 +89,14 @@ struct sp_user_site {
 	unsigned long counter_offset;	/* of a semaphore that the kernel can raise, or 0 */
 	const struct sp_user_object *executable;	/* if any, the only program that it fires in */
 	int pid;		/* of process(PID), or 0 */
+	const struct sp_displaced *displaced;	/* NULL for a uprobe */
+	bool if_executed;	/* a trap fires only if the instruction's condition holds */
+};
+
+/* Where a segment of code that has traps ends. */
+struct sp_trap_anchor {
+	u32 object;
+	u32 file_offset;
 };
 
 sp_user_handler sp_on_hit_or_reentry, sp_on_reentry, sp_on_no_reentry;
@@ -87,7 +106,12 @@ sp_user_handler sp_on_return, sp_on_recorded_return;
 extern const struct sp_family sp_target_set_family;
 extern const struct sp_family sp_call_family;
 extern const struct sp_family sp_return_address_family;
+extern const struct sp_family sp_user_site_family;
 extern const struct sp_family sp_uprobe_family;
+extern const struct sp_family sp_trap_family;
+extern const struct sp_family sp_trapped_return_family;
+extern const struct sp_trap_anchor sp_trap_anchors[];
+extern const u32 sp_trap_anchor_count;
 extern const struct sp_user_object sp_user_objects[];
 extern const struct sp_user_site sp_user_sites[];
 extern const u32 sp_user_site_count;

@@ -40,7 +40,7 @@ static const char *const usage =
 static const char *const more_usage =
 	"       stapyrun [--key PUBLIC.KEY] [--runtime kernel|bpf] PACK SCRIPT [OPTION]...\n"
 	"       stapyrun [--key PUBLIC.KEY] PACK     list what the pack has for this machine\n"
-	"       stapyrun --check                     try what probes need of this machine\n";
+	"       stapyrun --check [MODULE.ko]         try what probes need of this machine\n";
 
 enum { OPERAND = 1, KEY = 256, RUNTIME, CHECK, RECORD, OUTPUT_FORMAT, DUMP, STOP, RECORDERS };
 

@@ -38,6 +38,9 @@ static const struct trial trials[] = {
 	  "CONFIG_TRACEPOINTS" },
 	{ "syscall", fire_system_call, "CONFIG_EVENT_TRACING", "syscall_regfunc", "CONFIG_TRACEPOINTS" },
 	{ "uprobe", fire_uprobe, "CONFIG_UPROBE_EVENTS", NULL, NULL },
+#ifdef __arm__
+	{ "trap", fire_traps, "CONFIG_KPROBE_EVENTS", "register_kprobe", "CONFIG_KPROBES" },
+#endif
 	{ "timer", fire_timer, "CONFIG_POSIX_TIMERS", "hrtimer_cancel", "CONFIG_KALLSYMS" },
 	{ "profile", fire_profiler, "CONFIG_PERF_EVENTS", NULL, NULL },
 };
@@ -208,7 +211,6 @@ static bool try_under_arm64(__attribute__((unused)) const struct trial *trial,
 	bool is_wide = !strcmp(machine->machine, "aarch64") || !strcmp(machine->machine, "armv8l");
 
 	if (is_wide && trial->fire == fire_uprobe) {
-		answer("uprobe", "no", "an arm64 kernel cannot probe 32-bit programs, such as this");
 		try(&(struct trial){ "uprobe64", fire_wide_uprobe, trial->option, NULL, NULL });
 		return true;
 	}
@@ -216,7 +218,23 @@ static bool try_under_arm64(__attribute__((unused)) const struct trial *trial,
 	return false;
 }
 
-int check_machine(void)
+static void check_caches(__attribute__((unused)) trap_mover *move_trap)
+{
+#ifdef __arm__
+	int processors;
+	long stale = count_stale_fetches(move_trap, &processors);
+
+	if (stale)
+		answer("caches", "no", "stale code ran %ld times; do not probe 32-bit programs here, and "
+				       "please report this", stale);
+	else
+		answer("caches", "yes", "each of %d processors saw the module's traps come and go", processors);
+#else
+	answer("caches", "untried", "that takes a 32-bit ARM stapyrun");
+#endif
+}
+
+int check_machine(trap_mover *move_trap)
 {
 	struct utsname machine;
 
@@ -235,5 +253,7 @@ int check_machine(void)
 	for (size_t i = 0; i < sizeof(trials) / sizeof(*trials); i++)
 		if (!try_under_arm64(&trials[i], &machine))
 			try(&trials[i]);
+	if (move_trap)
+		check_caches(move_trap);
 	return exit_status();
 }

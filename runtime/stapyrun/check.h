@@ -2,7 +2,9 @@
 #ifndef STAPYRUN_CHECK_H
 #define STAPYRUN_CHECK_H
 
-/* Prints its findings, and returns the exit status. */
-int check_machine(void);
+#include "stapyrun/check_traps.h"
+
+/* Prints its findings, and returns the exit status. Without a module, `move_trap` is NULL. */
+int check_machine(trap_mover *move_trap);
 
 #endif

@@ -23,6 +23,7 @@
 #include <unistd.h>
 
 #include "stapyrun/check_probes.h"
+#include "stapyrun/check_traps.h"
 
 /* Only ever called through a pointer, so no kernel has inlined it. */
 #define PROBED_FUNCTION "proc_self_get_link"
@@ -142,21 +143,21 @@ static void follow_link(void)
 		return;
 }
 
-static long fire_in_function(bool on_return)
+static long fire_in_function(const char *name, bool on_return, void (*cause)(void))
 {
 	char event[32], line[96];
 	long hits;
 	int error;
 
 	if (has_perf_events())
-		return count_hits(open_probe("kprobe", on_return, PROBED_FUNCTION, 0, 0), follow_link);
+		return count_hits(open_probe("kprobe", on_return, name, 0, 0), cause);
 	snprintf(event, sizeof(event), "stapy/check_%d", getpid());
-	snprintf(line, sizeof(line), "%c:%s " PROBED_FUNCTION "\n", on_return ? 'r' : 'p', event);
+	snprintf(line, sizeof(line), "%c:%s %s\n", on_return ? 'r' : 'p', event, name);
 	if (access(TRACEFS "/kprobe_events", F_OK))
 		return fail(ENODEV);
 	if (!append(TRACEFS, "kprobe_events", line))
 		return -1;
-	hits = trace_hits(event, follow_link);
+	hits = trace_hits(event, cause);
 	error = errno;
 	snprintf(line, sizeof(line), "-:%s\n", event);
 	append(TRACEFS, "kprobe_events", line);
@@ -166,12 +167,12 @@ static long fire_in_function(bool on_return)
 
 long fire_kprobe(void)
 {
-	return fire_in_function(false);
+	return fire_in_function(PROBED_FUNCTION, false, follow_link);
 }
 
 long fire_kretprobe(void)
 {
-	return fire_in_function(true);
+	return fire_in_function(PROBED_FUNCTION, true, follow_link);
 }
 
 static long fire_event(const char *event, void (*cause)(void))
@@ -234,6 +235,21 @@ long fire_uprobe(void)
 }
 
 #ifdef __arm__
+static int raised;
+
+static void raise_each_trap(void)
+{
+	raised = run_into_traps();
+}
+
+/* A module catches them with a kprobe on this function. */
+long fire_traps(void)
+{
+	long hits = fire_in_function("force_sig_fault", false, raise_each_trap);
+
+	return hits > 0 && raised < TRAP_FORMS ? 0 : hits;
+}
+
 #define WIDE_BASE 0x400000
 
 static const struct wide_program {

@@ -17,6 +17,7 @@ long fire_profiler(void);
 #ifdef __arm__
 /* In a 64-bit program, for an arm64 kernel. */
 long fire_wide_uprobe(void);
+long fire_traps(void);
 #endif
 
 /* The start of a small file, without its last newline; "" if it cannot be read. */

@@ -7,8 +7,11 @@ from typing import NamedTuple
 from harness.running import Recorder, elaborate
 
 KINDS = ("call", "return")
-_LIMITS = ("-DMAXMAPENTRIES=10000", "-DMAXACTION=1000000", "-DSTP_NO_OVERLOAD")
 _MAXSTRINGLEN = 512
+_LIMITS = (
+    *("-DMAXMAPENTRIES=10000", "-DMAXACTION=1000000", "-DSTP_NO_OVERLOAD"),
+    f"-DMAXSTRINGLEN={_MAXSTRINGLEN}",
+)
 _COUNTS = "/tmp/counts"
 
 

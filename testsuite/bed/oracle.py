@@ -26,15 +26,30 @@ _SYMBOL = re.compile(
 )
 _CODE_SEGMENT = re.compile(r"LOAD +\w+ (\w+) \w+ \w+ \w+ R E")
 _TRANSLATION = re.compile(rb"\nIN: .*\n((?:0x.*\n)+)")
-_INSTRUCTION = re.compile(rb"0x(\w+):  (\w+(?: \w\w)*) *(?:(?:bnd|notrack|rep\w*) )?(\S*) *(\*?)")
+_INSTRUCTION = re.compile(
+    rb"0x(\w+):  (\w+(?: \w\w\w\w\b| \w\w\b)*) *(?:(?:bnd|notrack|rep\w*) )?(\S*) *(\*?)(.*)"
+)
 _PROGRAM_CODE = re.compile(rb"\nstart_code +(\w+)")
-_OPEN_OR_MAP = re.compile(rb'\n\d+ (?:openat\(.*?"(.*)"|mmap\((0x\w+),\d+,PROT_EXEC)')
+_OPEN_OR_MAP = re.compile(
+    rb'\n\d+ (?:openat\(.*?"(.*)"|mmap2?\(\w+,\d+,PROT_EXEC(?s:.*?) = (0x\w+)\n)'
+)
 _STEP = re.compile(rb"\n(?:Trace .*?/(\w+)/.*(\nStopped execution)?|--- SIG)")
 _ENDINGS = {
     **dict.fromkeys((b"callq", b"callq*", b"bl", b"blr"), "call"),
     **dict.fromkeys((b"retq", b"ret"), "return"),
     **dict.fromkeys((b"jmpq*", b"br"), "indirect jump"),
 }
+_CONDITION = rb"(eq|ne|[cv][sc]|h[si]|l[oset]|mi|pl|g[et])?"
+# On 32-bit ARM, the operands decide too, and any of these may have a condition.
+_ARM_ENDINGS = {
+    re.compile(rb"blx?%b .*" % _CONDITION): "call",
+    re.compile(rb"(?:bx|mov(?=\w* pc))%b (?:pc, )?lr" % _CONDITION): "return",
+    re.compile(rb"(?:pop|ldm|ldr)%b(?:\.w)? (?:.*pc\}|pc, \[sp\].*)" % _CONDITION): "return",
+    re.compile(rb"bx%b .*" % _CONDITION): "indirect jump",
+    re.compile(rb"(?:ldr|mov|add)%b(?:\.w)? pc,.*" % _CONDITION): "indirect jump",
+}
+# The unwinder's way to a landing pad, and a switch that has its address in lr.
+_ONLY_LIKE_A_RETURN = re.compile(rb"(?:mov +sp, ip\n.*pop +\{pc\}|add +lr, .*\n.*bx +lr)\n\Z")
 _PAGE = 4096
 
 
@@ -65,14 +80,15 @@ class File:
     """A program or a library, with the symbols of its separate debug file if there is one."""
 
     def __init__(self, path, debug_files):
-        headers = _readelf("--segments", "--notes", path)
+        headers = _readelf("--file-header", "--segments", "--notes", path)
+        self.is_arm = bool(re.search(r"Machine: +ARM", headers))
         self.code_address = int(_CODE_SEGMENT.search(headers)[1], 16)
         first, rest = re.search(r"Build ID: (..)(\w+)", headers).groups()
         tables = [path, *debug_files.glob(f".build-id/{first}/{rest}.debug")]
         self.functions = {}
         named = defaultdict(list)
         for value, size, kind, name in _SYMBOL.findall(_readelf("--syms", *tables)):
-            address = int(value, 16)
+            address = int(value, 16) & ~self.is_arm  # Bit 0 marks Thumb code.
             function = self.functions.setdefault(address, Function(address))
             function.size = max(function.size, int(size, 0))
             function.is_resolver |= kind == "IFUNC"
@@ -112,6 +128,7 @@ class _Block(NamedTuple):
     entered: _Loaded | None
     """The function that starts where the block does."""
     fallen_into: tuple[_Loaded, ...]
+    is_conditional: bool = False
 
 
 _NO_BLOCK = _Block(0, 0, 0, None, None, ())
@@ -137,8 +154,10 @@ def count(logs, program, libraries):
             for file, bias in _biases(text, program, libraries)
             for address, function in file.functions.items()
         }
-        blocks = [_block(each, entries) for text in texts for each in _TRANSLATION.findall(text)]
-        blocks = {b"%016x" % block.start: block for block in blocks}
+        listings = (each for text in texts for each in _TRANSLATION.findall(text))
+        blocks = (_block(each, entries, program.is_arm) for each in listings)
+        digits = 8 if program.is_arm else 16
+        blocks = {b"%0*x" % (digits, block.start): block for block in blocks}
         for text in texts:
             _follow_thread(text, blocks)
 
@@ -157,17 +176,23 @@ def _biases(text, program, libraries):
     ]
 
 
-def _block(disassembly, entries):
+def _block(disassembly, entries, is_arm):
     lines = _INSTRUCTION.findall(disassembly)
     end = int(lines[-1][0], 16) + len(lines[-1][1].replace(b" ", b"")) // 2
     # The bytes of a long instruction go on in a line that has no mnemonic.
-    mnemonics = {int(at, 16): mnemonic + star for at, _, mnemonic, star in lines if mnemonic}
+    mnemonics = {int(at, 16): mnemonic + star for at, _, mnemonic, star, _ in lines if mnemonic}
     start, last = min(mnemonics), max(mnemonics)
     starting = {address: entries[address] for address in mnemonics if address in entries}
     for address, each in starting.items():
         each.function.first_instruction = mnemonics[address].decode()
     entered = starting.pop(start, None)
-    return _Block(start, last, end, _ENDINGS.get(mnemonics[last]), entered, (*starting.values(),))
+    block = _Block(start, last, end, _ENDINGS.get(mnemonics[last]), entered, (*starting.values(),))
+    if is_arm and _ONLY_LIKE_A_RETURN.search(disassembly):
+        return block._replace(ending="indirect jump")
+    for form, ending in _ARM_ENDINGS.items() if is_arm else ():
+        if found := form.fullmatch(b"%b %b" % (lines[-1][2], lines[-1][4])):
+            return block._replace(ending=ending, is_conditional=bool(found[1]))
+    return block
 
 
 def _follow_thread(text, blocks):
@@ -182,6 +207,8 @@ def _follow_thread(text, blocks):
             frames.append(_Frame(None, []))
             continue
         block = blocks[address]
+        if previous.is_conditional and block.start == previous.end:
+            previous = previous._replace(ending=None)
         if previous.ending == "call":
             frames.append(_Frame(previous.end, []))
         elif previous.ending == "return":

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from bed import oracle
 from bed.roots import DEBUG_FILES, debian_root
-from harness.running import AMD64, ARM64, Guests, Recorder, run_process
+from harness.running import AMD64, ARM32_TARGETS, ARM64, ARMV7, Guests, Recorder, run_process
 from stapy.arch.architectures import host_architecture
 from stapy.run.qemu import Share
 from stapy.targets.select import select_target
 
 HERE = Path(__file__).parent
-ARCHITECTURES = {AMD64: "amd64", ARM64: "arm64"}
-_EMULATORS = {AMD64: "qemu-x86_64-static", ARM64: "qemu-aarch64-static"}
+ARCHITECTURES = {AMD64: "amd64", ARM64: "arm64", **dict.fromkeys(ARM32_TARGETS, "armhf")}
+_EMULATORS = {"amd64": "x86_64", "arm64": "aarch64", "armhf": "arm"}
 _HOST = AMD64 if host_architecture().debian_name == "amd64" else ARM64
 _TIME_LIMIT = 900
 _ENVIRONMENT = ("APT_CONFIG=apt.conf", "HOME=/bed", "LC_ALL=C", "PYTHONHASHSEED=0", "TZ=UTC0")
@@ -29,7 +29,7 @@ _FILES = {
 def emulator_for(target):
     """A static qemu-user, which needs nothing of this machine's in a root."""
     root = debian_root(ARCHITECTURES[_HOST], ("qemu-user-static",))
-    return root / "usr/bin" / _EMULATORS[target]
+    return root / f"usr/bin/qemu-{_EMULATORS[ARCHITECTURES[target]]}-static"
 
 
 class Stage:
@@ -78,7 +78,8 @@ class Stage:
 
     def emulate(self, *options):
         """The workload's output under qemu-user, on the processor that a guest has."""
-        processor = select_target(Recorder(), name=self.target).machine.board.processor
+        target = ARMV7 if self.target in ARM32_TARGETS else self.target
+        processor = select_target(Recorder(), name=target).machine.board.processor
         # This QEMU reverses the environment, and the order decides how often getenv compares.
         prefix = [*reversed(_ENVIRONMENT), "/qemu", "-cpu", processor, *options]
         command = ["unshare", "--map-root-user", *self._command(_HOST, self._root, *prefix)]

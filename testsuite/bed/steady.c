@@ -1,5 +1,6 @@
 /* Preloaded, so that a workload takes the same path on each run: no time passes, and no chance. */
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -58,12 +59,28 @@ int pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes)
 /* Python hashes its objects' addresses, so its arenas must be in the same place each time. */
 void *mmap64(void *place, size_t size, int protection, int flags, int file, off64_t offset)
 {
-	static size_t next = 1ul << 36;
+	static size_t next = sizeof(next) == 8 ? 1ull << 36 : 3ul << 29;
 
 	if (!place)
 		place = (void *)__atomic_fetch_add(&next, (size | 0xfffff) + 1, __ATOMIC_RELAXED);
+#ifdef SYS_mmap2
+	return (void *)syscall(SYS_mmap2, place, size, protection, flags, file, (long)(offset >> 12));
+#else
 	return (void *)syscall(SYS_mmap, place, size, protection, flags, file, offset);
+#endif
 }
+
+#ifdef __arm__
+/* Python compares this as a number, by another path if it is as small as it is under qemu-user. */
+pthread_t pthread_self(void)
+{
+	static pthread_t (*real)(void);
+
+	if (!strncmp(program_invocation_short_name, "python", 6))
+		return 0x7fff0000;
+	return (real = real ?: dlsym(RTLD_NEXT, "pthread_self"))();
+}
+#endif
 
 extern unsigned long __getauxval(unsigned long type);
 
@@ -77,7 +94,7 @@ unsigned long getauxval(unsigned long type)
 static int make_large(struct stat64 *status, int result)
 {
 	status->st_dev += 1000;
-	status->st_ino += 1000;
+	status->st_ino = status->st_ino % (1 << 29) + 1000;
 	status->st_atim = status->st_ctim = status->st_mtim = (struct timespec){ status->st_mtime, 0 };
 	if (!result && S_ISDIR(status->st_mode))
 		status->st_size = 4096;

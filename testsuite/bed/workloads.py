@@ -18,6 +18,13 @@ class Workload(NamedTuple):
     """Or "client" or "server", of HTTP."""
 
 
+SERVICES = Workload(
+    ("/bin/bash", "services.sh"),
+    ("bash", "libtinfo6", "coreutils", "libselinux1", "nginx", "curl", "libc-bin"),
+    b"hello, board\n" + 3 * "ROOT\nCAF\u00e9\n".encode() + b"status 0\n",
+)
+"""Its counts depend on timing, so it has no oracle."""
+
 WORKLOADS = {
     "sqlite3": Workload(
         ("/usr/bin/sqlite3", "-batch", ":memory:", ".read query.sql"),

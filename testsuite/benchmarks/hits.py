@@ -55,7 +55,7 @@ def measure_baseline(rig: Rig, guest: Guest) -> Baseline:
 
 def measure(rig: Rig, guest: Guest, tracer: str, name: str, baseline: Baseline) -> int | Printing:
     if name in _HITTER_MODES:
-        return _whole_user_hit(rig, guest, tracer, name)
+        return whole_user_hit(rig, guest, tracer, name)
     writer, observer = rig.program("writer"), rig.program("observer")
 
     def trace(workload: str) -> Result:
@@ -74,7 +74,7 @@ def measure(rig: Rig, guest: Guest, tracer: str, name: str, baseline: Baseline) 
     return Printing(added, in_all, int(busy.stdout))
 
 
-def _whole_user_hit(rig: Rig, guest: Guest, tracer: str, name: str) -> int:
+def whole_user_hit(rig: Rig, guest: Guest, tracer: str, name: str) -> int:
     hitter = rig.program("hitter")
     workload = f"{hitter} {_HITTER_MODES[name]}"
     command, files = rig.command(tracer, HERE / f"{name}.stp", workload, hitter)

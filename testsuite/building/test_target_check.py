@@ -83,7 +83,18 @@ def test_the_table_names_what_is_missing(with_kernel, capfd):
     text = " ".join(capfd.readouterr().out.split())
     assert "kernel yes CONFIG_KPROBES bpf no CONFIG_KPROBES, MISSING CONFIG_KPROBE_EVENTS" in text
     assert "bpf no MISSING CONFIG_UPROBES, MISSING CONFIG_UPROBE_EVENTS" in text
-    assert "not Thumb" in text
+    assert "Only a module can probe Thumb code" in text
+
+
+@pytest.mark.parametrize(("target", "code"), [(ARMV7, "thumb-code"), (ARM64, "compat-program")])
+def test_thumb_code_needs_kprobes(target, code, with_kernel, check, programs):
+    program = programs.build(ARMV7, "shop.c")
+    with_kernel(target, without={"CONFIG_KPROBES"})
+    answer = check(
+        "--runtime=kernel", "-e", f'probe process("{program}").function("main") {{ exit() }}'
+    )
+    (problem,) = problems(answer, "kernel")
+    assert (problem["code"], "CONFIG_KPROBES=y" in problem["hint"]) == (code, True)
 
 
 def test_a_profile_needs_perf_events(with_kernel, check):
@@ -109,10 +120,10 @@ def test_every_missing_tracepoint_and_thumb_function_is_named(check, programs):
         probe process("{program}").function("checkout") {{ println($till) }}
         probe process("{program}").function("main") {{ println(1) }}"""
     answer = check("--target", ARMV7, "-e", script)
-    for runtime in ("kernel", "bpf"):
-        assert codes(answer, runtime) == 2 * ["no-such-tracepoint"] + 2 * ["thumb-code"]
-        places = [each["place"] for each in problems(answer, runtime)]
-        assert places == ["<input>:2:15", "<input>:2:40", "<input>:3:15", "<input>:4:15"]
+    assert codes(answer, "kernel") == 2 * ["no-such-tracepoint"]
+    assert codes(answer, "bpf") == 2 * ["no-such-tracepoint"] + 2 * ["thumb-code"]
+    places = [each["place"] for each in problems(answer, "bpf")]
+    assert places == ["<input>:2:15", "<input>:2:40", "<input>:3:15", "<input>:4:15"]
     assert (codes(answer, "user"), answer["answer"]) == (["needs-kernel"], "no")
 
 

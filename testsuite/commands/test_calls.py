@@ -324,20 +324,21 @@ def test_each_event_of_the_kernel_is_probed_once(programs, options, point, sites
     assert len(re.findall(f"(?m)^{point}", result.stdout.decode())) == sites
 
 
-def test_thumb_functions_are_named(programs, tmp_path):
+def test_thumb_functions_are_named_where_bpf_leaves_them_out(programs, tmp_path):
     source = tmp_path / "mixed.c"
     source.write_text(
         '__attribute__((noipa, target("thumb"))) int slim(void) { return 0; }\n'
         "int main(void) { return slim(); }\n"
     )
-    result = stapy_calls("--target", ARMV7, "-c", programs.build(ARMV7, source), "--print-script")
+    place = ("--target", ARMV7, "--runtime=bpf")
+    result = stapy_calls(*place, "-c", programs.build(ARMV7, source, "-marm"), "--print-script")
     assert re.search(
         rb"warning: left out for being Thumb code.*: slim \[thumb-code\]", result.stderr
     )
     assert re.search(rb"left-out .*Thumb.*slim", result.stdout)
 
     thumb = programs.build(ARMV7, SOURCES / "nested.c", "-mthumb")
-    result = stapy_calls("--target", ARMV7, "--vm", "-c", thumb)
+    result = stapy_calls(*place, "--vm", "-c", thumb)
     assert result.status == 1
     assert re.search(rb"error: no function .* bar, foo, main \[thumb-code\]", result.stderr)
 

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from harness.debuginfo import (
-    ARCHITECTURES,
     SOURCES,
+    VARIANTS,
     build,
     context,
     evaluate,
@@ -47,11 +47,13 @@ def marked_line(function):
     return SOURCE.read_text().partition(f"/* {function} */")[0].count("\n") + 1
 
 
-@pytest.mark.parametrize("machine", ARCHITECTURES)
+@pytest.mark.parametrize(("machine", "mode"), VARIANTS)
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 @pytest.mark.parametrize("level", [pytest.param("-O0", marks=pytest.mark.full), "-O2"])
-def test_values_are_right_or_refused(tmp_path, machine, compiler, level):
-    program = build(tmp_path / "formulas", machine, SOURCE, "-g", level, compiler=compiler)
+def test_values_are_right_or_refused(tmp_path, machine, mode, compiler, level):
+    program = build(
+        tmp_path / "formulas", machine, SOURCE, "-g", level, *mode.split(), compiler=compiler
+    )
     matches = [m for name in EXPECTED for m in statement(program, name, marked_line(name), machine)]
     read = set()
     with running(program, machine) as process:

@@ -272,8 +272,8 @@ def test_the_debug_file_of_another_build_is_not_used(tmp_path):
 def test_thumb_code(tmp_path, flags):
     text = '__attribute__((target("thumb"))) void f_thumb(void) {} void f_arm(void) {} ' + MAIN
     program, around = (
-        build_text(tmp_path / "p", text, *flags, architecture="arm"),
-        context("arm"),
+        build_text(tmp_path / "p", text, "-marm", *flags, architecture="arm"),
+        context("arm")._replace(why_no_traps=lambda: "use a module"),
     )
     with refused("thumb-code", "f_thumb", "-marm"):
         resolve(program, "f_thumb", around=around)
@@ -286,7 +286,9 @@ def test_thumb_code(tmp_path, flags):
 def test_programs_for_another_processor(tmp_path):
     program = build_text(tmp_path / "p", MAIN, architecture="arm")
     with refused("compat-program", "32-bit"):
-        resolve(program, "main", around=context("arm64"))
+        resolve(
+            program, "main", around=context("arm64")._replace(why_no_traps=lambda: "use a module")
+        )
     with refused("wrong-architecture", str(program), "arm", "x86_64"):
         resolve(program, "main")
 

@@ -8,6 +8,7 @@ import pytest
 from harness.debuginfo import (
     ARCHITECTURES,
     SOURCES,
+    VARIANTS,
     build,
     build_text,
     context,
@@ -39,10 +40,10 @@ def hint_for(match, name):
     return caught.value.explained().hint
 
 
-@pytest.mark.parametrize("machine", ARCHITECTURES)
+@pytest.mark.parametrize(("machine", "mode"), VARIANTS)
 @pytest.mark.parametrize("level", ["-O0", "-O1", "-O2"])
-def test_values_are_right_or_refused(tmp_path, machine, level):
-    program = build(tmp_path / "slots", machine, SOURCE, "-g", level)
+def test_values_are_right_or_refused(tmp_path, machine, mode, level):
+    program = build(tmp_path / "slots", machine, SOURCE, "-g", level, *mode.split())
     lines = {m: line for line in CLAIMS for m in statement(program, f"*@slots.c:{line}", machine)}
     seen = defaultdict(list)
     with running(program, machine) as process:

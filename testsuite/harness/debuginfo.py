@@ -36,6 +36,8 @@ from stapy.targets.target import Target
 
 SOURCES = Path(__file__).parents[1] / "cases" / "debuginfo"
 ARCHITECTURES = ("x86_64", "arm64", "arm")
+VARIANTS = [*((each, "") for each in ARCHITECTURES), ("arm", "-marm")]
+"""Each with its flags. 32-bit ARM code is Thumb by default."""
 
 _GDB_REGISTERS = {
     "x86_64": re.split(" ", "rax rbx rcx rdx rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15 rip"),
@@ -70,7 +72,7 @@ def tool(architecture, name, *arguments):
 
 def build(output, architecture, *arguments, compiler="gcc"):
     """`compiler` is gcc, g++, clang or clang++."""
-    arguments = [*(["-marm"] if architecture == "arm" else []), "-o", output, *arguments]
+    arguments = [*(["-mthumb"] if architecture == "arm" else []), "-o", output, *arguments]
     if compiler.startswith("clang"):
         target = f"--target={architecture_named(architecture).triplet}"
         program = shutil.which(f"{compiler}-19") or compiler
@@ -99,7 +101,10 @@ def gdb_locates(program, address, name):
 def context(architecture="x86_64", sysroot=None, command=None):
     machine = architecture_named(architecture)
     return ResolveContext(
-        Target("test", machine, machine, None, "", "", sysroot), Recorder(), command
+        Target("test", machine, machine, None, "", "", sysroot),
+        Recorder(),
+        command,
+        why_no_traps=str,
     )
 
 
@@ -179,12 +184,13 @@ class Process:
                     yield match
 
     def _fires(self, match, address):
-        """On ARMv7 the kernel gives a breakpoint the condition of its instruction."""
-        if self._architecture.name != "arm":
+        """On ARMv7 a uprobe has the condition of its instruction, and so may a trap."""
+        displaced = match.site.displaced
+        if self._architecture.name != "arm" or (displaced and not match.site.if_executed):
             return True
         status = int.from_bytes(bytes.fromhex(self._ask("g"))[-4:], "little")
         n, z, c, v = (bool(status >> bit & 1) for bit in (31, 30, 29, 28))
-        condition = self.load(address, 4) >> 28
+        condition = displaced.condition if displaced else self.load(address, 4) >> 28
         tests = (z, c, n, v, c and not z, n == v, n == v and not z)
         holds = condition >= 14 or tests[condition // 2] != condition % 2
         return holds and eval(match.guard or "1", {"__sp_checked_register": lambda _: status})
@@ -196,7 +202,7 @@ class Process:
     def _return_address(self):
         if self._architecture.name == "x86_64":
             return self.load(self.registers["rsp"], 8)
-        return self.registers.get("lr") or self.registers["x30"]
+        return (self.registers.get("lr") or self.registers["x30"]) & ~1
 
     def _run_to(self, addresses):
         """Where it stopped, or None once it has exited."""

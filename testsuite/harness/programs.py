@@ -12,6 +12,7 @@ class Programs:
     def __init__(self, directory):
         self._directory = directory
         self._built = {}
+        self.arm_mode = "-mthumb"
         # The cross compilers do not see these two, and must see nothing else of the host's.
         (directory / "include/sys").mkdir(parents=True)
         for name in ("sdt.h", "sdt-config.h"):
@@ -20,15 +21,17 @@ class Programs:
             (directory / "include/sys" / name).symlink_to(found)
 
     def build(self, target_name, source, *flags):
-        """With -O2 -g, and as ARM code on ARMv7. `source` is relative to cases/probes."""
+        """With -O2 -g, and on 32-bit ARM in `arm_mode`. `source` is relative to cases/probes."""
+        target = select_target(Recorder(), name=target_name)
+        if target.user_architecture.has_thumb:
+            flags = (self.arm_mode, *flags)
         key = (target_name, source, flags)
         if key not in self._built:
-            target = select_target(Recorder(), name=target_name)
             suffix = ".so" if "-shared" in flags else ""
             output = self._directory / str(len(self._built)) / (Path(source).stem + suffix)
             output.parent.mkdir(exist_ok=True)
-            mode = ["-marm"] if target.user_architecture.name == "arm" else []
-            compiler = [target.user_cross_compile + "gcc", "-O2", "-g", *mode, *flags]
+            driver = "g++" if Path(source).suffix == ".cc" else "gcc"
+            compiler = [target.user_cross_compile + driver, "-O2", "-g", *flags]
             paths = [f"-I{self._directory}/include", CASES / "probes" / source, "-o", output]
             subprocess.run([*compiler, *paths], check=True)
             self._built[key] = output

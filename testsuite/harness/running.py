@@ -17,10 +17,12 @@ from stapy.session.session import Session
 from stapy.targets.select import select_target
 
 AMD64, ARM64, ARMV7 = MAIN_TARGETS = ("debian12-amd64", "debian12-arm64", "debian11-armhf")
+ARM32_ON_ARM64 = "debian11-arm64-armhf"
 ARM64_16K = "debian13-arm64-16k"
 NEWEST = "debian13-backports-arm64"
 DEBIAN_13_AMD64, ARMV7_6_12 = ("debian13-amd64", "debian13-backports-amd64"), "debian13-armhf"
 DEBIAN_13 = (*DEBIAN_13_AMD64, ARMV7_6_12)
+ARM32_TARGETS = (ARMV7, ARMV7_6_12, ARM32_ON_ARM64)
 STAPY = Path(sys.executable).with_name("stapy")
 TIME_LIMIT = 90
 

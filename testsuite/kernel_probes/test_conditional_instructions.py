@@ -46,7 +46,7 @@ def test_each_pass_fires_once(runtime, guests, program, labels):
 def test_an_instruction_is_never_shown_with_earlier_registers(program, labels):
     recorder = Recorder()
     script = f'probe process("{program}").instruction({labels["before_join"]}) {{ print(1) }}'
-    elaborate("--target", ARMV7, "-e", script, reporter=recorder)
+    elaborate("--target", ARMV7, "--runtime=bpf", "-e", script, reporter=recorder)
     assert [each.code for each in recorder.warnings] == ["conditional-instruction"]
 
 

@@ -6,6 +6,8 @@ import pytest
 
 from harness.cases import cases_in, snippets_in
 from harness.running import (
+    ARM32_ON_ARM64,
+    ARM32_TARGETS,
     ARM64_16K,
     DEBIAN_13,
     MAIN_TARGETS,
@@ -21,7 +23,7 @@ LANGUAGE = cases_in("language")
 PROBES = cases_in("probes")
 REFUSALS = snippets_in("refusals.txt")
 WARNINGS = snippets_in("warnings.txt")
-OTHER_TARGETS = (ARM64_16K, NEWEST, "debian11-arm64-armhf", "debian11-amd64")
+OTHER_TARGETS = (ARM64_16K, NEWEST, ARM32_ON_ARM64, "debian11-amd64")
 
 
 def on_targets(cases, others=()):
@@ -54,9 +56,24 @@ def test_language_in_a_module(case, target, guests):
     case.check(guests.run(target, *arguments_of(case)))
 
 
-@pytest.mark.parametrize(("case", "target"), on_targets(PROBES, [ARM64_16K, NEWEST, *DEBIAN_13]))
+@pytest.mark.parametrize(
+    ("case", "target"), on_targets(PROBES, [ARM64_16K, NEWEST, ARM32_ON_ARM64, *DEBIAN_13])
+)
 def test_probes(case, target, guests, programs):
     case.check(guests.run(target, *programs.arguments_for(case, target)))
+
+
+@pytest.mark.parametrize(
+    ("case", "target"),
+    [
+        in_full_run(case, target, id=f"{case.name}-{target}")
+        for case in PROBES
+        for target in ARM32_TARGETS
+        if case.runs_on("kernel", target) and b"process" in case.script.read_bytes()
+    ],
+)
+def test_probes_on_arm_state_code(case, target, guests, programs):
+    case.check(guests.run(target, *programs.arguments_for(case, target, "-marm")))
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pytest
 import stapy
 from harness.cases import CASES
 from harness.running import ARM64, ARMV7, STAPY, elaborate, run_process
+from stapy.backends import needs
 from stapy.diagnostics import StapyError
 from stapy.engines import registry
 from stapy.ir.printer import format_program
@@ -56,7 +57,7 @@ def test_a_second_engine_takes_what_it_can_and_leaves_the_rest(census, programs,
     translation = elaborate("--target", ARM64, *arguments)
     assert engines_of(translation) == ["census", "uprobe"]
     text = translation.emit()["script.c"]
-    assert re.findall(r"&sp_(\w+)_family", text) == ["target_set", "census", "uprobe"]
+    assert re.findall(r"&sp_(\w+)_family", text) == ["target_set", "census", "user_site", "uprobe"]
     result = guests.run(ARM64, "--vm-file", plugin, *arguments)
     assert result.stdout == b"entry of main\nreturn\n", result.stderr
 
@@ -96,7 +97,10 @@ def test_every_probe_that_no_engine_takes_is_reported():
 
 
 @pytest.mark.parametrize("point", ['function("main")', 'statement("main@*:*")', 'mark("*")'])
-def test_code_that_uprobes_refuse_is_offered_to_other_engines(point, request, programs):
+def test_code_that_uprobes_refuse_is_offered_to_other_engines(
+    point, request, programs, monkeypatch
+):
+    monkeypatch.setattr(needs, "why_no_traps", lambda target: "use another kernel")
     program = programs.build(ARMV7, "marks.c", "-mthumb")
     arguments = ["--target", ARMV7, "-e", f"probe process(@1).{point} {{ exit() }}", program]
     with pytest.raises(StapyError) as caught:

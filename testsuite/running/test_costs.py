@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks import hits
 from benchmarks.rig import BPF, MODULE, rig_for
-from harness.running import AMD64
+from harness.running import AMD64, ARM32_TARGETS
 
 pytestmark = pytest.mark.full
 
@@ -28,3 +28,9 @@ def test_a_hit_costs_no_more_than_its_limit():
     assert {
         key: cost for key, cost in costs.items() if not 0 < cost <= LIMITS[key[0]][key[1]]
     } == {}
+
+
+@pytest.mark.parametrize("target", ARM32_TARGETS)
+def test_a_whole_hit_in_thumb_code_costs_no_more_than_its_limit(target):
+    with rig_for(target) as rig, rig.guest() as guest:
+        assert 0 < hits.whole_user_hit(rig, guest, MODULE, "uprobe") <= 2000

@@ -2,7 +2,18 @@
 
 import pytest
 
-from harness.running import AMD64, ARM64, ARM64_16K, ARMV7, Guests, Recorder, in_full_run
+from harness.running import (
+    AMD64,
+    ARM32_ON_ARM64,
+    ARM64,
+    ARM64_16K,
+    ARMV7,
+    ARMV7_6_12,
+    Guests,
+    Recorder,
+    build,
+    in_full_run,
+)
 from stapy.build.programs import build_runner
 from stapy.targets.select import select_target
 
@@ -67,6 +78,7 @@ def test_every_kind_of_probe_fires(guests, name):
         "modules": "yes: one may be loaded",
         "bpf": "yes: a program was loaded",
         **ALL_FIRED,
+        **({"trap": "yes: it fired"} if name == ARMV7 else {}),
     }
     assert (result.status, result.stderr) == (0, b"")
     assert guests.execute(name, ["sh", "-c", TRACES]) == before
@@ -113,12 +125,27 @@ def test_nothing_is_left_by_an_interrupted_check(guests, without_perf, has_perf)
 
 
 @pytest.mark.full
-def test_a_32_bit_userland_is_told_that_its_programs_cannot_be_probed(booted):
-    result, lines = check(booted(), "debian11-arm64-armhf")
-    assert "cannot probe 32-bit programs" in lines.pop("uprobe")
-    assert lines["uprobe64"] == "yes: it fired"
-    assert all(lines[name] == "yes: it fired" for name in PROBES if name != "uprobe")
-    assert (lines["modules"][:3], lines["bpf"][:3], result.status) == ("yes", "yes", 1)
+def test_a_32_bit_userland_has_traps_in_place_of_uprobes(booted):
+    result, lines = check(booted(), ARM32_ON_ARM64)
+    names = {*PROBES, "trap", "uprobe64"} - {"uprobe"}
+    assert {name for name in lines if lines[name] == "yes: it fired"} == names
+    assert (lines["modules"][:3], lines["bpf"][:3], result.status) == ("yes", "yes", 0)
+
+
+@pytest.mark.parametrize("target", [ARMV7, in_full_run(ARMV7_6_12), in_full_run(ARM32_ON_ARM64)])
+def test_a_modules_traps_are_tried_on_every_processor(target, guests, programs):
+    def check_with(script, *arguments):
+        built = build("--runtime=kernel", "--target", target, "-e", script, *arguments)
+        return guests.execute(target, [*built.command, "--check"], built.files[:2])
+
+    result = check_with(
+        "probe process(@1).mark(@2) { exit() }", programs.build(target, "shop.c"), "*"
+    )
+    assert (
+        lines_of(result)["caches"] == "yes: each of 2 processors saw the module's traps come and go"
+    )
+    assert (result.status, result.stderr) == (0, b"")
+    assert b"no probes in 32-bit ARM code" in check_with("probe begin { exit() }").stderr
 
 
 @pytest.mark.full

@@ -1,6 +1,6 @@
 """Usage: run.py [SCENARIO]... [--kernel=NAME]... [--scale=X] [--cpus=N] [PYTEST-OPTION]...
 
-A scenario is a number from 1 to 25. Its tests are those here whose names start with that number,
+A scenario is a number from 1 to 26. Its tests are those here whose names start with that number,
 and those of the ordinary suite that reused.txt gives it.
 """
 
@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
-SCENARIOS = range(1, 26)
+SCENARIOS = range(1, 27)
 
 
 def tests_of(number):

@@ -4,7 +4,7 @@ import pytest
 
 from bed import oracle
 from bed.stage import HERE, emulator_for
-from harness.running import AMD64, ARM64, in_full_run, run_process
+from harness.running import AMD64, ARM64, ARMV7, in_full_run, run_process
 
 CALLS_AND_RETURNS = {
     "leaf": (4, 4),
@@ -25,7 +25,7 @@ CALLS_AND_RETURNS = {
 }
 
 
-@pytest.mark.parametrize("target", [in_full_run(AMD64), ARM64])
+@pytest.mark.parametrize("target", [in_full_run(AMD64), ARM64, ARMV7])
 def test_the_oracle_counts_calls_and_returns(target, programs, tmp_path):
     program = programs.build(target, HERE / "known_counts.c", "-static")
     logging = ("-d", oracle.LOGGED, "-D", tmp_path / "thread.%d")

@@ -26,8 +26,9 @@ BY_BPF = ("--runtime=bpf",)
 
 
 def resident(programs, target, linker, *options):
-    program = programs.build(target, "resident.c", "-rdynamic", *LINKERS[linker])
-    plugin = programs.build(target, "plugin.c", "-shared", "-fPIC", *LINKERS[linker])
+    flags = [*LINKERS[linker], *["-marm"] * (target == ARMV7 and options == BY_BPF)]
+    program = programs.build(target, "resident.c", "-rdynamic", *flags)
+    plugin = programs.build(target, "plugin.c", "-shared", "-fPIC", *flags)
     built = build("--target", target, *options, "-e", SCRIPT, program, plugin)
     return built, f"{TOOLS} {program} {plugin} < in > out & exec 3> in 4< out"
 

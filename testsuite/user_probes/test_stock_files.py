@@ -1,6 +1,7 @@
 """Wildcards translate for all the programs and libraries of a Debian root, and miss few returns."""
 
 from collections import Counter
+from itertools import product
 
 import pytest
 
@@ -8,7 +9,7 @@ from bed import oracle
 from bed.counting import addresses_by_counter
 from bed.roots import DEBUG_FILES, debian_root
 from bed.stage import ARCHITECTURES
-from harness.running import elaborate
+from harness.running import AMD64, ARM64, ARMV7, elaborate
 from stapy.diagnostics import StapyError
 
 pytestmark = pytest.mark.full
@@ -43,8 +44,9 @@ def return_probes(path, *options):
     return [address for each in counters if each.kind == "return" for address in counters[each]]
 
 
-@pytest.mark.parametrize("runtime", ["kernel", "bpf"])
-@pytest.mark.parametrize("target", ARCHITECTURES)
+@pytest.mark.parametrize(
+    ("target", "runtime"), [*product((AMD64, ARM64), ("kernel", "bpf")), (ARMV7, "kernel")]
+)
 def test_every_file_translates_and_few_returns_are_left_out(target, runtime, record_property):
     root = debian_root(ARCHITECTURES[target], PACKAGES, ("libc6-dbg",))
     options = (f"--runtime={runtime}", "--target", target, "--sysroot", root)

@@ -1,28 +1,30 @@
 """With a probe on every function and return of a program from Debian, and of its C library, the
 program does what it did before, and the counts are the oracle's."""
 
+import shlex
 import shutil
 
 import pytest
 
 from bed.counting import KINDS, Counting
 from bed.stage import Stage
-from bed.workloads import WORKLOADS
-from harness.running import AMD64, ARM64, in_full_run
+from bed.workloads import SERVICES, WORKLOADS
+from harness.running import AMD64, ARM32_TARGETS, ARM64, build, in_full_run
 
-QUICK = ("sqlite3", ARM64)
-STAGES = [
-    (pytest.param if (name, target) == QUICK else in_full_run)(
-        (name, target), id=f"{name}-{target}"
+QUICK = ("sqlite3", ARM64, "kernel")
+RUNS = [
+    (pytest.param if (name, target, runtime) == QUICK else in_full_run)(
+        (name, target), runtime, id=f"{name}-{target}-{runtime}"
     )
     for name in WORKLOADS
-    for target in (AMD64, ARM64)
+    for target in (AMD64, ARM64, *ARM32_TARGETS)
+    for runtime in (["kernel"] if target in ARM32_TARGETS else ["kernel", "bpf"])
 ]
 # The kernel's uprobes cannot take these, so a function that starts with one is left out.
 REFUSED_INSTRUCTIONS = ("lock",)
 
 
-@pytest.fixture(scope="module", params=STAGES)
+@pytest.fixture(scope="module")
 def stage(request, tmp_path_factory, programs):
     name, target = request.param
     directory = tmp_path_factory.mktemp(name)
@@ -52,7 +54,7 @@ def needs_no_probe(function):
     return function.is_fragment or function.is_resolver or is_refused
 
 
-@pytest.mark.parametrize("runtime", ["kernel", in_full_run("bpf")])
+@pytest.mark.parametrize(("stage", "runtime"), RUNS, indirect=["stage"], scope="module")
 def test_every_call_and_return_counts_once(stage, oracle, guests_of_stage, runtime):
     output, files = oracle
     assert stage.workload.prints in output
@@ -80,3 +82,28 @@ def test_every_call_and_return_counts_once(stage, oracle, guests_of_stage, runti
         and (kind, function) not in probed
         and not needs_no_probe(function)
     ] == []
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("target", ARM32_TARGETS)
+def test_services_start_with_the_c_library_probed_in_every_process(target, programs, tmp_path):
+    stage = Stage(SERVICES, target, tmp_path, programs)
+    script = """
+        global hits
+        probe begin { println("ready") }
+        probe process(@1).function("*").call,
+              process(@1).function("*").return { hits[execname()]++ }
+        probe end { foreach (name+ in hits) println(name) }"""
+    options = ("--runtime=kernel", "--target", target, "--sysroot", stage.sysroot)
+    built = build(*options, "-DSTP_NO_OVERLOAD", "-e", script, stage.libraries[0])
+    files = [each for each in built.files if not each.is_relative_to(stage.sysroot)]
+    steps = f"""
+        "$@" > /tmp/out & until grep -qs ready /tmp/out; do kill -0 $! || exit; sleep 0.1; done
+        {shlex.join(stage.guest_command)}; kill $!; wait $!; cat /tmp/out"""
+    guests = stage.guests("kernel")
+    try:
+        result = guests.shell(target, steps, built._replace(files=files))
+    finally:
+        guests.stop()
+    names = b"ready\nbash\ncurl\niconv\nid\nnginx\ntr\n"
+    assert (result.status, result.stdout.replace(b"sleep\n", b"")) == (0, SERVICES.prints + names)

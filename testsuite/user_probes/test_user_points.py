@@ -1,6 +1,7 @@
 """What the points of user space stand for, and which are refused."""
 
 import os
+import re
 import subprocess
 
 import pytest
@@ -56,7 +57,12 @@ def test_other_shapes_of_stub(target, flags, programs):
     objdump = {AMD64: "x86_64-linux-gnu", ARM64: "aarch64-linux-gnu", ARMV7: "arm-linux-gnueabihf"}
     text = subprocess.check_output([f"{objdump[target]}-objdump", "-d", shop], text=True)
     heads = [line for line in text.splitlines() if " <dl" in line and line.endswith("@plt>:")]
-    assert [site.address for site in found] == [int(line.split()[0], 16) for line in heads]
+    # objdump counts the `bx pc` by which Thumb code jumps to a stub as a part of it.
+    starts = [line.split()[0] for line in heads]
+    is_prefixed = [bool(re.search(rf"{at.lstrip('0')}:\t4778 ", text)) for at in starts]
+    assert [site.address for site in found] == [
+        int(at, 16) + 4 * more for at, more in zip(starts, is_prefixed, strict=True)
+    ]
     assert len(found) == 3
 
 
@@ -159,7 +165,6 @@ def test_the_kernel_counts_where_it_can(target, flags, hazard, programs):
         (AMD64, ("shop.c", "-s"), 'mark("*") { print($till) }', "unknown-variable", ["$$name"]),
         (AMD64, ("marks.c",), 'mark("mixed") { print($arg1) }', "unavailable-variable", ["xmm0"]),
         (ARMV7, ("marks.c",), 'mark("mixed") { print($arg2) }', "unavailable-variable", [".LC9"]),
-        (ARMV7, ("shop.c", "-mthumb", "-s"), 'mark("sale") {}', "thumb-code", ["-marm"]),
         (AMD64, ("shop.c", "-fno-plt"), 'plt("dlopen") {}', "no-such-stub", ["-fno-plt"]),
         (AMD64, (*PLUGIN, "-nostartfiles", *LINKERS["lld"]), 'mark("*") {}', "bad-semaphore", []),
     ],
@@ -169,9 +174,11 @@ def test_refusal(target, program, script, code, phrases, programs):
         sites(target, f"probe process(@1).{script}", programs.build(target, *program))
 
 
-def test_a_32_bit_programs_marks_under_an_arm64_kernel(programs):
-    with refused("compat-program", "never fire"):
-        sites(ARM64, 'probe process(@1).mark("*") {}', programs.build(ARMV7, "shop.c"))
+@pytest.mark.parametrize(("target", "code"), [(ARMV7, "thumb-code"), (ARM64, "compat-program")])
+def test_bpf_cannot_take_the_marks_of_a_stripped_thumb_program(target, code, programs):
+    program = programs.build(ARMV7, "shop.c", "-s")
+    with refused(code, "--runtime=kernel"):
+        sites(target, 'probe process(@1).mark("*") {}', "--runtime=bpf", program)
 
 
 def test_return_probes_where_stacks_are_moved(tmp_path):

@@ -123,16 +123,12 @@ def test_the_registers_are_the_callers(target, runtime, guests, programs):
     assert result.stdout.decode() == f"deep 1 {pushed}\n" * 2 + f"main 1 {pushed}\n"
 
 
-def test_thumb_callers_of_the_c_library(guests, programs):
-    program = programs.build(ARMV7, "callers.c", "-mthumb")
-    script = (
-        'probe process(@1).plt("strcmp").return { if (!n++) println(returnval() != 0) } global n'
-    )
-    assert guests.run(ARMV7, "-c", f"{program} generated", "-e", script, program)[:2] == (0, b"1\n")
-    with refused("hidden-return", "Thumb", "-marm"):
-        roles(ARMV7, 'plt("qsort")', program)
-    with refused("hidden-return", "Thumb", "-marm"):
-        roles(ARMV7, 'plt("puts")', programs.build(ARMV7, "switching.c", "-mthumb"))
+def test_a_library_calls_return_to_thumb_code(guests, programs):
+    program = programs.build(ARMV7, "returns.c", "-s")
+    script = 'probe process(@1).plt("*").return { println($$name) }'
+    assert b"memset\n" in guests.run(ARMV7, "-c", program, "-e", script, program).stdout
+    with refused("hidden-return", "Thumb", "--runtime=kernel"):
+        elaborate("--target", ARMV7, "--runtime=bpf", "-e", script, program)
 
 
 @pytest.mark.parametrize(

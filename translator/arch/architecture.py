@@ -146,7 +146,7 @@ class Architecture(NamedTuple):
     """What a kernel needs for that board alone, without CONFIG_."""
 
     compat: Architecture | None = None
-    """A 32-bit one whose programs its kernel can run, though not probe."""
+    """A 32-bit one whose programs its kernel can run. Its registers come first in pt_regs."""
     has_thumb: bool = False
     """Whether programs mix in a second instruction set, which uprobes cannot take."""
     tag_bits: int = 0
@@ -161,6 +161,12 @@ class Architecture(NamedTuple):
     """For the programs that stapy builds."""
     floating_point_macro: str = ""
     """What the compiler defines if it may use floating point, where that is optional."""
+
+    def offset_of(self, register: str) -> int:
+        """Where `struct pt_regs` has one of its own registers, or one of a `compat` program's."""
+        if register in self.registers or not self.compat:
+            return self.registers[register]
+        return self.word_size * self.compat.dwarf_registers.index(register)
 
     def runs(self, programs: Architecture) -> bool:
         """Whether a kernel for this processor can run programs built for `programs`."""

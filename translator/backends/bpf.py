@@ -46,7 +46,7 @@ class BpfBackend(Backend[BpfSource]):
 
     def adapt(self, context: ResolveContext) -> ResolveContext:
         can_wait = self._features(context.target).waits_in_uprobes
-        return super().adapt(context)._replace(has_trampolines=False, handlers_can_wait=can_wait)
+        return super().adapt(context)._replace(handlers_can_wait=can_wait)
 
     def obstacles(self, program: Program, target: Target) -> list[Diagnostic]:
         return [*self.problems(target), *self._refusals(program, target)]

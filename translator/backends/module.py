@@ -15,6 +15,7 @@ from stapy.targets.target import Target
 if TYPE_CHECKING:
     from stapy.engines.choice import Choice
     from stapy.ir.program import Program
+    from stapy.probes.family import ResolveContext
     from stapy.probes.kinds import Kind
 
 
@@ -25,6 +26,11 @@ class ModuleBackend(Backend[NativeSource]):
     uses_kernel = True
     suffixes = (".ko",)
     kernel_options = ("MODULES", "PROC_FS", "SYSFS", *RUNNER_OPTIONS)
+
+    def adapt(self, context: ResolveContext) -> ResolveContext:
+        from stapy.backends.needs import why_no_traps
+
+        return super().adapt(context)._replace(why_no_traps=lambda: why_no_traps(context.target))
 
     def obstacles(self, program: Program, target: Target) -> list[Diagnostic]:
         from stapy.ir.checks import has_embedded_code, why_kernel_is_needed
@@ -93,10 +99,11 @@ class ModuleBackend(Backend[NativeSource]):
         from stapy.backends import needs
         from stapy.build.exports import Exports
         from stapy.engines.module.tracepoint import checks_callbacks
-        from stapy.probes.kinds import TRACEPOINT
+        from stapy.probes.kinds import TRACEPOINT, UPROBE
 
         lacks = ["a kernel without CFI"] * (kind is TRACEPOINT and checks_callbacks(target))
-        lacks += needs.lacks_of_processor(target, kind)
+        if kind is not UPROBE or needs.why_no_traps(target):
+            lacks += needs.lacks_of_processor(target, kind)
         if not any(needs.missing_options(needs.config_of(target) or {}, self, kind)):
             with suppress(StapyError):
                 exports = Exports(target.kernel)

@@ -47,10 +47,23 @@ def missing_options(
             yield Diagnostic("missing-option", message, hint=f"build the kernel with {choice}")
 
 
+def why_no_traps(target: Target) -> str:
+    """What to change so that a module can place its own traps in 32-bit ARM code, if anything."""
+    if (config := config_of(target)) is None:
+        return ""
+    if "CONFIG_KPROBES" not in config:
+        return "build the kernel with CONFIG_KPROBES=y"
+    # The function on which they are caught may have been inlined.
+    if "CONFIG_LTO_CLANG" in config:
+        return "build the kernel without CONFIG_LTO_CLANG"
+    is_older = "CONFIG_ARM" in config and "CONFIG_CPU_V7" not in config
+    return "use an ARMv7 kernel" if is_older else ""
+
+
 def lacks_of_processor(target: Target, kind: Kind) -> list[str]:
     """What keeps the kernel itself from serving a kind of probe on this architecture."""
     if kind is UPROBE and target.user_architecture is not target.architecture:
-        return ["64-bit programs (an arm64 kernel cannot probe 32-bit ones)"]
+        return ["64-bit programs (the uprobes of an arm64 kernel cannot take 32-bit ones)"]
     if kind is WATCHPOINT and not target.architecture.kernel.has_watchpoints:
         return ["a 64-bit kernel"]
     return []

@@ -58,6 +58,8 @@ FEATURES: dict[str, Declares | Exported] = {
     "SP_HAVE_UNSIZED_TRACE_PUTS": Declares("linux/trace_printk.h", r"__trace_puts\([^)]*\*str\);"),
     "SP_HAVE_DEFAULT_WORKQUEUE": Exported("system_dfl_wq"),
     "SP_HAVE_FAULTABLE_TRACEPOINTS": Declares("linux/tracepoint.h", r"\btracepoint_is_faultable\("),
+    "SP_HAVE_VMA_FLAGS_TYPE": Declares("linux/shmem_fs.h", r"\bshmem_file_setup\([^)]*vma_flags_t"),
+    "SP_HAVE_CACHES_CLEAN_INVAL": Exported("caches_clean_inval_pou"),
     "SP_HAVE_COPY_NOFAULT": Exported("copy_from_kernel_nofault"),
 }
 

@@ -252,7 +252,7 @@ STAPYRUN = Command(
         "MODULE.ko [OPTION]... [NAME=VALUE]...": "",
         "[--key PUBLIC.KEY] [--runtime kernel|bpf] PACK SCRIPT [OPTION]...": "",
         "[--key PUBLIC.KEY] PACK": "list what the pack has for this machine",
-        "--check": "try what probes need of this machine",
+        "--check [MODULE.ko]": "try what probes need of this machine",
     },
     "Runs a script that stapy has built, until it calls exit() or is interrupted.",
     (

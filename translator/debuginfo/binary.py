@@ -20,7 +20,7 @@ from stapy.debuginfo.debug_files import find_debug_file, symbol_file
 from stapy.debuginfo.dwarf import functions as dwarf_functions
 from stapy.debuginfo.model.expressions import Address, ValueExpr
 from stapy.debuginfo.model.functions import FunctionInstance, FunctionPattern
-from stapy.debuginfo.processors import instructions_of
+from stapy.debuginfo.processors import instructions_of, thumb_instructions
 from stapy.debuginfo.processors.instructions import InstructionSet
 from stapy.diagnostics import Reporter, StapyError
 from stapy.elf.file import ElfFile
@@ -62,6 +62,10 @@ class Binary:
         self.reporter = reporter
         self.known_as: Hashable = None
         """What the VMA tracker finds a user-space object by."""
+        self.why_no_traps: str | None = None
+        """For a 32-bit ARM program: what it takes for the runtime to place traps of its own."""
+        self.takes_uprobes = True
+        """False for a 32-bit program under a 64-bit kernel."""
         with file.decoding():
             self.build_id = file.build_id
             debug_file, self._of_other_builds = find_debug_file(
@@ -151,13 +155,31 @@ class Binary:
     def instructions(self) -> InstructionSet:
         return instructions_of(self.architecture)
 
+    @property
+    def takes_traps(self) -> bool:
+        """Whether it is probed by the module's own traps, wherever those can go."""
+        return self.why_no_traps == ""
+
+    def is_thumb(self, address: int) -> bool:
+        """Whether there is Thumb code there. Outside any known function, that is a guess."""
+        if not self.symbols.is_thumb(address):
+            return False
+        section = self.file.code_section_at(address)
+        return not (section and "plt" in section.name)
+
+    def instructions_at(self, address: int) -> InstructionSet:
+        """The instruction set that the code at an address is in."""
+        return thumb_instructions() if self.is_thumb(address) else self.instructions
+
     def entry_padding(self, start: int) -> int:
         """How many bytes at the start of a function change neither the stack nor an argument."""
         code = self.file.code(start, _LONGEST_PADDING)
-        return self.instructions.entry_padding(code, start, self._is_fentry)
+        return self.instructions_at(start).entry_padding(code, start, self._is_fentry)
 
     def function_start(self, described_start: int) -> int:
         """Where calls arrive. gcc's DWARF has a function start after its patchable entry."""
+        # The assembler's has the Thumb bit in the address.
+        described_start &= ~int(self.architecture.has_thumb)
         if self.symbols.functions_at(described_start):
             return described_start
         before = self.symbols.function_before(described_start)

@@ -311,11 +311,12 @@ class Merging:
 
     def _jump_of(self, function: FunctionSymbol) -> tuple[int, int] | None:
         """The address and the target of a jump that is the whole of a function."""
-        program, (_, start, size, is_thumb, *_) = self._program, function
-        if is_thumb or not 0 < size <= _LONGEST_THUNK or not program.file.code_section_at(start):
+        program, (_, start, size, *_) = self._program, function
+        if not 0 < size <= _LONGEST_THUNK or not program.file.code_section_at(start):
             return None
         at, end = start + program.entry_padding(start), start + size
-        branches = program.instructions.direct_branches(program.file.code(at, end - at), at)
+        code = program.file.code(at, end - at)
+        branches = program.instructions_at(start).direct_branches(code, at)
         jump = next(branches, None)
         is_whole = jump and (jump.start, jump.end, jump.is_call) == (at, end, False)
         return (at, jump.target) if jump and is_whole else None

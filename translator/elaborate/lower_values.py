@@ -136,7 +136,7 @@ class ValueLowering:
         return self._apply(at_top, ">>" if bits.signed else ">>>", 64 - bits.width)
 
     def _register(self, register: expressions.Register) -> int:
-        return self._architecture.registers[register.name]
+        return self._architecture.offset_of(register.name)
 
     def _invoke(self, name: str, *arguments: Operand | int) -> Operand:
         return self._builder.invoke(self._span, name, *map(_operand, arguments))

@@ -144,7 +144,9 @@ class SymbolTable:
 
     def function_before(self, address: int) -> FunctionSymbol | None:
         """The last function that starts below `address`, whether or not it reaches that far."""
-        index = bisect_left(self._function_rows, address, key=itemgetter(3))
+        # A Thumb function's value is 1 more than its address.
+        value = address + (self._is_arm and address % 2)
+        index = bisect_left(self._function_rows, value, key=itemgetter(3))
         return self._function(self._function_rows[index - 1]) if index else None
 
     def function_holding(self, address: int) -> FunctionSymbol | None:

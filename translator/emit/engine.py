@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum, auto
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 from stapy.diagnostics import Diagnostic
 from stapy.ir import ops
@@ -94,6 +94,9 @@ class Plan(NamedTuple):
 class Engine(ABC, Generic[Asked]):
     """One mechanism for running native handlers. Each script has its own instance."""
 
+    shared_plan: ClassVar[str] = ""
+    """Engines with the same name here fill the same tables. Any of them plans the sites of all."""
+
     def __init__(self, program: Program) -> None:
         self.program = program
 
@@ -120,6 +123,8 @@ class Engine(ABC, Generic[Asked]):
 class Planner(Protocol):
     """What an `Engine` and a `BpfEngine` have in common."""
 
+    shared_plan: ClassVar[str]
+
     def obstacle(self, site: Any, target: Target) -> Diagnostic | None: ...
 
     def plan(self, placements: Sequence[Any]) -> Plan: ...
@@ -135,8 +140,9 @@ def plans_for(sites: Iterable[Placed[Site]], engines: Mapping[str, Planner]) -> 
     """The plan of each engine that was chosen for one of the sites."""
     served: dict[str, list[Placed[Site]]] = {}
     for each in sites:
-        served.setdefault(each.placement.engine, []).append(each)
-    plans = (engines[name].plan(own) for name, own in served.items())
+        name = each.placement.engine
+        served.setdefault(engines[name].shared_plan or name, []).append(each)
+    plans = (engines[own[0].placement.engine].plan(own) for own in served.values())
     return sorted(plans, key=lambda plan: (plan.subsystem, plan.rank))
 
 

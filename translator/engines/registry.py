@@ -42,6 +42,7 @@ USER = [_PHASES]
 MODULE = [
     _PHASES,
     EngineRow("kprobe", "stapy.engines.module.kprobe:Kprobes", _IN_KERNEL_CODE),
+    EngineRow("trap", "stapy.engines.module.uprobe:Traps", (UserSite,)),
     EngineRow("uprobe", "stapy.engines.module.uprobe:Uprobes", (UserSite,)),
     EngineRow("task_finder", "stapy.engines.module.task_finder:TaskFinder", (TaskSite,)),
     EngineRow("syscall", "stapy.engines.module.syscall:SystemCalls", (SyscallSite,)),

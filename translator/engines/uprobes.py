@@ -44,13 +44,15 @@ def uprobes_of(sites: Iterable[tuple[int, UserSite, bool]]) -> list[Uprobe]:
             places = [each for each in places if each.role is Role.RETURN]
         else:
             role = Role.CALL if site.on_return else Role.HIT
-            places.append(Companion(role, site.address, site.file_offset))
+            places.append(Companion(role, site.address, site.file_offset, displaced=site.displaced))
         for place in places:
             here = site._replace(
                 object=place.object or site.object,
                 address=place.address,
                 file_offset=place.file_offset,
                 companions=(),
+                displaced=place.displaced,
+                if_executed=_needs_condition(site, place),
             )
             if place.role is Role.UNWIND:
                 if here in unwinders:
@@ -73,6 +75,17 @@ def objects_of(sites: Iterable[UserSite]) -> list[UserObject]:
     return list(dict.fromkeys(each for site in sites for each in objects_named_by(site)))
 
 
+def _needs_condition(site: UserSite, place: Companion) -> bool:
+    """Whether a trap must not fire if its instruction's condition fails."""
+    match place.role:
+        case Role.HIT | Role.CALL:
+            return site.if_executed
+        case Role.JUMP_OUT:
+            # At the entry, it may stand for all the ways out.
+            return bool(place.displaced) and place.address != site.address
+    return bool(place.displaced) and place.role in (Role.RETURN, Role.SHARED_RETURN, Role.REENTRY)
+
+
 def _rank(place: Companion, number: int) -> tuple[int, ...]:
     """The script's order, except that calls start before they end, and end innermost first."""
     match place.role:
@@ -80,7 +93,7 @@ def _rank(place: Companion, number: int) -> tuple[int, ...]:
             return 0, number
         case Role.HIT | Role.CALL:
             return 1, number
-        case Role.JUMP_OUT | Role.TRAMPOLINE:
+        case Role.JUMP_OUT:
             # At a return address, the call that was announced last ends first.
             return 3, -place.tail_calls, -number
     return 2, place.tail_calls, number

@@ -301,25 +301,38 @@ def _open(
     """All the probes on one file share what has been read from it."""
     target, reporter = context.target, context.reporter
     file = ElfFile(path)
-    _check_file(file, target.architecture, is_kernel)
+    architecture = _architecture_of(file, target.architecture, is_kernel)
+    why_no_traps = context.why_no_traps() if architecture.has_thumb and not is_kernel else None
+    if architecture is not target.architecture and why_no_traps:
+        raise StapyError(
+            "compat-program",
+            f"{file.path} is a 32-bit program, which the uprobes of an {target.architecture.name} "
+            "kernel cannot take",
+            hint=why_no_traps,
+        )
 
     def program() -> Binary:
         opened = DeclaredProgram(
             file,
-            target.architecture,
+            architecture,
             reporter,
             is_kernel=is_kernel,
             sysroot=target.sysroot,
             debug_paths=debug_paths,
         )
+        opened.why_no_traps = why_no_traps
+        opened.takes_uprobes = architecture is target.architecture
         if target.debug_sources.prototypes and not is_kernel:
             from stapy.probes.type_sources import prototypes_for
 
             opened.declarations = prototypes_for(context)
         return opened
 
-    identity = (path, file.changed_at, is_kernel, tuple(debug_paths))
-    return _kept((identity, target.sysroot, target.debug_sources, reporter), program)
+    identity = (path, file.changed_at, is_kernel, tuple(debug_paths), why_no_traps)
+    return _kept(
+        (identity, target.architecture.name, target.sysroot, target.debug_sources, reporter),
+        program,
+    )
 
 
 def _kept(key: object, make: Callable[[], _Opened]) -> _Opened:
@@ -330,7 +343,7 @@ def _kept(key: object, make: Callable[[], _Opened]) -> _Opened:
     return cast(_Opened, _opened[key])
 
 
-def _check_file(file: ElfFile, machine: Architecture, is_kernel: bool) -> None:
+def _architecture_of(file: ElfFile, machine: Architecture, is_kernel: bool) -> Architecture:
     if file.type not in (ET_EXEC, ET_DYN) and not (is_kernel and file.is_relocatable):
         raise NotElfError(
             "not-elf",
@@ -340,15 +353,9 @@ def _check_file(file: ElfFile, machine: Architecture, is_kernel: bool) -> None:
     known = {(known.elf_machine, known.word_size): known.name for known in ARCHITECTURES}
     built_for = known.get((file.machine, file.word_size), "another processor")
     if built_for == machine.name:
-        return
+        return machine
     if machine.compat and built_for == machine.compat.name and not is_kernel:
-        raise StapyError(
-            "compat-program",
-            f"{file.path} is a 32-bit program, and an {machine.name} kernel cannot probe one: "
-            "the probe would never fire",
-            hint=f"build it for {machine.name}, or build it with -marm "
-            "and run it under a 32-bit kernel",
-        )
+        return machine.compat
     raise StapyError(
         "wrong-architecture",
         f"{file.path} is built for {built_for}, but the target is {machine.name}",

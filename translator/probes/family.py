@@ -119,8 +119,8 @@ class ResolveContext(NamedTuple):
     command: str | None = None
     """The program that -c runs, or -x names, for a bare `process`."""
     guru_mode: bool = False
-    has_trampolines: bool = True
-    """Whether the runtime can have the kernel intercept a return: see thumb_callers.py."""
+    why_no_traps: Callable[[], str] = lambda: "use --runtime=kernel"
+    """What to do if the runtime has no traps of its own for 32-bit ARM code. Empty if it has."""
     handlers_can_wait: bool = True
     """Whether a thread can be held in a uprobe while another is placed. Older BPF cannot."""
     has_engine: Callable[[Site], bool] = lambda site: False

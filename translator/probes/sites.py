@@ -13,6 +13,7 @@ from stapy.probes import kinds
 from stapy.probes.traits import Site, Table, Traits
 
 if TYPE_CHECKING:
+    from stapy.debuginfo.processors.relocation import Relocated
     from stapy.probes.code.prober import Obstacle
     from stapy.probes.trace.syscall_table import Argument
     from stapy.probes.traits import Cell
@@ -215,13 +216,11 @@ class Role(IntEnum):
     RETURN_ADDRESS = 4
     JUMP_OUT = 5
     """The call may go on in unknown code, so its return address must be probed."""
-    TRAMPOLINE = 6
-    """The same, where the kernel may intercept the return instead."""
-    UNWIND = 7
+    UNWIND = 6
     """An exception or a longjmp starts or ends."""
-    REENTRY = 8
+    REENTRY = 7
     """A jump that leads to the site within one call, so the next hit does not count."""
-    NO_REENTRY = 9
+    NO_REENTRY = 8
     """Reached if that jump is not taken."""
 
 
@@ -237,6 +236,7 @@ class Companion(NamedTuple):
     """The most that lead to it."""
     object: UserObject | None = None
     """If it is in another file than its site."""
+    displaced: Relocated | None = None
 
 
 class UserSite(NamedTuple):
@@ -256,6 +256,10 @@ class UserSite(NamedTuple):
     """For `process(PID)`: the site fires only in that process."""
     why_no_uprobe: Obstacle | None = None
     """Set if the kernel's uprobes cannot take the instruction, so only another engine can."""
+    displaced: Relocated | None = None
+    """Set if the instruction can make way for a trap."""
+    if_executed: bool = False
+    """Whether a trap fires only if the instruction's condition holds, as ARM's uprobes do."""
 
     @property
     def traits(self) -> Traits:
@@ -270,7 +274,7 @@ class UserSite(NamedTuple):
     def describe(self) -> str:
         where = f"pc=.{self.object.kind}+{self.address:#x} offset={self.file_offset:#x}"
         if self.semaphore:
-            raiser = "module" if self.semaphore.why_not_by_kernel else "kernel"
+            raiser = "module" if self.semaphore.why_not_by_kernel or self.displaced else "kernel"
             where += f" semaphore={self.semaphore.address:#x} by {raiser}"
         return f"{where} pid={self.pid}" if self.pid else where
 

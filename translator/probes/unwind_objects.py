@@ -31,7 +31,7 @@ class Images:
     ) -> None:
         """`names` are those of -d. `command` gives the program of -c or -x, and `process` is -x."""
         target = context.target
-        # Unlike probes, backtraces do work in a 32-bit program under an arm64 kernel.
+        # Either runtime can unwind a 32-bit program under an arm64 kernel.
         user_target = target._replace(architecture=target.user_architecture)
         self._target = target
         self._context = context._replace(target=user_target)

@@ -14,7 +14,7 @@ from stapy.probes.family import ResolveContext
 from stapy.report.call_choice import Wishes, choose_functions
 from stapy.report.call_events import kernel_points, system_call_points
 from stapy.report.call_sites import SitePlanner
-from stapy.report.call_table import END_OF_TABLE, FIRST_LINE, CallTable, HitRole
+from stapy.report.call_table import END_OF_TABLE, FIRST_LINE, STUB_RETURN, CallTable, HitRole
 from stapy.report.call_values import Arguments, signature_of
 from stapy.report.templates import render
 
@@ -78,16 +78,25 @@ def _script(request: CallRequest, context: ResolveContext) -> str:
     table.left_out = [each.message for each in warnings if each.message.startswith("left out")]
 
     strings = _sites_with_strings(table, planner.callees) - arguments.keys()
+    returning = {
+        at + STUB_RETURN: name for at, name in stubs.items() if at + STUB_RETURN in table.sites
+    }
+    stub_returns: dict[bool, list[str]] = {}
+    for address, name in returning.items():
+        stub_returns.setdefault(address in strings, []).append(name)
     code_end = max(each.address + each.file_size for each in program.file.segments if each.is_code)
     return render(
         "calls.stp.j2",
         path=file.path,
         header=[FIRST_LINE.decode().strip(), *table.lines(), END_OF_TABLE.decode().strip()],
         code_end=code_end if file.kind == "dynamic" else None,
-        registers=_register_numbers(machine),
+        registers=_register_numbers(machine, context.target.architecture),
         word_size=machine.word_size,
-        plain=sorted(table.sites.keys() - arguments.keys() - strings),
-        strings=sorted(strings),
+        plain=sorted(table.sites.keys() - arguments.keys() - strings - returning.keys()),
+        stub_returns=stub_returns,
+        stub_return=STUB_RETURN,
+        without_mode=" & ~1" * machine.has_thumb,
+        strings=sorted(strings - returning.keys()),
         arguments=list({each.point: each for each in arguments.values()}.values()),
         reads_strings=bool(strings) or any("%s" in each.format for each in arguments.values()),
         shows_values=request.shows_values,
@@ -133,7 +142,8 @@ def _sites_with_strings(table: CallTable, callees: dict[int, int]) -> set[int]:
     }
 
 
-def _register_numbers(machine: Architecture) -> tuple[int, int, int | None]:
+def _register_numbers(machine: Architecture, kernel: Architecture) -> tuple[int, int, int | None]:
     """Those of the program counter, the stack pointer and the link register."""
     names, link = machine.dwarf_registers, machine.link_register
-    return len(names) - 1, names.index(machine.stack_pointer), names.index(link) if link else None
+    counter = len(kernel.dwarf_registers) - 1
+    return counter, names.index(machine.stack_pointer), names.index(link) if link else None

@@ -18,7 +18,7 @@ from stapy.debuginfo.code.transfers import calls_in, instruction_starts, transfe
 from stapy.debuginfo.processors.instructions import Transfer, UndecodableError
 from stapy.elf.symbols import FunctionSymbol
 from stapy.probes.user.uprobe_limits import obstacle_at, probed_instead
-from stapy.report.call_table import CallTable, HitRole
+from stapy.report.call_table import STUB_RETURN, CallTable, HitRole
 
 # Code goes on after a call of one of these when frames have been abandoned.
 _LANDINGS = r"_*(?:sig)?setjmp|__cxa_begin_catch"
@@ -44,6 +44,9 @@ class SitePlanner:
             if address in self._stubs:
                 self._table.add_role(address, HitRole.ENTRY, address)
                 self._leaky.add(address)
+                # Nothing shows where the functions of stripped 32-bit ARM code are.
+                if program.takes_traps and not program.debug_file.section(".symtab"):
+                    self._table.add_role(address + STUB_RETURN, HitRole.RETURN, address)
             elif function := program.function_around(address):
                 self._table.add_role(probed_instead(program, address), HitRole.ENTRY, address)
                 pending.append(function)
@@ -83,7 +86,7 @@ class SitePlanner:
 
     def _leaves(self, at: int, kind: str, target: int) -> bool:
         """Whether a hit of a jump shows that the call goes on in code without probes."""
-        code, instructions = self._program.file.code(at, 4), self._program.instructions
+        code, instructions = self._program.file.code(at, 4), self._program.instructions_at(at)
         if kind == "jump":
             return target not in self._table.functions and instructions.is_taken_if_probed(code)
         return instructions.is_jump_through_slot(code)
@@ -97,7 +100,7 @@ class SitePlanner:
 
     def _decodable_at(self, address: int) -> FunctionSymbol | None:
         program = self._program
-        if address in self._stubs or program.symbols.is_thumb(address):
+        if address in self._stubs or (program.why_no_traps and program.is_thumb(address)):
             return None
         function = program.function_around(address)
         return function if function and function.size else None

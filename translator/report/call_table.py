@@ -10,6 +10,8 @@ from stapy.report.names import printable
 
 FIRST_LINE = b"stapy-calls 1\n"
 END_OF_TABLE = b"records\n"
+STUB_RETURN = 1
+"""A site this far into a stub is no instruction. It stands for the return of a call through it."""
 
 
 class HitRole:

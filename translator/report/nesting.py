@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from stapy.report.call_stack import IN_KERNEL, LOST, TAIL_CALL, UNSEEN, Call, Thread, View
-from stapy.report.call_table import CallTable, HitRole, TracedFunction, TracedSite
+from stapy.report.call_table import STUB_RETURN, CallTable, HitRole, TracedFunction, TracedSite
 from stapy.report.names import counted, printable
 
 _KERNEL_KINDS = {b"k": "kernel", b"s": "syscall"}
@@ -157,7 +157,8 @@ class Nesting:
                 while calls and calls[-1].frame == frame:
                     thread.abandon(now)
         calls.append(call)
-        if function.kind == "library" and link not in self._watched:
+        is_seen = link in self._watched or function.address + STUB_RETURN in self._table.sites
+        if function.kind == "library" and not is_seen:
             thread.close(now, UNSEEN)
             _close_frame(thread, now, frame, TAIL_CALL)
 

@@ -68,8 +68,14 @@ def check_kinds(board: Board, options: CompileOptions, run: RunOptions) -> KindF
     answers = {_best(cell.answer for cell in row) for row in common}
     answer = next(each for each in ("no", "unknown", "yes") if each in answers)
     remarks = []
-    if board.target.architecture.has_thumb:
-        remarks.append("Programs must be ARM code to be probed, not Thumb: build them with -marm.")
+    if board.target.user_architecture.has_thumb:
+        from stapy.backends.needs import why_no_traps
+
+        subject = "Thumb code" if board.target.architecture.has_thumb else "32-bit programs"
+        way = why_no_traps(board.target)
+        remarks.append(
+            f"To probe {subject}, {way}." if way else f"Only a module can probe {subject}."
+        )
     return KindFindings(answer, verdicts, table, remarks)
 
 

@@ -11,7 +11,7 @@
  * sp_unsigned_address()	a kernel's return address without its signature
  * sp_take_user_registers()	starts an unwinder from a process's registers
  * sp_take_user_frame()		the same, from only a stack pointer and a frame pointer
- * sp_user_stack_pointer()	that of a program, which can be assigned to
+ * sp_set_user_stack_pointer()	changes a program's
  * sp_user_return_address()	where a program's function that is just starting will return to
  * sp_kept_registers()		a digest of the registers that a call must preserve
  * sp_has_just_returned()	whether a return has led here, and not a catch or a longjmp

@@ -21,12 +21,9 @@
 #endif
 
 #define SP_POPPED_REGISTERS 16
-#define sp_user_stack_pointer(registers) ((registers)->ARM_sp)
+#define sp_is_arm32_process() true
+#define sp_complete_arm32_registers(registers) do { } while (0)
+#define sp_set_user_stack_pointer(registers, value) ((registers)->ARM_sp = (value))
 #define sp_user_return_address sp_entry_return_address
 #define sp_kept_registers(registers) sp_digest(&(registers)->ARM_r4, 8)
-
-/* A return that pops pc leaves it below the stack, where a signal may overwrite it. */
-static inline bool sp_has_just_returned(const struct pt_regs *r, unsigned long address, bool has_unwound)
-{
-	return !has_unwound || r->ARM_lr == address || sp_user_word(r->ARM_sp - 4) == address;
-}
+#define sp_has_just_returned(r, address, has_unwound) sp_has_arm32_returned((r)->uregs, address, has_unwound)

@@ -47,13 +47,37 @@ static inline void sp_take_user_frame(struct sp_unwinder *frame, const struct sp
 
 #define sp_yield_processor() cpu_relax()
 
-#define SP_POPPED_REGISTERS 0
-#define sp_user_stack_pointer(registers) ((registers)->sp)
+#define SP_POPPED_REGISTERS 16
 #define sp_user_return_address sp_entry_return_address
-#define sp_kept_registers(registers) sp_digest((const unsigned long *)&(registers)->regs[19], 11)
+
+/* A 32-bit program has no use for these words, so they can hold what handlers look for there. */
+static inline void sp_complete_arm32_registers(struct pt_regs *registers)
+{
+	registers->sp = registers->regs[13];
+	registers->regs[29] = registers->regs[11];
+	registers->regs[30] = registers->regs[14];
+	registers->regs[15] = registers->pc;
+}
+
+static inline void sp_set_user_stack_pointer(struct pt_regs *registers, unsigned long value)
+{
+	registers->sp = value;
+	if (compat_user_mode(registers))
+		registers->regs[13] = value;
+}
+
+static inline unsigned long sp_kept_registers(const struct pt_regs *registers)
+{
+	const unsigned long *words = (const unsigned long *)registers;
+
+	/* The low half of a digest depends only on low halves. */
+	return compat_user_mode(registers) ? (u32)sp_digest(words + 4, 8) : sp_digest(words + 19, 11);
+}
 
 /* The C library's assembly also returns through x15. */
 static inline bool sp_has_just_returned(const struct pt_regs *r, unsigned long address, bool has_unwound)
 {
+	if (compat_user_mode(r))
+		return sp_has_arm32_returned((const unsigned long *)r, address, has_unwound);
 	return sp_may_be_same_return(r->regs[30], address) || (!has_unwound && r->regs[15] == address);
 }

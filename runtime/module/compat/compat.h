@@ -45,6 +45,9 @@
 #define get_user_pages_fast_only __get_user_pages_fast
 #define mmap_read_lock(mm) down_read(&(mm)->mmap_sem)
 #define mmap_read_trylock(mm) down_read_trylock(&(mm)->mmap_sem)
+#define mmap_write_lock(mm) down_write(&(mm)->mmap_sem)
+#define mmap_write_unlock(mm) up_write(&(mm)->mmap_sem)
+#define mmap_assert_write_locked(mm) lockdep_assert_held(&(mm)->mmap_sem)
 #define mmap_read_unlock(mm) up_read(&(mm)->mmap_sem)
 #define pmd_off(mm, address) pmd_offset(pud_offset(pgd_offset(mm, address), address), address)
 #define copy_from_kernel_nofault probe_kernel_read
@@ -128,6 +131,13 @@ static inline long sp_get_remote_page(struct mm_struct *mm, unsigned long addres
 #define sp_trace_puts(text, length) __trace_puts(_THIS_IP_, text)
 #else
 #define sp_trace_puts(text, length) __trace_puts(_THIS_IP_, text, length)
+#endif
+
+/* By 7.3, the flags of a mapping are a structure. */
+#if SP_HAVE_VMA_FLAGS_TYPE
+#define SP_NO_VMA_FLAGS ((vma_flags_t){ })
+#else
+#define SP_NO_VMA_FLAGS 0
 #endif
 
 /* 6.6 hid the member behind this. */

@@ -68,15 +68,16 @@ static int on_mapping(__always_unused struct kprobe *probe, struct pt_regs *regi
 
 static struct kprobe probe = { .symbol_name = "uprobe_mmap", .pre_handler = on_mapping };
 
-void sp_start_load_hook(void (*on_load)(void))
+bool sp_start_load_hook(void (*on_load)(void))
 {
 	if (callback || register_kprobe(&probe))
-		return;
+		return callback;
 	mutex_lock(&lock);
 	callback = on_load;
 	for (u32 i = 0; i < SPARE_COUNT; i++)
 		refill(&spares[i]);
 	mutex_unlock(&lock);
+	return true;
 }
 
 void sp_stop_load_hook(void)
@@ -93,8 +94,9 @@ void sp_stop_load_hook(void)
 
 #else
 
-void sp_start_load_hook(__always_unused void (*on_load)(void))
+bool sp_start_load_hook(__always_unused void (*on_load)(void))
 {
+	return false;
 }
 
 void sp_stop_load_hook(void)

@@ -7,9 +7,9 @@
 
 /*
  * `on_load` may sleep, and may also be called when nothing was loaded. On a kernel without kprobes
- * it is never called. Both can be repeated.
+ * it is never called, and this is false. Both can be repeated.
  */
-void sp_start_load_hook(void (*on_load)(void));
+bool sp_start_load_hook(void (*on_load)(void));
 void sp_stop_load_hook(void);
 
 #endif

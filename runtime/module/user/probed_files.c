@@ -74,9 +74,7 @@ static void detach(struct sp_probed_file *file)
 	hash_del_rcu(&file->by_inode);
 	list_move(&file->link, &detached);
 	sp_forget_contents(&file->contents);
-	/* The guards of thumb.h outlive their probes, and need the inode. */
-	if (!IS_ENABLED(CONFIG_ARM))
-		fput(file->file);
+	fput(file->file);
 }
 
 static bool attach(u32 number, struct file *opened, struct inode *inode, u64 identity_size)
@@ -150,9 +148,6 @@ void sp_destroy_probed_files(void)
 
 	list_for_each_entry_safe(file, next, &attached, link)
 		detach(file);
-	list_for_each_entry_safe(file, next, &detached, link) {
-		if (IS_ENABLED(CONFIG_ARM))
-			fput(file->file);
+	list_for_each_entry_safe(file, next, &detached, link)
 		kfree(file);
-	}
 }

@@ -18,9 +18,10 @@ struct sp_probed_file {
 	struct hlist_node by_inode;
 	struct list_head link;
 
-	/* These belong to uprobes.c and semaphores.c. */
+	/* These belong to uprobes.c, traps/files.c and semaphores.c. */
 	struct user_probe *probes;
 	u32 probe_count;
+	struct attachment *traps;
 	struct guarded *semaphores;
 };
 

@@ -173,7 +173,7 @@ static bool has_breakpoint(unsigned long address)
 	return !get_user(opcode, (uprobe_opcode_t __user *)address) && opcode == UPROBE_SWBP_INSN;
 }
 
-bool sp_probe_return_address(unsigned long address)
+static bool place_uprobe(unsigned long address)
 {
 	static unsigned long recent[1 << TABLE_BITS];
 	unsigned long tag = address + hash_long(current->tgid, BITS_PER_LONG);
@@ -194,6 +194,8 @@ bool sp_probe_return_address(unsigned long address)
 	WRITE_ONCE(*remembered, tag);
 	return true;
 }
+
+bool (*sp_probe_return_address)(unsigned long address) = place_uprobe;
 
 static bool arm(void)
 {

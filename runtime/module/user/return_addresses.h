@@ -7,7 +7,7 @@
 #include "core/script.h"
 
 /* In the current process. It may wait for the probe, and is false if there will be none. */
-bool sp_probe_return_address(unsigned long address);
+extern bool (*sp_probe_return_address)(unsigned long address);
 
 /* What each such probe calls. */
 void sp_at_return_address(struct pt_regs *registers);

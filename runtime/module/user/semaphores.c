@@ -8,7 +8,6 @@
  * It is set as a process maps the file's data: see load_hook.h. Probes on the file's start-up code
  * stand in where that hook cannot be had.
  */
-#include <linux/hash.h>
 #include <linux/highmem.h>
 #include <linux/oom.h>
 #include <linux/sched/mm.h>
@@ -16,7 +15,9 @@
 
 #include "module/compat/uprobes.h"
 #include "module/event.h"
+#include "module/user/file_mappers.h"
 #include "module/user/load_hook.h"
+#include "module/user/run_bits.h"
 #include "module/user/probed_files.h"
 #include "module/sites.h"
 #include "module/tasks/target_set.h"
@@ -26,16 +27,7 @@
 #define FIRST_BIT 8
 #define BIT_COUNT 7
 
-/*
- * Runs share out the bits of a file by reserving device numbers, the one name space that all
- * modules see and that reports a clash quietly. This major is for local use; no device is made.
- */
-#define CLAIM_MAJOR 60
-#define FIRST_CLAIM_MINOR (1 << 19)
-#define CLAIM_HASH_BITS 16
-
 #define MAX_SWEEPS 16
-#define SPARE_INSTANCES 64
 
 struct starter {
 	struct sp_uprobe uprobe;
@@ -124,52 +116,25 @@ static bool set_all(const struct guarded *file, struct instance instance, bool v
 	return changed;
 }
 
-/*
- * Returns how many there are, and takes a reference to those for which there is room. `only` is the
- * address space to look in, or NULL for all.
- */
-static u32 find_instances(const struct guarded *file, const struct mm_struct *only,
-			  struct instance *instances, u32 room)
+struct setting {
+	const struct guarded *file;
+	bool value;
+};
+
+static bool set_in_mapper(const struct sp_mapper *mapper, const void *data)
 {
-	struct address_space *mapping = file->inode->i_mapping;
-	const struct sp_code_place *code = &file->set->code;
-	u32 count = 0;
+	const struct setting *setting = data;
+	const struct sp_code_place *code = &setting->file->set->code;
+	unsigned long at = code->file_offset - mapper->offset;
 
-	i_mmap_lock_read(mapping);
-	for (struct rb_node *node = rb_first_cached(&mapping->i_mmap); node; node = rb_next(node)) {
-		struct vm_area_struct *area = rb_entry(node, struct vm_area_struct, shared.rb);
-		unsigned long at = code->file_offset - (area->vm_pgoff << PAGE_SHIFT);
-
-		if (!(area->vm_flags & VM_EXEC) || at >= area->vm_end - area->vm_start ||
-		    (only && area->vm_mm != only))
-			continue;
-		if (count >= room)
-			count++;
-		else if (mmget_not_zero(area->vm_mm))
-			instances[count++] = (struct instance){
-				area->vm_mm, area->vm_start + at - code->address };
-	}
-	i_mmap_unlock_read(mapping);
-	return count;
+	return mapper->flags & VM_EXEC && at < mapper->size &&
+	       set_all(setting->file, (struct instance){ mapper->mm, mapper->start + at - code->address },
+		       setting->value);
 }
 
-/* Tells whether another sweep could find more to do. */
 static bool sweep(const struct guarded *file, const struct mm_struct *only, bool value)
 {
-	u32 room = find_instances(file, only, NULL, 0) + SPARE_INSTANCES, count;
-	struct instance *instances = kvcalloc(room, sizeof(*instances), GFP_KERNEL);
-	bool changed = false;
-
-	if (!instances)
-		return true;
-	count = find_instances(file, only, instances, room);
-	for (u32 i = 0; i < min(count, room); i++) {
-		changed |= set_all(file, instances[i], value);
-		mmput(instances[i].mm);
-		cond_resched();
-	}
-	kvfree(instances);
-	return changed || count > room;
+	return sp_sweep_mappers(file->inode, only, set_in_mapper, &(struct setting){ file, value });
 }
 
 /* A process may fork just before its turn, which leaves the child for the next sweep. */
@@ -212,18 +177,10 @@ static bool wants_breakpoint(struct uprobe_consumer *consumer,
 
 static bool claim_bit(struct guarded *file)
 {
-	u32 first = FIRST_CLAIM_MINOR + hash_ptr(file->inode, CLAIM_HASH_BITS) * BIT_COUNT;
+	int number = sp_claim_bit(file->inode, SP_SEMAPHORE_CLAIMS, BIT_COUNT, &file->claim);
 
-	for (u32 i = 0; i < BIT_COUNT; i++) {
-		dev_t claim = MKDEV(CLAIM_MAJOR, first + i);
-
-		if (!register_chrdev_region(claim, 1, "stapy-semaphores")) {
-			file->claim = claim;
-			file->bit = FIRST_BIT + i;
-			return true;
-		}
-	}
-	return false;
+	file->bit = FIRST_BIT + number;
+	return number >= 0;
 }
 
 static int place_starters(struct guarded *file)
@@ -256,7 +213,7 @@ static bool take_charge(struct sp_probed_file *probed, const struct sp_semaphore
 		is_needed |= is_ours(&set->semaphores[i]);
 	if (!is_needed)
 		return true;
-	if (!set->starter_count)
+	if (!sp_start_load_hook(on_data_mapped) && !set->starter_count)
 		return sp_refuse(0, "this kernel cannot raise the semaphores of %s, which runs no code "
 				    "as it is loaded; link it with the usual start files",
 				 SP_STRING(sp_c_string(path)));
@@ -280,7 +237,6 @@ static bool take_charge(struct sp_probed_file *probed, const struct sp_semaphore
 	mutex_lock(&raised_lock);
 	list_add(&file->link, &raised);
 	mutex_unlock(&raised_lock);
-	sp_start_load_hook(on_data_mapped);
 	set_everywhere(file, true);
 	return true;
 }
@@ -307,7 +263,7 @@ static void detach(struct sp_probed_file *probed)
 	sp_wait_for_uprobes();
 	if (file->claim) {
 		set_everywhere(file, false);
-		unregister_chrdev_region(file->claim, 1);
+		sp_release_bit(file->claim);
 	}
 	kfree(file);
 	probed->semaphores = NULL;

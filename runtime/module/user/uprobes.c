@@ -4,11 +4,11 @@
 #include "module/compat/uprobes.h"
 #include "module/user/probed_files.h"
 #include "module/sites.h"
-#include "module/tasks/target_set.h"
-#include "module/arch/thumb.h"
+#include "module/traps/code_cursor.h"
+#include "module/traps/trap.h"
+#include "module/user/site_processes.h"
 #include "module/user/user_frame.h"
 #include "core/values/buffer.h"
-#include "core/platform.h"
 
 struct user_probe {
 	struct sp_uprobe uprobe;
@@ -17,8 +17,30 @@ struct user_probe {
 	struct pid *process;
 };
 
-/* By site: that of process(PID), or NULL. */
-static struct pid **processes;
+#ifdef CONFIG_ARM
+/*
+ * Another tracer's uprobe on ARM-state code takes the place of a trap. So such a trap has a uprobe
+ * too, which asks for no breakpoint, but fires at any that is there and keeps it.
+ */
+#define needs_uprobe(site) (!(site)->displaced || !(site)->displaced->is_thumb)
+
+static bool has_breakpoint(const struct sp_uprobe *uprobe, struct mm_struct *mm)
+{
+	struct sp_code_cursor cursor = { mm };
+	bool is_found = false;
+	u32 bits;
+
+	for (struct vm_area_struct *area = find_vma(mm, 0); area; area = find_vma(mm, area->vm_end))
+		if (sp_maps_privately(area, uprobe->inode) && sp_address_in(area, uprobe->offset) &&
+		    sp_read_code(&cursor, sp_address_in(area, uprobe->offset), sizeof(bits), &bits))
+			is_found |= sp_is_uprobe_breakpoint(bits);
+	sp_finish_code(&cursor);
+	return is_found;
+}
+#else
+#define needs_uprobe(site) (!(site)->displaced)
+#define has_breakpoint(uprobe, mm) false
+#endif
 
 static const struct user_probe *probe_of(struct uprobe_consumer *consumer)
 {
@@ -30,25 +52,18 @@ static const struct sp_user_site *site_of(struct uprobe_consumer *consumer)
 	return probe_of(consumer)->site;
 }
 
-/* Handlers ask too, since a child inherits breakpoints and other tracers place them. */
 static bool is_traced(struct uprobe_consumer *consumer)
 {
-	const struct user_probe *probe = probe_of(consumer);
-	const struct sp_user_object *executable = probe->site->executable;
-
-	return sp_is_chosen(probe->process, current) &&
-	       (!executable ||
-		sp_is_probed_file(executable - sp_user_objects, sp_executable_of(current->mm)));
+	return sp_fires_here(site_of(consumer), probe_of(consumer)->process);
 }
 
-/* Other processes get no breakpoint, and so pay nothing. */
 static bool wants_breakpoint(struct uprobe_consumer *consumer,
 			     SP_UPROBE_FILTER_CONTEXT struct mm_struct *mm)
 {
 	const struct user_probe *probe = probe_of(consumer);
 
-	return (!(probe->process || sp_session.target) || sp_may_be_chosen(probe->process, mm)) &&
-	       sp_contents_are_same(&probe->file->contents);
+	return sp_may_fire_in(probe->process, mm) && sp_contents_are_same(&probe->file->contents) &&
+	       (!probe->site->displaced || has_breakpoint(&probe->uprobe, mm));
 }
 
 static int on_hit(struct uprobe_consumer *consumer, struct pt_regs *registers SP_UPROBE_COOKIE)
@@ -71,11 +86,11 @@ static bool place(struct user_probe *probe, const struct sp_user_site *site,
 		  struct sp_probed_file *file)
 {
 	struct sp_uprobe *uprobe = &probe->uprobe;
-	int error = 0;
+	int error;
 
 	probe->site = site;
 	probe->file = file;
-	probe->process = processes[site - sp_user_sites];
+	probe->process = sp_site_processes[site - sp_user_sites];
 	uprobe->consumer.filter = wants_breakpoint;
 	uprobe->inode = file->inode;
 	uprobe->offset = site->file_offset;
@@ -83,10 +98,7 @@ static bool place(struct user_probe *probe, const struct sp_user_site *site,
 	uprobe->consumer.handler = site->on_hit ? on_other_role : on_hit;
 
 	sp_note_instruction(&file->contents, site->file_offset);
-	if (site->role == SP_TRAMPOLINE)
-		error = sp_use_trampoline(uprobe);
-	if (!error)
-		error = sp_register_uprobe(uprobe);
+	error = sp_register_uprobe(uprobe);
 	return !error || sp_refuse(-error, "the kernel refused a probe at address %#x of %s; "
 					   "check that the file is on a local file system, and that no "
 					   "other tracer probes that place with another semaphore",
@@ -99,7 +111,7 @@ static bool place_in(struct sp_probed_file *file)
 	u32 count = 0;
 
 	for (u32 i = 0; i < sp_user_site_count; i++)
-		count += sp_user_sites[i].object == file->number;
+		count += sp_user_sites[i].object == file->number && needs_uprobe(&sp_user_sites[i]);
 	if (!count)
 		return true;
 	file->probes = kvcalloc(count, sizeof(*file->probes), GFP_KERNEL);
@@ -108,7 +120,7 @@ static bool place_in(struct sp_probed_file *file)
 
 	/* The kernel calls the newest consumer first, and probes should run in the script's order. */
 	for (u32 i = sp_user_site_count; i--;)
-		if (sp_user_sites[i].object == file->number &&
+		if (sp_user_sites[i].object == file->number && needs_uprobe(&sp_user_sites[i]) &&
 		    !place(&file->probes[file->probe_count++], &sp_user_sites[i], file))
 			return false;
 	return true;
@@ -130,21 +142,12 @@ static struct sp_file_client client = { .attach = place_in, .detach = remove_fro
 static void disarm(void)
 {
 	sp_remove_file_client(&client);
-	for (u32 i = 0; processes && i < sp_user_site_count; i++)
-		put_pid(processes[i]);
-	sp_retire_thumb_guards();
-	sp_platform_free(processes);
 }
 
 static bool arm(void)
 {
-	bool armed;
+	bool armed = sp_add_file_client(&client);
 
-	processes = sp_platform_allocate(sp_user_site_count * sizeof(*processes));
-	armed = processes || sp_refuse(ENOMEM, "cannot allocate the user-space probes");
-	for (u32 i = 0; armed && i < sp_user_site_count; i++)
-		armed = sp_hold_process(sp_user_sites[i].pid, &processes[i]);
-	armed = armed && sp_add_file_client(&client);
 	if (!armed)
 		disarm();
 	return armed;

@@ -45,11 +45,12 @@ void sp_on_hit_or_reentry(const struct sp_user_site *site, struct pt_regs *regis
 		sp_fire_at(site, registers);
 }
 
-static void leave(struct sp_call *call, bool by_trampoline)
+static void leave(struct sp_call *call)
 {
 	call->has_left = true;
-	if (!by_trampoline && !call->is_unseen && call->has_values && READ_ONCE(sp_session.running) &&
-	    !sp_probe_return_address(call->return_address)) {
+	/* The run may end while the thread waits. */
+	if (!call->is_unseen && call->has_values && READ_ONCE(sp_session.running) &&
+	    !sp_probe_return_address(call->return_address) && READ_ONCE(sp_session.running)) {
 		call->is_unseen = true;
 		sp_count_unseen_returns(call->owner, 1);
 	}
@@ -72,7 +73,7 @@ void sp_on_call(const struct sp_user_site *site, struct pt_regs *registers)
 	/* An incomplete call is recorded too, lest its return find an older one. */
 	call->has_values = !site->entry.handler || sp_fire_entry(site->site, &site->entry, frame);
 	if (site->leaves_at_once)
-		leave(call, false);
+		leave(call);
 	sp_begin_call(call);
 }
 
@@ -80,6 +81,11 @@ void sp_on_call_or_reentry(const struct sp_user_site *site, struct pt_regs *regi
 {
 	if (!take_reentry(site, registers))
 		sp_on_call(site, registers);
+}
+
+static unsigned long returns_to(const struct sp_call *call)
+{
+	return call->return_address & ~SP_MODE_BITS;
 }
 
 static void end_call(struct sp_call *call, struct pt_regs *registers, bool has_returned)
@@ -112,7 +118,7 @@ void sp_on_recorded_return(const struct sp_user_site *site, struct pt_regs *regi
 	call = sp_take_call(site->site, user_stack_pointer(registers));
 	if (call)
 		end_call(call, registers, site->role == SP_RETURN ||
-			 (sp_may_be_same_return(call->return_address, instruction_pointer(registers)) &&
+			 (sp_may_be_same_return(returns_to(call), instruction_pointer(registers)) &&
 			  keeps_registers(call, registers)));
 	else if (site->role == SP_RETURN && !site->entry.handler)
 		sp_fire_return(site->site, registers, load_bias, NULL);
@@ -126,7 +132,7 @@ void sp_on_jump_out(const struct sp_user_site *site, struct pt_regs *registers)
 	if (!call)
 		return;
 	call->unwinds = *sp_unwinds();
-	leave(call, site->role == SP_TRAMPOLINE);
+	leave(call);
 	sp_keep_call(call);
 }
 
@@ -138,7 +144,7 @@ void sp_at_return_address(struct pt_regs *registers)
 		bool has_unwound = call->unwinds != *sp_unwinds();
 
 		end_call(call, registers,
-			 sp_is_at_return_address(instruction_pointer(registers), call->return_address) &&
+			 sp_is_at_return_address(instruction_pointer(registers), returns_to(call)) &&
 			 sp_has_just_returned(registers, call->return_address, has_unwound) &&
 			 keeps_registers(call, registers));
 		cond_resched();

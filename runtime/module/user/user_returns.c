@@ -3,32 +3,37 @@
 #include "module/user/user_frame.h"
 #include "module/user/user_returns.h"
 
+#define for_each_popped(number, popped)						\
+	for (u32 left = SP_POPPED_REGISTERS ? (popped) : 0;			\
+	     left && (number = __ffs(left), true); left &= left - 1)
+
 void sp_step_return(struct sp_return_step *step, struct pt_regs *registers, u32 popped)
 {
 	unsigned long *words = (unsigned long *)registers, stack = user_stack_pointer(registers);
+	unsigned long destination = sp_user_return_address(registers);
+	u32 i, word;
 
 	step->popped = popped;
 	step->counter = instruction_pointer(registers);
 	step->stack = stack;
-	if (!SP_POPPED_REGISTERS || !popped)
-		instruction_pointer_set(registers, sp_user_return_address(registers));
-	for (u32 i = 0; i != SP_POPPED_REGISTERS; i++) {
-		if (popped & BIT(i)) {
-			step->words[i] = words[i];
-			words[i] = sp_user_word(stack);
-			stack += sizeof(long);
-		}
+	/* Only 32-bit ARM code pops, and pc comes last. */
+	for_each_popped(i, popped) {
+		step->words[i] = words[i];
+		destination = words[i] = get_user(word, (u32 __user *)stack) ? 0 : word;
+		stack += sizeof(word);
 	}
-	sp_user_stack_pointer(registers) = stack + SP_RETURN_ADDRESS_SIZE;
+	instruction_pointer_set(registers, destination & ~SP_MODE_BITS);
+	sp_set_user_stack_pointer(registers, stack + SP_RETURN_ADDRESS_SIZE);
 }
 
 void sp_undo_return(const struct sp_return_step *step, struct pt_regs *registers)
 {
-	for (u32 i = 0; i != SP_POPPED_REGISTERS; i++)
-		if (step->popped & BIT(i))
-			((unsigned long *)registers)[i] = step->words[i];
+	u32 i;
+
+	for_each_popped(i, step->popped)
+		((unsigned long *)registers)[i] = step->words[i];
 	instruction_pointer_set(registers, step->counter);
-	sp_user_stack_pointer(registers) = step->stack;
+	sp_set_user_stack_pointer(registers, step->stack);
 }
 
 void sp_fire_return(const struct sp_site *site, struct pt_regs *registers, unsigned long load_bias,

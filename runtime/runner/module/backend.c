@@ -74,12 +74,15 @@ static struct bytes read_module(const struct options *options)
 	return module;
 }
 
+static long move_trap(unsigned long address);
+static void load(void);
+
 void backend_check(const struct options *options)
 {
 	struct bytes section;
 
-	if (options->checks_machine)
-		exit(check_machine());
+	if (options->checks_machine && !options->module)
+		exit(check_machine(NULL));
 	module_path = options->module;
 	image = names_pack(options) ? module_from_pack(options) : read_module(options);
 	section = elf_section(image, MANIFEST_SECTION);
@@ -88,6 +91,10 @@ void backend_check(const struct options *options)
 	read_manifest(module_path, section.data, section.size);
 
 	check_kernel(module_path);
+	if (options->checks_machine) {
+		load();
+		exit(check_machine(move_trap));
+	}
 	open_probed_files(options->target);
 }
 
@@ -147,7 +154,7 @@ static void unload(void)
 	unload_module();
 }
 
-void backend_load(void)
+static void load(void)
 {
 	char path[128];
 
@@ -157,6 +164,20 @@ void backend_load(void)
 	control = open(path, O_RDWR | O_CLOEXEC);
 	if (control < 0)
 		die("cannot open %s: %m; try 'mount -t proc proc /proc'", path);
+}
+
+static long move_trap(unsigned long address)
+{
+	struct sp_request request = ask(SP_TRY_TRAP, address, 0);
+
+	if (request.refusal[0])
+		die_of_refusal(request.refusal, request.refusal_errno);
+	return request.arguments[0];
+}
+
+void backend_load(void)
+{
+	load();
 	note_probed_files();
 	for (u32 i = 0; i < manifest.files.count; i++)
 		command(SP_ADD_FILE, probed_files[i],

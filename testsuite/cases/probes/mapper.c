@@ -30,6 +30,7 @@ static void check(const char *step, char *area)
 
 	while (fgets(line, sizeof(line), maps))
 		if (sscanf(line, "%lx-%lx %*s %*s %*s %lu", &start, &end, &inode) == 3 &&
+		    !strstr(line, "stapy-slots") &&
 		    (inode || strstr(line, "[vdso]") || strstr(line, "/SYSV")))
 			bytes += end - start;
 	fclose(maps);

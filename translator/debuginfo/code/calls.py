@@ -51,7 +51,7 @@ def calls_of(program: Binary, caller: FunctionInstance) -> Iterator[Call]:
         branch
         for part in code.entry(caller.entry).ranges()
         if part
-        for branch in program.instructions.direct_branches(
+        for branch in program.instructions_at(part.start).direct_branches(
             program.file.code(part.start, len(part)), part.start
         )
         if branch.is_call or ("start", branch.start) in jumps or ("end", branch.end) in jumps

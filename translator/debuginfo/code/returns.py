@@ -8,13 +8,14 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from stapy.debuginfo.binary import Binary
+from stapy.debuginfo.code.displacing import can_probe
 from stapy.debuginfo.code.transfers import (
     function_with_code_at,
     functions_in,
     instruction_starts,
     transfers_in,
 )
-from stapy.debuginfo.processors.instructions import LONGEST_INSTRUCTION, Transfer, UndecodableError
+from stapy.debuginfo.processors.instructions import Transfer, UndecodableError
 from stapy.elf.symbols import FunctionSymbol
 
 _MOST_FUNCTIONS = 16
@@ -22,6 +23,7 @@ _NEIGHBOURHOOD = 8192
 # Their return instructions are jumps: into another context, or through a retpoline.
 _RETURNS_ELSEWHERE = re.compile(
     r"_*(?:set|swap)context|__x86_indirect_thunk\w*|__llvm_retpoline\w*"
+    r"|_*restore_core_regs|__longjmp|____longjmp_chk"
 )
 
 
@@ -35,8 +37,6 @@ class Exit(NamedTuple):
     """The most tail calls that lead to it. If there are any, other functions leave by it too."""
     popped: int = 0
     """The registers that a return takes off the stack, as a mask."""
-    target: int = 0
-    """The target of a direct jump."""
 
 
 class _Outline(NamedTuple):
@@ -79,7 +79,7 @@ class ExitFinder:
                     if is_news and not visit(callee, (*path, callee), deeper):
                         return False
                 elif kind == "jump":
-                    exits[at] = Exit(at, "jump", depth, target=target)
+                    exits[at] = Exit(at, "jump", depth)
                 elif kind == "onward":
                     return False
             return True
@@ -135,8 +135,7 @@ class ExitFinder:
                 branches += self._cases_elsewhere(function, transfer)
             elif not 0 <= number - function.address < function.size:
                 branches.append(transfer)
-        codes = (program.file.code(each.address, LONGEST_INSTRUCTION) for each in exits)
-        if any(map(program.instructions.uprobe_obstacle, codes)):
+        if not all(can_probe(program, each.address) for each in exits):
             return None
         return _Outline(exits, branches)
 

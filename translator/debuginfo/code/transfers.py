@@ -15,7 +15,7 @@ from stapy.elf.symbols import FunctionSymbol
 def function_with_code_at(program: Binary, address: int) -> FunctionSymbol | None:
     """Returns the function that holds an address, the same one for all its aliases.
 
-    The result is None for a stub, for Thumb code, and for a function whose extent is unknown.
+    The result is None for a stub, and for a function whose extent is unknown.
     """
     function = program.function_around(address)
     if function and function.name:
@@ -25,7 +25,7 @@ def function_with_code_at(program: Binary, address: int) -> FunctionSymbol | Non
     section = program.file.code_section_at(address)
     if not function or not function.size or not section or "plt" in section.name:
         return None
-    return None if program.symbols.is_thumb(address) else function
+    return function
 
 
 def functions_in(program: Binary, addresses: range) -> set[FunctionSymbol]:
@@ -41,20 +41,21 @@ def functions_in(program: Binary, addresses: range) -> set[FunctionSymbol]:
 
 def transfers_in(program: Binary, function: FunctionSymbol) -> Iterator[Transfer]:
     """Yields a function's jumps and returns, but not its calls. May raise `UndecodableError`."""
-    return program.instructions.transfers(_body(program, function))
+    return program.instructions_at(function.address).transfers(body_of(program, function))
 
 
 def calls_in(program: Binary, function: FunctionSymbol) -> Iterator[CallInstruction]:
     """Yields a function's call instructions, direct or not. May raise `UndecodableError`."""
-    return program.instructions.calls(_body(program, function))
+    return program.instructions_at(function.address).calls(body_of(program, function))
 
 
 @lru_cache(64)
 def instruction_starts(program: Binary, function: FunctionSymbol) -> list[int]:
     """Returns the address of each of a function's instructions. May raise `UndecodableError`."""
-    return program.instructions.starts(_body(program, function))
+    return program.instructions_at(function.address).starts(body_of(program, function))
 
 
-def _body(program: Binary, function: FunctionSymbol) -> FunctionCode:
+def body_of(program: Binary, function: FunctionSymbol) -> FunctionCode:
+    """Returns a function's bytes, in the form that an `InstructionSet` decodes."""
     code = program.file.code(function.address, function.size)
     return FunctionCode(function.address, code, program.symbols, program.file)

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from stapy.debuginfo.dwarf.thumb_listing import thumb_listing
+
 if TYPE_CHECKING:
     from stapy.debuginfo.binary import Binary
 
@@ -16,7 +18,7 @@ _DECODERS = {62: ("X86", "64"), 183: ("ARM64", "ARM"), 40: ("ARM", "ARM")}
 _NUMBER = r"(?:0x[\da-f]+|\d+)"
 _CONDITION = "(?:eq|ne|[cv][sc]|h[si]|l[oset]|mi|pl|g[et])"
 _CALL = re.compile(rf"(?:notrack )?call|bl(?:x|r\w*)?|blx?{_CONDITION}")
-_JUMP = re.compile(r"(?:notrack |bnd )?jmp|b|bx|br")
+_JUMP = re.compile(r"(?:notrack |bnd )?jmp|b|bx|br|tb[bh]")
 _BRANCH = re.compile(rf"j\w+|b[.x]?{_CONDITION}|[ct]bn?z")
 _END = re.compile(r"(?:repz? |bnd )?ret\w*|ud2|hlt|brk|udf|\.byte")
 _INTEL_MEMORY = re.compile(rf"(?:(\w+) ptr )?\[(\w+)( \+ r[^-+]+)?(?: ([-+]) ({_NUMBER}))?\]")
@@ -74,7 +76,6 @@ def steps_of(program: Binary, parts: list[range]) -> dict[int, Step]:
         step.address: step
         for part in parts
         if part and program.file.code_section_at(part.start)
-        if not program.symbols.is_thumb(part.start)
         for step in reader.read(part)
     }
 
@@ -98,9 +99,11 @@ class _Reader:
 
     def read(self, part: range) -> Iterator[Step]:
         file = self._program.file
-        instructions = _decoder(file.machine).disasm_lite(
-            file.code(part.start, len(part)), part.start
-        )
+        if self._program.is_thumb(part.start):
+            instructions = thumb_listing(self._program, part)
+        else:
+            code = file.code(part.start, len(part))
+            instructions = _decoder(file.machine).disasm_lite(code, part.start)
         access = self._access if self._machine.link_register else self._intel_access
         for address, size, mnemonic, operands in instructions:
             self._address, step = address, Step(address, (address + size,))

@@ -120,7 +120,7 @@ class UnitCode:
         body = next((row for row in rows if row.ends_prologue), rows[0]).address
         # A body that opens with a loop would fire a probe on every round.
         code = self._program.file.code(body, end - body)
-        if self._program.instructions.may_jump_to_start(code):
+        if self._program.instructions_at(body).may_jump_to_start(code):
             return copy
         return copy._replace(body_address=body)
 

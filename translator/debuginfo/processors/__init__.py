@@ -10,3 +10,10 @@ from stapy.debuginfo.processors.instructions import InstructionSet
 def instructions_of(architecture: Architecture) -> InstructionSet:
     """Returns an architecture's `InstructionSet`, importing its module on first use."""
     return cast(InstructionSet, import_module(f"{__name__}.{architecture.name}").INSTRUCTIONS)
+
+
+def thumb_instructions() -> InstructionSet:
+    """Returns the second instruction set of 32-bit ARM, importing its module on first use."""
+    from stapy.debuginfo.processors.thumb import INSTRUCTIONS
+
+    return INSTRUCTIONS

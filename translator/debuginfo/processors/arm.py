@@ -1,4 +1,4 @@
-"""The machine code of ARMv7. Thumb code is recognised, and not decoded."""
+"""The ARM-state code of ARMv7. `thumb.py` has its other instruction set."""
 
 from __future__ import annotations
 
@@ -47,6 +47,7 @@ _COMPUTED = (
 )
 _BL, _BLX_REGISTER = (0x0F000000, 0x0B000000), (0x0FFFFFF0, 0x012FFF30)
 _B_OR_BL, _UDF = (0x0E000000, 0x0A000000), (0x0FF000F0, 0x07F000F0)
+_PUSH_MANY, _PUSH_ONE = 0xE92D, 0xE52D0004
 _ALWAYS, _UNCONDITIONAL, _PC = 0xE, 0xF, 15
 
 # ldr ip, [pc, #4]; add ip, ip, pc; ldr pc, [ip]. The distance to the slot follows.
@@ -111,7 +112,6 @@ class _Instructions(WordInstructions):
     # nop; mov r0, r0.
     nop = rb"\x00\xf0\x20\xe3|\x00\x00\xa0\xe1"
     padding = rb"(?:%s)*" % nop
-    thumb_nop = rb"\x00\xbf|\xc0\x46|\xaf\xf3\x00\x80"
     operand_syntax = _Syntax
     unwinding = Registers(13, 14, (11, 7), 15, _SIGNAL_RETURNS)
     knows_switches = True
@@ -190,8 +190,16 @@ class _Instructions(WordInstructions):
         # The kernel runs no handler if the condition fails.
         return True
 
-    def is_skippable(self, code: bytes) -> bool:
-        return len(code) >= 4 and self.is_conditional(words_of(code)[0])
+    def is_skippable(self, body: FunctionCode, address: int) -> bool:
+        return any(map(self.is_conditional, words_of(body.file.code(address, 4))))
+
+    def always_pushes(self, code: bytes) -> bool:
+        for word in words_of(code):
+            if word >> 16 == _PUSH_MANY or word & 0xFFFF0FFF == _PUSH_ONE:
+                return True
+            if fits(word, _B_OR_BL) or word >> 12 & 0xF == _PC:
+                break
+        return False
 
     def stand_ins(
         self,

@@ -76,7 +76,6 @@ class InstructionSet(ABC):
     """Matches what tracing and control-flow protection put at the start of a function."""
     nop: bytes
     """Matches the instruction at a mark."""
-    thumb_nop: bytes | None = None
     operand_syntax: type[OperandSyntax]
     unwinding: Registers
     knows_switches = False
@@ -143,8 +142,8 @@ class InstructionSet(ABC):
     def is_taken_if_probed(self, jump: bytes) -> bool:
         """Whether a hit on the jump that these four bytes start shows that it is taken."""
 
-    def is_skippable(self, code: bytes) -> bool:
-        """Whether control can pass over the first instruction without firing a probe on it."""
+    def is_skippable(self, body: FunctionCode, address: int) -> bool:
+        """Whether control can pass over an instruction without firing a probe on it."""
         return False
 
     def stand_ins(
@@ -159,6 +158,10 @@ class InstructionSet(ABC):
         `patched` are the jumps that the kernel may write into the function as it runs.
         """
         return []
+
+    def always_pushes(self, code: bytes) -> bool:
+        """Whether a function saves registers before it can branch. It errs towards no."""
+        return False
 
     def is_jump_through_slot(self, code: bytes) -> bool:
         """Whether a computed jump surely goes to another file, as a stub's does."""

@@ -53,6 +53,7 @@ class Callers:
         information does not say.
         """
         registers, width = _Registers(), self._machine.return_address_bits
+        mode_bits = int(self._machine.has_thumb)
         holds: ValueExpr = Constant(1)
         is_at_entry = bool(self._program.symbols.functions_at(address))
         for expected in chain:
@@ -64,7 +65,8 @@ class Callers:
                 pointers = self._machine.stack_pointer, self._machine.frame_pointer
                 actual = RealReturn(actual, registers[pointers[0]], registers[pointers[1]], route)
             difference = Arithmetic("^", actual, Address(expected))
-            is_equal = Arithmetic("==", Bits(difference, 0, width, signed=False), Constant(0))
+            compared = Bits(difference, mode_bits, width - mode_bits, signed=False)
+            is_equal = Arithmetic("==", compared, Constant(0))
             holds = Arithmetic("&", holds, is_equal)
             address, is_at_entry = expected - 1, False
         return holds

@@ -23,7 +23,6 @@ _CANNOT_UNWIND = 1
 _IS_COMPACT = 1 << 31
 _SP, _LR, _PC = 13, 14, 15
 _FINISH = 0xB0
-_PUSH_MANY, _PUSH_ONE, _BRANCH = 0xE92D, 0xE52D_0004, 0b101
 
 
 def indexed_functions(file: ElfFile) -> Iterator[FunctionFrames]:
@@ -47,16 +46,6 @@ def indexed_functions(file: ElfFile) -> Iterator[FunctionFrames]:
         if word != _CANNOT_UNWIND and (code := file.code_section_at(start)):
             size = min(end, code.address + code.size) - start
             yield FunctionFrames(start, size, [(0, _rule(_opcodes(file, word, place)))])
-
-
-def always_pushes(code: bytes) -> bool:
-    """Whether ARM code starts its prologue before it can branch. If not, some paths may skip it."""
-    for (word,) in struct.iter_unpack("<I", code[: len(code) & ~3]):
-        if word >> 16 == _PUSH_MANY or word & 0xFFFF_0FFF == _PUSH_ONE:
-            return True
-        if word >> 25 & 7 == _BRANCH or word >> 12 & 0xF == _PC:
-            break
-    return False
 
 
 def _relative(word: int, place: int) -> int:

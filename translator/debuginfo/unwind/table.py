@@ -9,7 +9,7 @@ from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.code.plt import stubs_in
 from stapy.debuginfo.dwarf.call_frames import FunctionFrames, described_functions
 from stapy.debuginfo.processors.unwind_rules import NO_RULE, Registers, Row, Rule, everywhere
-from stapy.debuginfo.unwind.exidx import always_pushes, indexed_functions
+from stapy.debuginfo.unwind.exidx import indexed_functions
 from stapy.elf.file import ElfFile, Section, occurrences
 from stapy.elf.usdt_notes import marks_in
 
@@ -50,9 +50,9 @@ def _settled_places(program: Binary) -> Iterator[range]:
                 yield range(address, address + len(system_call) + 1)
     for mark in marks_in(program.file):
         function = program.symbols.function_holding(mark.address)
-        if function and not function.is_thumb:
+        if function:
             code = program.file.code(function.address, mark.address - function.address)
-            if always_pushes(code):
+            if program.instructions_at(function.address).always_pushes(code):
                 yield range(mark.address, mark.address + 1)
 
 

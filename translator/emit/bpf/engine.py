@@ -18,6 +18,7 @@ from stapy.targets.target import Target
 class BpfEngine(ABC, Generic[Asked]):
     """One way of attaching BPF programs. Each script has its own instance."""
 
+    shared_plan: ClassVar[str] = ""
     group: ClassVar[type[Group]] = Group
     """What writes the programs of a probe's sites."""
 

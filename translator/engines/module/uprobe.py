@@ -1,10 +1,13 @@
-"""The kernel's uprobes, registered by a module."""
+"""A module's probes in programs: the kernel's uprobes, and its own traps in 32-bit ARM code.
+
+A function's entry may have the one and its exits the other, so the two engines plan together.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from stapy.diagnostics import Diagnostic
 from stapy.emit.engine import Engine, Placed, Plan, Subsystem
@@ -13,6 +16,9 @@ from stapy.engines.uprobes import Uprobe, objects_of, uprobe_obstacle, uprobes_o
 from stapy.probes.sites import Role, UserSite
 from stapy.targets.target import Target
 
+if TYPE_CHECKING:
+    from stapy.engines.module.trap_tables import TrapTables
+
 
 class UprobeTables(NamedTuple):
     """`sp_user_sites` and `sp_semaphore_sets`."""
@@ -20,14 +26,12 @@ class UprobeTables(NamedTuple):
     uprobes: list[tuple[Uprobe, str]]
     """Each with its `on_hit`."""
     semaphores: Semaphores
+    traps: TrapTables | None
     template: str = "engines/module/uprobe.c.j2"
 
 
-class Uprobes(Engine[UserSite]):
-    """Places a uprobe at each site, and at each of its companions."""
-
-    def obstacle(self, site: UserSite, target: Target) -> Diagnostic | None:
-        return uprobe_obstacle(site)
+class _InPrograms(Engine[UserSite]):
+    shared_plan = "programs"
 
     def plan(self, placements: Sequence[Placed[UserSite]]) -> Plan:
         sites = [each.site for each in placements]
@@ -36,13 +40,24 @@ class Uprobes(Engine[UserSite]):
         )
         semaphores = Semaphores(sites)
         jumps_out = any(each.role is Role.JUMP_OUT or each.leaves_at_once for each in uprobes)
+        traps = None
+        if any(each.site.displaced for each in uprobes):
+            from stapy.engines.module.trap_tables import TrapTables
+
+            # A process gets its traps page by page.
+            uprobes.sort(key=lambda each: each.site.file_offset)
+            traps = TrapTables(each.site for each in uprobes)
+        has_uprobes = not all(x.site.displaced and x.site.displaced.is_thumb for x in uprobes)
         return Plan(
             Subsystem.USER_CODE,
-            UprobeTables([(each, _on_hit(each)) for each in uprobes], semaphores),
+            UprobeTables([(each, _on_hit(each)) for each in uprobes], semaphores, traps),
             families=[
                 *["call"] * any(each.is_recorded or each.has_reentries for each in uprobes),
                 *["return_address"] * jumps_out,
-                "uprobe",
+                *["trapped_return"] * (jumps_out and bool(traps)),
+                "user_site",
+                *["trap"] * bool(traps),
+                *["uprobe"] * has_uprobes,
                 *["semaphore"] * bool(semaphores.sets),
             ],
             follows_target=True,
@@ -50,6 +65,22 @@ class Uprobes(Engine[UserSite]):
             objects=objects_of(sites),
             site_names=["function"] * jumps_out,
         )
+
+
+class Traps(_InPrograms):
+    """Displaces the instruction at each site, and at each of its companions."""
+
+    def obstacle(self, site: UserSite, target: Target) -> Diagnostic | None:
+        if site.displaced:
+            return None
+        return Diagnostic("unprobeable-instruction", "the module's own traps cannot go there")
+
+
+class Uprobes(_InPrograms):
+    """Places a uprobe at each site, and at each of its companions."""
+
+    def obstacle(self, site: UserSite, target: Target) -> Diagnostic | None:
+        return uprobe_obstacle(site)
 
 
 def _on_hit(uprobe: Uprobe) -> str:
@@ -60,8 +91,6 @@ def _on_hit(uprobe: Uprobe) -> str:
             return "NULL"
         case Role.RETURN | Role.SHARED_RETURN if uprobe.is_recorded:
             return "sp_on_recorded_return"
-        case Role.TRAMPOLINE:
-            return "sp_on_jump_out"
     return f"sp_on_{uprobe.role.name.lower()}"
 
 

@@ -92,7 +92,8 @@ def resolve_callees(parameters: Parameters, prober: Prober, around: ResolveConte
         scope = _CalleeScope(program, opener, seen, _any_of(list(filter(None, guards))))
         suffix = f".callee({source_of(callee)}){suffixes(parameters)}"
         point = point_of(f"{prober.prefix}.function", caller, suffix)
-        site = prober.site_at(place.body_address)
+        site_at = prober.site_at_jump if jump and prober.site_at_jump else prober.site_at
+        site = site_at(place.body_address)
         match = Match(site, point, callee.full_name, scope)
         if on_return:
             after = ReturnScope(program, opener, callee, callee.address)

@@ -7,11 +7,12 @@ from contextlib import suppress
 from functools import lru_cache
 
 from stapy.debuginfo.binary import Binary
+from stapy.debuginfo.code.displacing import displaced_at
+from stapy.debuginfo.code.transfers import body_of
 from stapy.debuginfo.model.expressions import Register, ValueExpr, parts_of
 from stapy.debuginfo.model.locations import InRegister, Missing, Place
 from stapy.debuginfo.model.types import Type
 from stapy.debuginfo.processors.instructions import (
-    FunctionCode,
     StandIn,
     Transfer,
     UndecodableError,
@@ -19,6 +20,7 @@ from stapy.debuginfo.processors.instructions import (
 from stapy.debuginfo.scopes.data import Advice, Data
 from stapy.debuginfo.scopes.scope import FunctionScope
 from stapy.diagnostics import Diagnostic
+from stapy.elf.symbols import FunctionSymbol
 from stapy.probes.code.prober import Prober
 from stapy.probes.family import Match
 
@@ -46,10 +48,21 @@ def on_every_pass(matches: list[tuple[int, Match]], prober: Prober) -> list[Matc
     return found
 
 
+def is_skippable(program: Binary, address: int) -> bool:
+    """Whether control can pass over an instruction without firing a probe on it."""
+    if not program.architecture.has_thumb or (
+        displaced_at(program, address) and not program.is_thumb(address)
+    ):
+        return False
+    function = program.function_around(address) or FunctionSymbol("", address, 0, False, False)
+    with suppress(UndecodableError):
+        return program.instructions_at(address).is_skippable(body_of(program, function), address)
+    return False
+
+
 def _moved(address: int, match: Match, prober: Prober) -> Iterator[Match]:
     program, scope = prober.program, match.scope
-    is_conditional = program.instructions.is_skippable(program.file.code(address, 4))
-    if not is_conditional or program.symbols.is_thumb(address):
+    if not is_skippable(program, address):
         yield match
         return
     # A return probe must be at the very entry.
@@ -69,13 +82,17 @@ def _stand_ins(address: int, prober: Prober) -> list[StandIn]:
         is_refused = program.instructions.uprobe_obstacle(program.file.code(at, 4))
         return not is_refused and not prober.obstacle_at(at)
 
+    return stand_ins_for(program, address, can_probe)
+
+
+def stand_ins_for(program: Binary, address: int, can_probe: Callable[[int], bool]) -> list[StandIn]:
+    """The probes that together see each pass over a skippable instruction, or [] if none can."""
     with suppress(UndecodableError):
         if function := program.function_around(address):
-            code = program.file.code(function.address, function.size)
-            body = FunctionCode(function.address, code, program.symbols, program.file)
+            body = body_of(program, function)
             extent = range(function.address, function.address + function.size)
             patched = [each for each in _static_branches(program) if each.address in extent]
-            return program.instructions.stand_ins(body, address, can_probe, patched)
+            return program.instructions_at(address).stand_ins(body, address, can_probe, patched)
     return []
 
 

@@ -182,7 +182,7 @@ def _refusing_loops(prober: Prober, copies: list[FunctionInstance]) -> Prober:
 
 def _opens_with_loop(copy: FunctionInstance, program: Binary) -> bool:
     code = program.file.code(copy.address, copy.size) if copy.size else b""
-    if not program.instructions.opens_with_loop(code):
+    if not program.instructions_at(copy.address).opens_with_loop(code):
         return False
     function = function_with_code_at(program, copy.address)
     try:

@@ -41,6 +41,8 @@ class Prober(NamedTuple):
     """The probe point up to `.function` or `.statement`."""
     obstacle_at: Callable[[int], Obstacle | None]
     site_at: Callable[[int], Site]
+    site_at_jump: Callable[[int], Site] | None = None
+    """For one that must fire only if a jump is taken, where `site_at` would fire regardless."""
 
 
 _INDIRECT = Obstacle(

@@ -31,7 +31,8 @@ class CallSites:
         """
         program, targets = self._program, [target]
         for branch in (each for at in targets for each in self._branches[at]):
-            if not (caller := function_with_code_at(program, branch.start)):
+            caller = function_with_code_at(program, branch.start)
+            if not caller or program.is_thumb(branch.start):
                 continue
             with suppress(UndecodableError):
                 starts = instruction_starts(program, caller)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from stapy.debuginfo.binary import Binary
+from stapy.debuginfo.code.displacing import displaced_at
 from stapy.probes.family import Match
 from stapy.probes.sites import Companion, Role, UserSite
 
@@ -17,7 +18,9 @@ def user_site_of(match: Match) -> UserSite:
 
 def companion_at(program: Binary, role: Role, address: int) -> Companion:
     """A companion uprobe at a link-time address of `program`."""
-    return Companion(role, address, program.file.file_offset(address))
+    return Companion(
+        role, address, program.file.file_offset(address), displaced=displaced_at(program, address)
+    )
 
 
 def with_companions(match: Match, companions: Sequence[Companion]) -> Match:

@@ -33,7 +33,8 @@ def once_for_each_call(match: Match, program: Binary) -> Match:
 
 
 def _loops(program: Binary, function: FunctionSymbol, head: int) -> Iterator[tuple[Role, int]]:
-    instructions, code = program.instructions, program.file.code(function.address, function.size)
+    instructions = program.instructions_at(head)
+    code = program.file.code(function.address, function.size)
     if head - function.address not in instructions.jump_targets(code):
         return
     for at, kind, target in transfers_in(program, function):

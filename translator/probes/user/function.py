@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from functools import cache
 
+from stapy.probes.code.conditional import is_skippable
 from stapy.probes.code.points import resolve_code
 from stapy.probes.code.prober import Obstacle, Prober
 from stapy.probes.family import Match, Parameters, ResolveContext
 from stapy.probes.sites import UserSite
 from stapy.probes.user.entries import once_for_each_call
 from stapy.probes.user.objects import Owner, resolve_in_each
-from stapy.probes.user.uprobe_limits import obstacle_at, probed_instead, refuse_go, unless_served
+from stapy.probes.user.uprobe_limits import probed_instead, refuse_go, unless_served
 
 
 def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
@@ -23,15 +24,19 @@ def _resolve_in(owner: Owner, parameters: Parameters, context: ResolveContext) -
 
     @cache
     def site_for(address: int) -> UserSite:
-        at = probed_instead(program, address)
-        return owner.site_at(at, on_return=on_return, why_no_uprobe=obstacle_at(program, at))
+        return owner.site_at(probed_instead(program, address), on_return=on_return)
+
+    def site_at_jump(address: int) -> UserSite:
+        return site_for(address)._replace(if_executed=True)
 
     def obstacle_for(address: int) -> Obstacle | None:
+        if program.takes_traps and is_skippable(program, address):
+            return None  # Its probe will move to the start of its IT block.
         return unless_served(site_for(address), context)
 
     if on_return:
         refuse_go(program)
-    prober = Prober(program, owner.prefix, obstacle_for, site_for)
+    prober = Prober(program, owner.prefix, obstacle_for, site_for, site_at_jump)
     matches = resolve_code(parameters, prober, context)
     if "statement" not in parameters and "label" not in parameters:
         matches = [once_for_each_call(each, program) for each in matches]

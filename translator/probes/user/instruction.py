@@ -13,7 +13,7 @@ from stapy.debuginfo.processors.instructions import UndecodableError
 from stapy.debuginfo.scopes.scope import ProgramScope
 from stapy.diagnostics import StapyError
 from stapy.probes.binaries import module_opener
-from stapy.probes.code.conditional import on_every_pass
+from stapy.probes.code.conditional import is_skippable, on_every_pass, stand_ins_for
 from stapy.probes.code.functions import link_address
 from stapy.probes.code.prober import Prober
 from stapy.probes.family import Match, Parameters, ResolveContext
@@ -34,8 +34,11 @@ def _resolve_in(owner: Owner, parameters: Parameters, context: ResolveContext) -
     for number in _numbers(parameters["instruction"]):
         address = link_address(program, number)
         name = stubs.get(address) or _function_with_instruction_at(program, address)
+        if address not in stubs:
+            _check(program, address, if_executed=bool(suffix))
         point = f"{owner.prefix}.instruction({address:#x}){suffix}"
-        matches.append((address, Match(owner.site_at(address), point, name, scope)))
+        site = owner.site_at(address)._replace(if_executed=bool(suffix))
+        matches.append((address, Match(site, point, name, scope)))
     if suffix:
         return [match for _, match in matches]
     prober = Prober(program, owner.prefix, partial(obstacle_at, program), owner.site_at)
@@ -59,16 +62,25 @@ def _function_with_instruction_at(program: Binary, address: int) -> str:
     function = program.function_around(address)
     with suppress(UndecodableError):
         if function and (
-            address == function.address
-            or program.symbols.is_thumb(address)
-            or address in instruction_starts(program, function)
+            address == function.address or address in instruction_starts(program, function)
         ):
-            if obstacle := obstacle_at(program, address):
-                message = f"cannot probe {address:#x}: the code there is {obstacle.predicate}"
-                raise StapyError(obstacle.code, message, hint=obstacle.hint)
             return function.source_name
     raise StapyError(
         "bad-address",
         f"no instruction of {program} is known to start at {address:#x}",
         hint="give an address that objdump -d shows, in a function with a symbol or unwind data",
     )
+
+
+def _check(program: Binary, address: int, *, if_executed: bool) -> None:
+    if program.takes_traps and not if_executed and is_skippable(program, address):
+        ((start, _, stale),) = stand_ins_for(program, address, lambda _: True)
+        if stale:
+            message = (
+                f"cannot probe {address:#x}: earlier instructions of its IT block set registers"
+            )
+            hint = f"probe {start:#x}, which starts the block and is reached just as often"
+            raise StapyError("unprobeable-instruction", message, hint=hint)
+    elif obstacle := obstacle_at(program, address):
+        message = f"cannot probe {address:#x}: the code there is {obstacle.predicate}"
+        raise StapyError(obstacle.code, message, hint=obstacle.hint)

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.model.functions import FunctionInstance
+from stapy.debuginfo.processors import thumb_instructions
 from stapy.debuginfo.scopes.mark_scope import MarkScope
 from stapy.diagnostics import AbsentError, did_you_mean
 from stapy.elf.usdt_notes import Mark, marks_in
@@ -17,10 +18,9 @@ from stapy.probes.family import Match, Parameters, ResolveContext
 from stapy.probes.sites import UserSite
 from stapy.probes.user.objects import Owner, resolve_in_each
 from stapy.probes.user.semaphores import SemaphorePlanner
-from stapy.probes.user.uprobe_limits import THUMB, unless_served
+from stapy.probes.user.uprobe_limits import thumb_obstacle, unless_served
 
 _NAMES_LISTED = 20
-_IN_THUMB = THUMB._replace(predicate=f"in {THUMB.predicate}")
 _MISPLACED = Obstacle(
     "misplaced-mark",
     "not at a nop, so its note does not fit the code",
@@ -38,15 +38,18 @@ def _resolve_in(owner: Owner, parameters: Parameters, context: ResolveContext) -
     marks = _wanted(program, parameters)
 
     def site_at(address: int) -> UserSite:
-        return owner.site_at(
-            address, why_no_uprobe=_IN_THUMB if _is_thumb(program, address) else None
-        )
+        site, is_thumb = owner.site_at(address), _is_thumb(program, address)
+        if program.takes_traps and _is_nop(program, address):
+            from stapy.debuginfo.processors.relocation import relocated
+
+            nop = relocated(program.file.code(address, 4), address, is_thumb=is_thumb)
+            return site._replace(why_no_uprobe=None, displaced=nop)
+        obstacle = thumb_obstacle(program)
+        obstacle = obstacle._replace(predicate=f"in {obstacle.predicate}")
+        return site._replace(why_no_uprobe=obstacle if is_thumb else None, displaced=None)
 
     def obstacle_at(address: int) -> Obstacle | None:
-        if _is_thumb(program, address):
-            return unless_served(site_at(address), context)
-        is_nop = re.match(program.instructions.nop, program.file.code(address, 4))
-        return None if is_nop else _MISPLACED
+        return unless_served(site_at(address), context) if _is_nop(program, address) else _MISPLACED
 
     prober = Prober(program, owner.prefix, obstacle_at, site_at)
     places = [
@@ -96,5 +99,10 @@ def _alternatives(wanted: str, known: set[str], what: str) -> str:
 
 def _is_thumb(program: Binary, address: int) -> bool:
     """The nop itself shows the instruction set, even where the mapping symbols are stripped."""
-    nop = program.instructions.thumb_nop
-    return bool(nop and re.match(nop, program.file.code(address, 4)))
+    code = program.file.code(address, 4)
+    return program.architecture.has_thumb and bool(re.match(thumb_instructions().nop, code))
+
+
+def _is_nop(program: Binary, address: int) -> bool:
+    code = program.file.code(address, 4)
+    return bool(re.match(program.instructions.nop, code)) or _is_thumb(program, address)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stapy.debuginfo.binary import Binary
+from stapy.debuginfo.code.displacing import displaced_at
 from stapy.debuginfo.model.functions import is_glob
 from stapy.diagnostics import AbsentError, StapyError, did_you_mean
 from stapy.errors import AbsentProgramError, NotElfError
@@ -19,6 +20,7 @@ from stapy.probes.code.patterns import quoted
 from stapy.probes.code.prober import Obstacle, Prober
 from stapy.probes.family import Match, Parameters, ResolveContext
 from stapy.probes.sites import UserObject, UserSite
+from stapy.probes.user.uprobe_limits import obstacle_at
 from stapy.probes.wildcards import from_each
 from stapy.support.inputs import passing_over
 from stapy.targets.board.lazy_sysroot import mirror_at
@@ -37,20 +39,19 @@ class Owner(NamedTuple):
     """The point up to there."""
     executable: UserObject | None = None
 
-    def prober(self, obstacle_at: Callable[[int], Obstacle | None], on_return: bool) -> Prober:
+    def prober(self, obstacle_for: Callable[[int], Obstacle | None], on_return: bool) -> Prober:
         site_at = partial(self.site_at, on_return=on_return)
-        return Prober(self.program, self.prefix, obstacle_at, site_at)
+        return Prober(self.program, self.prefix, obstacle_for, site_at)
 
-    def site_at(
-        self, address: int, *, on_return: bool = False, why_no_uprobe: Obstacle | None = None
-    ) -> UserSite:
+    def site_at(self, address: int, *, on_return: bool = False) -> UserSite:
         return UserSite(
             self.object,
             address,
             self.program.file.file_offset(address),
             on_return,
             executable=self.executable,
-            why_no_uprobe=why_no_uprobe,
+            why_no_uprobe=obstacle_at(self.program, address),
+            displaced=displaced_at(self.program, address),
         )
 
 

@@ -18,8 +18,7 @@ from stapy.probes.user.returns import ReturnPlanner
 _HIDDEN_RETURN = Obstacle(
     "hidden-return",
     "not known to return to ARM-state code, and the kernel's uprobes cannot take Thumb code",
-    "build its callers with -marm, and do not strip them; in many programs, a module can see "
-    "the C library's returns to Thumb code too",
+    "{}, or build its callers with -marm and do not strip them",
 )
 
 
@@ -56,7 +55,7 @@ def _resolve_in(owner: Owner, parameters: Parameters, context: ResolveContext) -
         )
 
     planner = ReturnPlanner(owner, context)
-    hidden = _hidden_returns(planner, stubs) if on_return and program.architecture.has_thumb else {}
+    hidden = _hidden_returns(planner, stubs, program.why_no_traps) if on_return else {}
     prober, opener = owner.prober(hidden.get, on_return), module_opener(context)
     matches = []
     for stub in probeable(stubs, prober, context.reporter, f"stubs for '{pattern}'"):
@@ -68,8 +67,14 @@ def _resolve_in(owner: Owner, parameters: Parameters, context: ResolveContext) -
     return planner.for_stubs(matches) if on_return else matches
 
 
-def _hidden_returns(planner: ReturnPlanner, stubs: list[FunctionInstance]) -> dict[int, Obstacle]:
+def _hidden_returns(
+    planner: ReturnPlanner, stubs: list[FunctionInstance], why_no_traps: str | None
+) -> dict[int, Obstacle]:
     """A constant may follow a call that never returns, and a breakpoint would change it."""
-    wanted = [each.address for each in stubs if not planner.trampolines.may_wrap(each.name)]
-    callers = {at: set(planner.call_sites.return_addresses(at)) for at in wanted}
-    return {at: _HIDDEN_RETURN for at, found in callers.items() if not found or None in found}
+    if not why_no_traps:
+        return {}
+    obstacle = _HIDDEN_RETURN._replace(hint=_HIDDEN_RETURN.hint.format(why_no_traps))
+    callers = {
+        each.address: set(planner.call_sites.return_addresses(each.address)) for each in stubs
+    }
+    return {at: obstacle for at, found in callers.items() if not found or None in found}

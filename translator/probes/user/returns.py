@@ -23,7 +23,6 @@ from stapy.probes.sites import Companion, Role
 from stapy.probes.user.call_sites import CallSites
 from stapy.probes.user.companions import companion_at, user_site_of, with_companions
 from stapy.probes.user.objects import Owner
-from stapy.probes.user.thumb_callers import Trampolines
 from stapy.probes.user.uprobe_limits import obstacle_at
 from stapy.support.damage import DamageError, UnsupportedError
 
@@ -56,7 +55,6 @@ class ReturnPlanner:
         self._context = context
         self._crowded: set[FunctionSymbol] = set()
         self._only_jumps_out = cache(self._find_if_only_jumps_out)
-        self.trampolines = Trampolines(owner, context)
 
     def for_functions(self, matches: list[Match]) -> list[Match]:
         """Adds to each match the uprobes on the ways out of its function."""
@@ -68,7 +66,9 @@ class ReturnPlanner:
     def for_stubs(self, matches: list[Match]) -> list[Match]:
         """Adds to each match the uprobes that catch the return of a call through its stub."""
         plans = {
-            at: [] if _NEVER_RETURNS.fullmatch(self.stubs[at]) else [self._way_out(at, at)]
+            at: []
+            if _NEVER_RETURNS.fullmatch(self.stubs[at])
+            else [self._companion(Role.JUMP_OUT, at)]
             for at in map(_address_of, matches)
         }
         return self._completed(matches, plans)
@@ -83,7 +83,7 @@ class ReturnPlanner:
 
     def _crowded_by(self, functions: Iterable[FunctionSymbol]) -> set[FunctionSymbol]:
         """The targets of so many tail calls that their return addresses are cheaper to probe."""
-        if not self._context.handlers_can_wait or self._program.architecture.has_thumb:
+        if not self._context.handlers_can_wait or self._program.why_no_traps:
             return set()
         sharers: Counter[FunctionSymbol] = Counter()
 
@@ -130,21 +130,17 @@ class ReturnPlanner:
 
     def _exit(self, way: Exit, is_shared: bool) -> Companion:
         if way.kind == "jump":
-            return self._way_out(way.address, way.target)._replace(tail_calls=way.tail_calls)
+            return self._companion(Role.JUMP_OUT, way.address)._replace(tail_calls=way.tail_calls)
         role = Role.SHARED_RETURN if way.tail_calls or is_shared else Role.RETURN
         return self._companion(role, way.address)._replace(
             popped=way.popped, tail_calls=way.tail_calls
         )
 
-    def _way_out(self, jump: int, target: int) -> Companion:
-        is_harmless = target in self.stubs and self.trampolines.may_wrap(self.stubs[target])
-        return self._companion(Role.TRAMPOLINE if is_harmless else Role.JUMP_OUT, jump)
-
     def _completed(self, matches: list[Match], plans: dict[int, list[Companion]]) -> list[Match]:
         leaving = {
             entry
             for entry, plan in plans.items()
-            if any(each.role in (Role.JUMP_OUT, Role.TRAMPOLINE) for each in plan)
+            if any(each.role is Role.JUMP_OUT for each in plan)
         }
         for entry in leaving:
             plans[entry] += self._unwinders

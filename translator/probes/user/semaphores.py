@@ -39,7 +39,7 @@ class SemaphorePlanner:
             hazard = "--without rules out the kernel's counter"
         else:
             hazard = counter_hazard(file, mark.address, mark.semaphore, self._page_size)
-        if hazard and not self._starters:
+        if hazard and not self._starters and not self._program.takes_traps:
             raise StapyError(
                 "bad-semaphore",
                 f"cannot raise {subject}: {hazard}, and {self._program} runs no code that can be "
@@ -51,6 +51,8 @@ class SemaphorePlanner:
     @cached_property
     def _starters(self) -> tuple[tuple[int, int], ...]:
         program = self._program
+        if program.takes_traps:
+            return ()  # A kernel that allows traps also lets a module see each load.
         return tuple(
             (address, program.file.file_offset(address))
             for address in first_code(program.file)

@@ -1,32 +1,48 @@
-"""Where a uprobe would never fire, or would harm the program. The kernel accepts all of these."""
+"""Where a probe would never fire, or would harm the program. The kernel accepts all of these."""
 
 from __future__ import annotations
 
 from stapy.debuginfo.binary import Binary
+from stapy.debuginfo.code.displacing import can_probe
 from stapy.debuginfo.processors.instructions import LONGEST_INSTRUCTION
 from stapy.diagnostics import StapyError
 from stapy.probes.code.prober import Obstacle
 from stapy.probes.family import ResolveContext
 from stapy.probes.sites import UserSite
 
-THUMB = Obstacle(
-    "thumb-code",
-    "Thumb code, which the kernel's uprobes cannot take",
-    "build the code that you probe with -marm",
-)
+
+def thumb_obstacle(program: Binary) -> Obstacle:
+    """For Thumb code, where the runtime has no traps of its own."""
+    predicate = "Thumb code, which the kernel's uprobes cannot take"
+    hint = f"{program.why_no_traps}; or build it with -marm, or probe its callers' stubs with .plt"
+    return Obstacle("thumb-code", predicate, hint)
 
 
 def obstacle_at(program: Binary, address: int) -> Obstacle | None:
-    """Why a uprobe cannot take the instruction at `address`, or None if it can."""
-    if program.symbols.is_thumb(address):
-        return THUMB
+    """Why neither a trap nor a uprobe can take the instruction at `address`, or None if one can."""
+    if can_probe(program, address):
+        return None
+    if program.takes_traps:
+        return _trap_obstacle(program, address)
+    if program.is_thumb(address):
+        return thumb_obstacle(program)
     code = program.file.code(address, LONGEST_INSTRUCTION)
-    if instruction := program.instructions.uprobe_obstacle(code):
-        return Obstacle(
-            "unprobeable-instruction",
-            f"entered at {instruction}, which the kernel's uprobes cannot take",
-            "build it with -fpatchable-function-entry=1, or probe a function that calls it",
-        )
+    instruction = program.instructions.uprobe_obstacle(code)
+    return Obstacle(
+        "unprobeable-instruction",
+        f"entered at {instruction}, which the kernel's uprobes cannot take",
+        "build it with -fpatchable-function-entry=1, or probe a function that calls it",
+    )
+
+
+def _trap_obstacle(program: Binary, address: int) -> Obstacle | None:
+    from stapy.debuginfo.code.trap_places import UnmovableError, relocated_at
+
+    try:
+        relocated_at(program, address)
+    except UnmovableError as instruction:
+        predicate = f"entered at {instruction}, which cannot make way for a probe"
+        return Obstacle("unprobeable-instruction", predicate, "probe a line next to it")
     return None
 
 
@@ -37,7 +53,7 @@ def unless_served(site: UserSite, context: ResolveContext) -> Obstacle | None:
 
 def probed_instead(program: Binary, address: int) -> int:
     """`address`, or a later one at which a handler sees the same."""
-    if obstacle_at(program, address) in (None, THUMB):
+    if can_probe(program, address) or program.is_thumb(address):
         return address
     if not (function := program.symbols.function_holding(address)):
         return address
