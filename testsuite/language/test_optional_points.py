@@ -4,7 +4,7 @@ import pytest
 
 from harness.debuginfo import build_text, refused
 from harness.running import AMD64, Recorder, elaborate
-from stapy.probes.user import function as process_function
+from stapy.probes.user import objects
 
 PROGRAM = """
     static inline __attribute__((always_inline)) int folded(int n) { return n + 1; }
@@ -82,7 +82,7 @@ def test_a_bug_in_the_analysis_of_one_function_does_not_end_a_wildcard(files, mo
     def faulty(program, address):
         return {}[0] if program.symbols.function_holding(address).name == "main" else None
 
-    monkeypatch.setattr(process_function, "obstacle_at", faulty)
+    monkeypatch.setattr(objects, "obstacle_at", faulty)
     points, (warning,) = translated(
         f'probe process("{files}/p-whole").function("[mt]*").call {{ exit() }}'
     )

@@ -33,17 +33,15 @@ STEPS = """
 """
 
 
-@pytest.mark.parametrize(
-    ("mode", "is_parallel"), [("-mthumb", False), ("-mthumb", True), ("-marm", True)], ids=str
-)
+@pytest.mark.parametrize("mode", ["-mthumb", "-marm"])
 def test_26_traps_come_and_go_under_threads_signals_and_forks(
-    mode, is_parallel, kernel, programs, scaled, report
+    mode, kernel, programs, scaled, report
 ):
-    cycles = 10 * scaled(100 if kernel in ARM32_TARGETS and not is_parallel else 5)
+    cycles = 10 * scaled(100 if kernel in ARM32_TARGETS and mode == "-mthumb" else 5)
     program = programs.build(ARMV7, "trapped.c", mode, "-pthread")
     options = ("--runtime=kernel", "--target", kernel, "--vm", "-DSTP_NO_OVERLOAD")
     built = build(*options, "-e", SCRIPT, program)
-    guests = Guests(600 + 30 * cycles, cpus=2, memory_megabytes=1024, parallel=is_parallel)
+    guests = Guests(600 + 30 * cycles, cpus=2, memory_megabytes=1024, parallel=True)
     try:
         result = guests.shell(kernel, STEPS.format(program=program, cycles=cycles), built)
     finally:

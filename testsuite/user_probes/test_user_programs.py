@@ -229,11 +229,14 @@ ARM_STARTS = {
 
 
 @pytest.mark.parametrize(
-    ("target", "machine", "starts", "back"),
-    [(AMD64, "x86_64", X86_STARTS, "ret"), (ARMV7, "arm", ARM_STARTS, "bx lr")],
+    ("target", "machine", "starts", "back", "runtime"),
+    # On ARMv7, only BPF is left with what the kernel's uprobes take.
+    [(AMD64, "x86_64", X86_STARTS, "ret", "kernel"), (ARMV7, "arm", ARM_STARTS, "bx lr", "bpf")],
     ids=["x86_64", "arm"],
 )
-def test_each_instruction_is_refused_or_fires(target, machine, starts, back, guests, tmp_path):
+def test_each_instruction_is_refused_or_fires(
+    target, machine, starts, back, runtime, guests, tmp_path
+):
     assembly, main = tmp_path / "starts.s", tmp_path / "main.c"
     assembly.write_text(
         '.section .note.GNU-stack, ""\n.data\ndata: .quad 0\n.text\n'
@@ -250,7 +253,7 @@ def test_each_instruction_is_refused_or_fires(target, machine, starts, back, gue
     flags = ["-march=armv7ve+simd"] if machine == "arm" else []
     program = compile_for(tmp_path / "starts", machine, *flags, assembly, main)
     script = 'probe process.function("[tr][ae][kf][eu]*") { println(ppfunc()) }'
-    result = guests.run(target, "-e", script, "-c", program)
+    result = guests.run(target, "-e", script, "-c", program, runtime=runtime)
     assert (result.status, result.stdout.decode().split()) == (0, names)
     counts = re.findall(rb"left out (\d+) of", result.stderr)
     assert sum(map(int, counts)) == len(starts["refused"])

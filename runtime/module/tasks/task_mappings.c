@@ -9,6 +9,7 @@
 #include "module/tasks/task_finder.h"
 #include "module/events/tracepoints.h"
 #include "module/memory/vma_tree.h"
+#include "module/traps/slots.h"
 
 #ifndef MREMAP_DONTUNMAP
 #define MREMAP_DONTUNMAP 4
@@ -57,6 +58,18 @@ static unsigned long attached_length(unsigned long start)
 	return end - start;
 }
 
+/* A tracer has made that mapping, and the program has not. */
+static bool is_slot_area(const struct sp_vma *vma)
+{
+	char name[sizeof(SP_SLOT_AREA_NAME)];
+	const unsigned char *text;
+	struct dentry *dentry;
+
+	return vma->flags & VM_EXEC && sp_peek(&dentry, &vma->file->f_path.dentry) &&
+	       sp_peek(&text, &dentry->d_name.name) && sp_peek(&name, text) &&
+	       !memcmp(name, SP_SLOT_AREA_NAME, sizeof(name));
+}
+
 static void announce(enum sp_task_event event, const struct sp_identity *identity,
 		     struct task_struct *task, unsigned long start, unsigned long length)
 {
@@ -75,7 +88,7 @@ static void announce(enum sp_task_event event, const struct sp_identity *identit
 			.protection = vma.flags & (VM_READ | VM_WRITE | VM_EXEC),
 		};
 
-		if (vma.file || sp_is_vdso(&vma))
+		if (vma.file ? !is_slot_area(&vma) : sp_is_vdso(&vma))
 			sp_announce(event, identity, task, (const u64 *)&values);
 	}
 }

@@ -5,6 +5,8 @@
  * instruction cache: the whole of it, if it may alias. This takes it that it always may.
  */
 #include <linux/highmem.h>
+#include <linux/sched/signal.h>
+#include <linux/smp.h>
 #include <asm/cacheflush.h>
 
 #include "module/compat/compat.h"
@@ -31,10 +33,25 @@ static void invalidate_instruction_caches(void)
 #define invalidate_instruction_caches __flush_icache_all
 #endif
 
+/*
+ * The interrupt makes each processor drop the instructions that it has fetched. QEMU's may have been
+ * translating the old ones, and then keep that translation until the same words are written again.
+ */
+static void overtake_other_processors(const struct sp_code_cursor *cursor)
+{
+	if (cursor->mm == current->mm && atomic_read(&cursor->mm->mm_users) == 1)
+		return;
+	kick_all_cpus_sync();
+	for (u32 at = round_down(cursor->first_written, 4); at <= cursor->last_written; at += 4)
+		atomic_or(0, cursor->bytes + at);
+}
+
 static void leave_page(struct sp_code_cursor *cursor)
 {
 	if (!cursor->page)
 		return;
+	if (cursor->is_writable)
+		overtake_other_processors(cursor);
 	kunmap(cursor->page);
 	if (cursor->is_writable)
 		set_page_dirty_lock(cursor->page);
@@ -57,6 +74,7 @@ static void *reach(struct sp_code_cursor *cursor, unsigned long address, bool wi
 		cursor->bytes = kmap(page);
 		cursor->start = address & PAGE_MASK;
 		cursor->is_writable = will_write;
+		cursor->first_written = cursor->last_written = offset_in_page(address);
 	}
 	return cursor->bytes + offset_in_page(address);
 }
@@ -81,6 +99,8 @@ bool sp_write_code(struct sp_code_cursor *cursor, unsigned long address, u32 siz
 	else
 		WRITE_ONCE(*(u32 *)place, value);
 	clean_and_invalidate((unsigned long)place, (unsigned long)place + size);
+	cursor->first_written = min_t(u32, cursor->first_written, offset_in_page(address));
+	cursor->last_written = max_t(u32, cursor->last_written, offset_in_page(address));
 	cursor->has_written = true;
 	return true;
 }

@@ -10,6 +10,7 @@ struct sp_code_cursor {
 	struct page *page;
 	void *bytes;
 	unsigned long start;
+	u32 first_written, last_written;	/* offsets in that page */
 	bool is_writable;
 	bool has_written;
 };

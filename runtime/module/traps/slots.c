@@ -4,7 +4,7 @@
  * earlier runs have left, and a process holds no more after a thousand runs than after one.
  *
  * An area has a power of two of slots, and then a hash table of twice as many of their numbers.
- * When it is full, a larger one takes its place. Changing any of this needs a new AREA_NAME.
+ * When it is full, a larger one takes its place. Changing any of this needs a new name for it.
  */
 #include <linux/file.h>
 #include <linux/hash.h>
@@ -16,7 +16,6 @@
 #include "module/traps/code_cursor.h"
 #include "module/traps/slots.h"
 
-#define AREA_NAME "stapy-slots-1"
 #define FIRST_ORDER 7
 #define LAST_ORDER 15
 #define CACHE_BITS 8
@@ -84,7 +83,7 @@ static u32 order_of_mapping(const struct vm_area_struct *mapping)
 {
 	if (!mapping->vm_file || mapping->vm_pgoff ||
 	    (mapping->vm_flags & (VM_EXEC | VM_MAYSHARE)) != VM_EXEC ||
-	    strcmp(mapping->vm_file->f_path.dentry->d_name.name, AREA_NAME))
+	    strcmp(mapping->vm_file->f_path.dentry->d_name.name, SP_SLOT_AREA_NAME))
 		return 0;
 	for (u32 order = FIRST_ORDER; order <= LAST_ORDER; order++)
 		if (size_for(order) == i_size_read(file_inode(mapping->vm_file)))
@@ -123,7 +122,7 @@ static unsigned long out_of_the_way(u32 size)
 static bool map_area(u32 order)
 {
 	u32 size = size_for(order);
-	struct file *file = shmem_file_setup(AREA_NAME, size, SP_NO_VMA_FLAGS);
+	struct file *file = shmem_file_setup(SP_SLOT_AREA_NAME, size, SP_NO_VMA_FLAGS);
 	unsigned long start;
 
 	if (IS_ERR(file))

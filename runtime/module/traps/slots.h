@@ -6,6 +6,8 @@
 
 #include "module/sites.h"
 
+#define SP_SLOT_AREA_NAME "stapy-slots-1"
+
 /* The code for the instruction at `address` of the current process, or 0 if it can have none. */
 u32 sp_slot_for(u32 address, const struct sp_displaced *displaced);
 
