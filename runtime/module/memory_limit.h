@@ -8,10 +8,4 @@
 bool sp_reserve_memory(u64 size);
 void sp_release_memory(u64 size);
 
-/* Whether the script still holds less than the machine has left. */
-bool sp_memory_is_plentiful(void);
-
-/* As sp_platform_allocate(), for wherever an interrupt's handler may allocate. */
-void *sp_allocate_at_once(u32 size);
-
 #endif
