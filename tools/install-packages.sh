@@ -7,7 +7,7 @@ demo="gcc libc6-dev make libelf1 debian-archive-keyring util-linux xz-utils
 	qemu-system-arm gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
 test="$demo qemu-system-x86 qemu-user gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
 	python3 git gpg gpg-agent systemtap-sdt-dev systemtap-doc systemtap-common
-	clang-19 llvm-19 bpftool lld-19 mold gdb g++ g++-aarch64-linux-gnu g++-arm-linux-gnueabihf dwz debuginfod iproute2 zstd strace
+	clang-19 llvm-19 bpftool lld-19 mold gdb gdb-multiarch golang-go g++ g++-aarch64-linux-gnu g++-arm-linux-gnueabihf dwz debuginfod iproute2 zstd strace
 	openssh-client minisign ansible-core uftrace chromium man-db zsh fish openssl
 	libclang-rt-19-dev bc bison flex libssl-dev libelf-dev kmod time"
 

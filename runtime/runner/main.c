@@ -9,6 +9,7 @@
 #include "runner/backend.h"
 #include "runner/background.h"
 #include "runner/command.h"
+#include "runner/output/code_mappings.h"
 #include "runner/output/detach.h"
 #include "runner/main_thread_calls.h"
 #include "runner/output/files.h"
@@ -138,6 +139,7 @@ int main(int argc, char **argv)
 	}
 
 	tally = backend_stop();
+	write_generated_names();
 	report_losses(tally);
 	finish_command(was_interrupted);
 	while (!was_interrupted && tend_background()) {

@@ -24,6 +24,8 @@ void add_to_manifest(const char *key, const char *value)
 		manifest.has_kernel_sites = true;
 	else if (!strcmp(key, "input"))
 		manifest.reads_input = true;
+	else if (!strcmp(key, "code-mappings"))
+		manifest.follows_code = true;
 	else if (!strcmp(key, "silence"))
 		manifest.causes_of_silence = value;
 	else if (!strcmp(key, "file"))

@@ -8,6 +8,7 @@
  *   kernel-build-id  in hexadecimal; absent if it was not known
  *   kernel-sites     present if the script holds kernel addresses
  *   input            present if the script reads standard input
+ *   code-mappings    present if the runner is to print what code each process maps
  *   silence          if the script has event probes: why they might never fire
  *   file             a probed file's path; then file-build-id, if it has one, or ANY_BUILD
  *   file-contents    after a file without a build-id: a CRC-32, and the ranges of the file that it
@@ -43,6 +44,7 @@ struct manifest {
 	const char *causes_of_silence;
 	bool has_kernel_sites;
 	bool reads_input;
+	bool follows_code;
 	struct manifest_list files;
 	struct manifest_list formats;
 	struct manifest_list probes;

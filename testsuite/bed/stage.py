@@ -33,16 +33,15 @@ def emulator_for(target):
 
 
 class Stage:
-    def __init__(self, workload, target, directory, programs):
+    def __init__(self, workload, target, directory, programs, *, has_debug_files=True):
         self.target = target
-        self.sysroot = debian_root(
-            ARCHITECTURES[target], workload.packages, ("libc6-dbg", *workload.debug_packages)
-        )
+        debug_packages = ("libc6-dbg", *workload.debug_packages) if has_debug_files else ()
+        self.sysroot = debian_root(ARCHITECTURES[target], workload.packages, debug_packages)
         self.program = workload.command[0]
         self.libraries = [self._library(name) for name in ("libc.so.6", *workload.libraries)]
         self.workload = workload
         self._root = directory / "root"
-        self._port = _free_port()
+        self.port = _free_port()
         self._drivers = {
             each: programs.build(each, HERE / "driver.c", "-static") for each in (_HOST, target)
         }
@@ -65,7 +64,7 @@ class Stage:
         inputs = {f"bed/{each.name}": each.read_text() for each in (HERE / "inputs").iterdir()}
         for name, text in (_FILES | inputs).items():
             (self._root / name).parent.mkdir(exist_ok=True)
-            (self._root / name).write_text(text.replace("{port}", self._port))
+            (self._root / name).write_text(text.replace("{port}", self.port))
         (self._root / "tmp").mkdir(exist_ok=True)
         (self._root / "proc/self").mkdir(parents=True)
         (self._root / "proc/self/exe").symlink_to(self.program)
@@ -73,8 +72,8 @@ class Stage:
         shutil.copy(emulator_for(self.target), self._root / "qemu")
 
     def _command(self, target, root, *prefix):
-        words = [word.replace("{port}", self._port) for word in self.workload.command]
-        return [self._drivers[target], root, self._port, self.workload.role, *prefix, *words]
+        words = [word.replace("{port}", self.port) for word in self.workload.command]
+        return [self._drivers[target], root, self.port, self.workload.role, *prefix, *words]
 
     def emulate(self, *options):
         """The workload's output under qemu-user, on the processor that a guest has."""

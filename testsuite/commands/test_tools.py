@@ -231,6 +231,28 @@ def _(stage):
     ]
 
 
+@checks("leaks")
+def _(stage):
+    text = stage.report("leaks", "--ldd", stage.program)
+    assert lines(r"(\d+) bytes in (\d+) blocks\n\w+ : (\w+)\+.*", text)[:2] == [
+        ("70000", "7", "lose_table"),
+        ("30000", "3", "lose_aligned"),
+    ]
+
+
+@checks("crashes")
+def _(stage):
+    text = stage.report("crash", "--ldd", "-d", stage.program)
+    assert lines(r"actor \d+, thread \d+: (.*)", text) == ["SIGSEGV at address 0x10"]
+    (counter,), (first, name) = (
+        re.findall(r"\b(?:pc|rip) (\w+)", text),
+        lines(r"(\w+) : (\w+).*", text)[0],
+    )
+    assert (int(counter, 16), name) == (int(first, 16), "store_at")
+    assert re.search(r"\b(r0|x0|rdi) 0+10\b", text)
+    assert " : main+" in text
+
+
 @checks("function-latency")
 def _(stage):
     for name, point in {
@@ -350,6 +372,8 @@ def test_every_tool_is_checked_listed_and_packed():
     assert tools == set(listed)
     scripts = tomllib.loads((TOOLS / "pack.toml").read_text())["script"]
     assert tools - {Path(each["file"]).stem for each in scripts} == {
+        "crashes",
+        "leaks",
         "malloc-callers",
         "mark-counts",
     }

@@ -11,13 +11,13 @@ from harness.running import AMD64, ARM64, ARMV7, Recorder
 from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.processors.unwind_rules import (
     CFA,
-    NO_RULE,
     SIGNAL_FRAME,
     only_at_calls,
     stored_at,
     value_of,
 )
-from stapy.debuginfo.unwind.table import unwind_rows
+from stapy.debuginfo.unwind.exidx import indexed_functions
+from stapy.debuginfo.unwind.table import unwind_table
 from stapy.elf.file import ElfFile
 from stapy.targets.kernel.vdso import find_vdso
 from stapy.targets.select import select_target
@@ -29,7 +29,7 @@ class Library:
         self.architecture = target.user_architecture
         self.prefix = target.user_cross_compile
         self.path = path or Path(self.tool("gcc", "-print-file-name=libc.so.6").strip())
-        self.rows = unwind_rows(Binary(ElfFile(self.path), self.architecture, Recorder()))
+        self.rows = unwind_table(Binary(ElfFile(self.path), self.architecture, Recorder())).rows
         self._starts = [start for start, _ in self.rows]
 
     def tool(self, name, *arguments):
@@ -68,6 +68,7 @@ def test_every_row_of_the_c_library(target):
 
 def test_every_entry_of_the_exception_index():
     library = Library(ARMV7)
+    rules = {start: rows[0][1] for start, _, rows in indexed_functions(ElfFile(library.path))}
     compared = 0
     for entry in library.tool("readelf", "-u", library.path).split("\n\n"):
         start = re.search(r"(?m)^0x(\w+)", entry)
@@ -82,17 +83,11 @@ def test_every_entry_of_the_exception_index():
             for register in filter(None, popped.split(", ")):
                 return_address = stored_at(13, size) if register == "r14" else return_address
                 size += 4
-        rule = only_at_calls(library.rule_at((int(start[1], 16) & ~1) + 1))
+        rule = rules[int(start[1], 16) & ~1]
         expected = only_at_calls(rule._replace(cfa=value_of(13, size)))
         assert rule == expected._replace(return_address=return_address), entry
         compared += 1
     assert compared > 300
-
-
-def test_a_function_that_the_exception_index_leaves_out_has_no_rule():
-    library = Library(ARMV7)
-    starts = re.findall(r"(?m)^0x(\w+).*cantunwind", library.tool("readelf", "-u", library.path))
-    assert {library.rule_at(int(start, 16) + 1) for start in starts[:50]} == {NO_RULE}
 
 
 def test_the_vdso_of_arm64_is_where_signal_handlers_return():

@@ -12,6 +12,7 @@ class Programs:
     def __init__(self, directory):
         self._directory = directory
         self._built = {}
+        self.include = directory / "include"
         self.arm_mode = "-mthumb"
         # The cross compilers do not see these two, and must see nothing else of the host's.
         (directory / "include/sys").mkdir(parents=True)
@@ -32,7 +33,7 @@ class Programs:
             output.parent.mkdir(exist_ok=True)
             driver = "g++" if Path(source).suffix == ".cc" else "gcc"
             compiler = [target.user_cross_compile + driver, "-O2", "-g", *flags]
-            paths = [f"-I{self._directory}/include", CASES / "probes" / source, "-o", output]
+            paths = [f"-I{self.include}", CASES / "probes" / source, "-o", output]
             subprocess.run([*compiler, *paths], check=True)
             self._built[key] = output
         return self._built[key]

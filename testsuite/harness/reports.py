@@ -39,14 +39,24 @@ class Trace(NamedTuple):
         return trees(report(self.lines))
 
 
-def traced(guests, target, runtime, command, *options, tool="calls", run='"$@" -o /tmp/trace'):
-    place = ["--target", target, f"--runtime={runtime}", "--vm", "-c", command]
+def _built(tool, target, runtime, options, passed_on):
+    """The script that the command writes, built as it would be; and the warnings about it."""
+    place = ["--target", target, f"--runtime={runtime}", "--vm"]
     made = run_process([STAPY, tool, *place, *map(str, options), "--print-script"])
     assert made.status == 0, made.stderr
     script = made.stdout.decode()
     needed = shlex.split(script.partition("\n")[0].removeprefix("// Options:"))
+    return build(*place, *needed, *passed_on, "-e", script), made.stderr.decode()
+
+
+def profile_for(target, runtime, own_option, *options):
+    return _built("profile", target, runtime, [own_option, *options], options)[0]
+
+
+def traced(guests, target, runtime, command, *options, tool="calls", run='"$@" -o /tmp/trace'):
     passed_on = [each for each in options if str(each).startswith(("--prototypes=", "-s"))]
-    built = build(*place, *needed, *passed_on, "-e", script)
+    words = ["-c", command]
+    built, warnings = _built(tool, target, runtime, [*words, *options], [*words, *passed_on])
     result = guests.shell(target, f"{{ {run}; }} >&2 && cat /tmp/trace", built)
     assert result.status == 0, result.stderr
-    return Trace(result.stdout, result.stderr.decode(), made.stderr.decode())
+    return Trace(result.stdout, result.stderr.decode(), warnings)

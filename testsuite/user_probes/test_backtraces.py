@@ -180,11 +180,17 @@ def test_a_mark_in_code_that_only_the_exception_index_describes(guests, programs
     assert output_of(result) == "watched main\nwatched watched\n"
 
 
-def test_a_trace_ends_where_nothing_describes_the_frame(guests, programs):
+def test_a_trace_goes_on_where_only_the_code_describes_the_frame(guests, programs):
     program = stacks_for(programs, ARMV7, "-g0")
     script = 'probe process.function("leaf") { print(sprint_ubacktrace()) }'
-    names = re.findall(r"(?m)^\w+", output_of(guests.run(ARMV7, "-e", script, "-c", program)))
-    assert names == ["leaf", "plain"] * 9
+    names, expected = (
+        re.findall(
+            r"(?m)^[a-z_]\w+", output_of(guests.run(ARMV7, "--ldd", "-e", script, "-c", each))
+        )
+        for each in (program, stacks_for(programs, ARMV7))
+    )
+    assert names == expected
+    assert names.count("leaf") == 9 <= names.count("main") + names.count("clone") + 1
 
 
 @pytest.mark.parametrize("runtime", ["kernel", in_full_run("bpf")])
@@ -192,7 +198,7 @@ def test_a_library_without_tables_ends_the_trace_with_a_warning(runtime, guests,
     script = 'probe process.function("compare") { print(sprint_ubacktrace()) }'
     result = guests.run(AMD64, "-e", script, "-c", stacks_for(programs, AMD64), runtime=runtime)
     assert re.fullmatch(r"compare\+0x0 \[stacks\]\n0x\w+ \[libc.so.6\+0x\w+\]\n", output_of(result))
-    assert result.stderr.count(b"libc.so.6 ends a backtrace") == 1
+    assert result.stderr.count(b"libc.so.6 has no tables in this script") == 1
 
 
 def test_a_file_of_d_is_used_only_if_it_is_the_same_build(guests, programs, tmp_path):

@@ -57,6 +57,10 @@ PROFILE = Command(
         Option("--frequency N", "frequency",
                "samples a second on each CPU (default 99)", number_up_to(10_000)),
         Option("--system-wide", "is_system_wide", "sample every task while the command of -c runs"),
+        Option("--off-cpu", "is_off_cpu", "show where threads sleep, and for how long"),
+        Option("--stack-size KB", "stack_kilobytes",
+               "the most of a stack to copy, where the script has no tables (default 64)",
+               number_up_to(1024)),
         *options_named("-d"),
         Option("--format summary|folded|svg", "format", "the default is summary"),
         *_REPORT_OPTIONS,
@@ -70,7 +74,7 @@ REPLAY = Command(
         Option("-o FILE", "file", "write to FILE"),
         Option("--format tree|summary|folded|svg|chrome", "format",
                "for a recording of `stapy calls` or `stapy profile`"),
-        *options_named("--output-format -w"),
+        *options_named("--output-format -w --target --sysroot -d"),
     ),
 )
 RUNNER = Command(

@@ -12,7 +12,8 @@ from stapy.cli.file_patterns import file_for
 from stapy.cli.render import Console
 from stapy.diagnostics import StapyError
 from stapy.options.parser import Arguments
-from stapy.options.records import OutputOptions, usage_error
+from stapy.options.records import Invocation, OutputOptions, usage_error
+from stapy.options.table import invocation_of
 from stapy.report.recording import build_replayer
 from stapy.run.local import become
 
@@ -40,7 +41,7 @@ def run(words: list[str], console: Console) -> int:
         command += ["--output-format", options.output_format or "text"]
         become([*command, "-o", options.file] if options.file else command)
     console.mutes_warnings = options.mutes_warnings
-    return _render(command, options.format, file_for(options.file), console)
+    return _render(command, options, invocation_of(arguments), console)
 
 
 def _check(arguments: Arguments, options: _Options) -> None:
@@ -73,7 +74,7 @@ def _is_report(recording: str, command: list[str]) -> bool:
     return bool(formats_for(heading))
 
 
-def _render(command: list[str], format: str | None, output: str, console: Console) -> int:
+def _render(command: list[str], options: _Options, invocation: Invocation, console: Console) -> int:
     from stapy.cli.reporting import show_report
     from stapy.report.formats import formats_for
 
@@ -82,8 +83,9 @@ def _render(command: list[str], format: str | None, output: str, console: Consol
         heading = replayer.stdout.readline(_LONGEST_HEADING)
         if not heading and replayer.wait():
             return 1  # It has said why.
-        _check_format(format, formats_for(heading), command[1])
-        show_report(chain([heading], replayer.stdout), format, output, console)
+        _check_format(options.format, formats_for(heading), command[1])
+        lines = chain([heading], replayer.stdout)
+        show_report(lines, options.format, file_for(options.file), invocation, console)
     return int(bool(replayer.returncode))
 
 

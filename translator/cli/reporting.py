@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -13,10 +14,11 @@ from stapy.cli.command import Command
 from stapy.cli.file_patterns import file_for, pattern_for
 from stapy.cli.render import Console
 from stapy.diagnostics import StapyError, did_you_mean
-from stapy.options.records import CompileOptions, usage_error
+from stapy.options.records import CompileOptions, Invocation, usage_error
 from stapy.options.table import invocation_of
 from stapy.report.formats import formats_for, write_report
 from stapy.support.temporary import Scratch
+from stapy.targets.target import Target
 
 _ABOUT_OTHER_SCRIPTS = (
     *("-e", "-E", "-l", "-L", "-S", "-F", "-t", "--output-format", "--remote-prefix"),
@@ -114,15 +116,27 @@ class ReportCommand:
         if not formats_for(lines.readline()):
             return False
         lines.seek(0)
-        show_report(lines, self._format, self._output, console)
+        show_report(lines, self._format, self._output, self.options, console)
         return True
 
 
-def show_report(lines: Iterable[bytes], format: str | None, file: str, console: Console) -> None:
+def show_report(
+    lines: Iterable[bytes], format: str | None, file: str, options: Invocation, console: Console
+) -> None:
     """Writes the report of a trace to `file`, or to standard output if that is empty."""
-    # Not sys.stdout, which may be unbuffered.
-    with open(file or sys.stdout.fileno(), "wb", closefd=bool(file)) as output:
-        warnings = write_report(lines, format, output)
+    from stapy.report.code_files import CodeFiles
+
+    def target() -> Target:
+        from stapy.cli.script import only_session
+
+        return stack.enter_context(only_session(options, console)).target
+
+    files = CodeFiles(target, (*options.compile.unwind_files, *options.run.vm_files), console)
+    with ExitStack() as stack:
+        # Not sys.stdout, which may be unbuffered.
+        output = stack.enter_context(open(file or sys.stdout.fileno(), "wb", closefd=bool(file)))
+        warnings = write_report(lines, format, output, files)
+        console.clear()
     for warning in warnings:
         console.warn(warning)
 

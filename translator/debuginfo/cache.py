@@ -14,12 +14,15 @@ _SMALLEST_FILE_WORTH_IT = 1 << 20
 _MOST_ITEMS_WORTH_IT = 100_000
 
 
-def remembered(file: ElfFile, question: str, find: Callable[[], Any]) -> Any:
+def remembered(
+    file: ElfFile, question: str, find: Callable[[], Any], *, is_slow: bool = False
+) -> Any:
     """Returns the result of `find`, from the cache if an earlier run asked the same `question`.
 
     It is made of built-in types, or is a list of named tuples, which may come back as plain ones.
+    Unless it `is_slow` to find, it is kept only for a large file.
     """
-    if file.size < _SMALLEST_FILE_WORTH_IT or not file.build_id:
+    if (file.size < _SMALLEST_FILE_WORTH_IT and not is_slow) or not file.build_id:
         return find()
     # A stripped file and its debug file have one build-id, but not one size.
     made_from = (file.build_id, file.size, question, code_version())

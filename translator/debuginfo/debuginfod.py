@@ -28,10 +28,20 @@ def fetch_debug_file(build_id: bytes, reporter: Reporter) -> Path | None:
 
     A server that fails causes only a warning.
     """
+    return _fetch(build_id, "debuginfo", reporter)
+
+
+def fetch_executable(build_id: bytes, reporter: Reporter) -> Path | None:
+    """The same for the program or the library itself."""
+    return _fetch(build_id, "executable", reporter)
+
+
+def _fetch(build_id: bytes, kind: str, reporter: Reporter) -> Path | None:
     servers = os.environ.get("DEBUGINFOD_URLS", "").split()
     if not servers or len(build_id) > _LONGEST_BUILD_ID:
         return None
-    name, miss_name = f"{build_id.hex()}.debug", f"{build_id.hex()}.missing"
+    name = f"{build_id.hex()}.{kind.removesuffix('info')}"
+    miss_name = f"{name}.missing"
     if path := store.DEBUGINFOD.find(name):
         return path
     depend_on_the_unseen()  # A server may have it tomorrow.
@@ -42,7 +52,7 @@ def fetch_debug_file(build_id: bytes, reporter: Reporter) -> Path | None:
             return None
     all_answered = True
     for server in servers:
-        if fault := _ask(server, build_id, name, reporter):
+        if fault := _ask(server, build_id, kind, name, reporter):
             message = f"cannot get the debug file {build_id.hex()} from {server}: {fault}"
             reporter.warn(Diagnostic("debuginfod", message, hint="check $DEBUGINFOD_URLS"))
             all_answered = False
@@ -53,7 +63,7 @@ def fetch_debug_file(build_id: bytes, reporter: Reporter) -> Path | None:
     return None
 
 
-def _ask(server: str, build_id: bytes, name: str, reporter: Reporter) -> str:
+def _ask(server: str, build_id: bytes, kind: str, name: str, reporter: Reporter) -> str:
     """Stores the file as `name` if the server has it. Returns what went wrong, if anything did."""
     from http.client import HTTPException
     from urllib.error import HTTPError, URLError
@@ -62,9 +72,7 @@ def _ask(server: str, build_id: bytes, name: str, reporter: Reporter) -> str:
         return "it is not an http, https or file address"
     try:
         with store.DEBUGINFOD.writing(name) as temporary:
-            _download(
-                f"{server.rstrip('/')}/buildid/{build_id.hex()}/debuginfo", temporary, reporter
-            )
+            _download(f"{server.rstrip('/')}/buildid/{build_id.hex()}/{kind}", temporary, reporter)
             _check(temporary, build_id)
     except HTTPError as error:
         return "" if error.code == 404 else f"it answered {error.code} {error.reason}"

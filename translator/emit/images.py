@@ -21,6 +21,8 @@ _PARTS: dict[str, tuple[Part, ...]] = {
     "print_user_trace_from": ("frames", "symbols"),
     "print_user_lines": ("frames", "symbols", "lines"),
     "print_user_lines_from": ("frames", "symbols", "lines"),
+    "print_user_sample": ("frames", "functions"),
+    "user_register": (),
     "user_name": ("symbols",),
     "user_names": ("symbols",),
     "print_user_names": ("symbols",),

@@ -268,6 +268,8 @@ class Script:
         yield from dict.fromkeys(row for plan in self.plans for row in plan.manifest)
         if any(row.site.traits.reads_keys for row in self.rows):
             yield "input", ""
+        if "print_user_sample" in self._primitives():
+            yield "code-mappings", ""
         if causes := causes_of_silence(self.program):
             yield "silence", causes
         for probed in self.objects.items:

@@ -197,6 +197,8 @@ _TABLE = {
         print_user_trace_from(long, long, long, long) long effect kernel mappings
         print_user_lines(long) long effect kernel mappings
         print_user_lines_from(long, long, long, long) long effect kernel mappings
+        print_user_sample() string effect kernel mappings
+        user_register(long) long kernel mappings
         user_function_here(string) string kernel mappings
         function_here(string) string kernel mappings
         user_name(long, long) string kernel mappings

@@ -8,15 +8,18 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from stapy.diagnostics import Diagnostic, StapyError
 from stapy.report import call_table, call_views, profile
 from stapy.report.call_stack import View
 from stapy.report.call_views import Write
-from stapy.report.names import counted, duration
+from stapy.report.names import duration
 from stapy.report.nesting import Nesting
 from stapy.report.stacks import StackFrame, folded_lines
+
+if TYPE_CHECKING:
+    from stapy.report.code_files import CodeFiles
 
 FORMATS = CALL_FORMATS = ("tree", "summary", "folded", "svg", "chrome")
 PROFILE_FORMATS = ("summary", "folded", "svg")
@@ -31,22 +34,25 @@ def formats_for(first_line: bytes) -> tuple[str, ...]:
     return CALL_FORMATS if found[1] == b"calls" else PROFILE_FORMATS
 
 
-def write_report(lines: Iterable[bytes], format: str | None, output: BinaryIO) -> list[Diagnostic]:
+def write_report(
+    lines: Iterable[bytes], format: str | None, output: BinaryIO, files: CodeFiles | None = None
+) -> list[Diagnostic]:
     """Writes a trace to `output` in `format`, or in its default, and returns the warnings.
 
     `lines` end with their newlines. A last one that does not was cut short, and is left out.
+    `files` finds the code of a profile that its script had no tables for.
     """
     first = next(lines := iter(lines), b"")
     if not (formats := formats_for(first)):
         message = "this is not the output of `stapy calls` or `stapy profile`"
         raise StapyError("no-report", message, hint="only their recordings have other formats")
-    if first not in (call_table.FIRST_LINE, profile.FIRST_LINE):
+    if first not in (call_table.FIRST_LINE, *profile.FIRST_LINES):
         message = f"this stapy cannot read '{first.decode().strip()}'"
         raise StapyError("report-version", message, hint="use the stapy that made the script")
     if (format := format or formats[0]) not in formats:
         hint = f"choose among {', '.join(formats)}"
         raise StapyError("usage", f"this trace cannot be shown as '{format}'", hint=hint)
-    report = _report_calls if first == call_table.FIRST_LINE else _report_profile
+    report = _report_calls if first == call_table.FIRST_LINE else partial(_report_profile, files)
     try:
         return report(lines, format, lambda text: output.write(text.encode()))
     except (ValueError, LookupError, TypeError, OverflowError):
@@ -79,15 +85,23 @@ def _report_calls(lines: Iterator[bytes], format: str, write: Write) -> list[Dia
     return [Diagnostic("empty-report", message, hint=hint)]
 
 
-def _report_profile(lines: Iterator[bytes], format: str, write: Write) -> list[Diagnostic]:
-    subject, stacks, remarks = samples = profile.read_profile(lines)
+def _report_profile(
+    files: CodeFiles | None, lines: Iterator[bytes], format: str, write: Write
+) -> list[Diagnostic]:
+    subject, stacks, remarks, cuts, is_off_cpu = samples = profile.read_profile(lines, files)
     if format == "summary":
         write("".join(profile.summary_lines(samples)))
     else:
-        amount = partial(counted, noun="sample")
-        _write_stacks(format, write, f"Profile of {subject}", amount, stacks, remarks)
+        title = f"Profile of {subject}"
+        _write_stacks(format, write, title, samples.amount, stacks, [*remarks, *cuts[:2]])
+    if cuts and format == "folded":
+        hint = "each has [cut] in the place of its outer frames"
+        return [Diagnostic("cut-stacks", f"{cuts[0]}: {'; '.join(cuts[1:])}", hint=hint)]
     if stacks.children:
         return []
+    if is_off_cpu:
+        hint = "a sleep that began before the run is not seen: run it for longer"
+        return [Diagnostic("empty-report", "no thread went to sleep", hint=hint)]
     hint = "only time on a CPU is sampled: run it for longer, or raise --frequency"
     return [Diagnostic("empty-report", "no sample was taken", hint=hint)]
 

@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
-import posixpath
-import re
 from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from stapy.report.names import counted, demangled, printable
+from stapy.report.names import counted, demangled, duration, printable
 from stapy.report.stacks import StackFrame
 
-FIRST_LINE = b"stapy-profile 1\n"
+if TYPE_CHECKING:
+    from stapy.report.code_files import CodeFiles
+    from stapy.report.samples import Samples
 
-_FRAME = re.compile(
-    rb" 0x[0-9a-f]+(?: : (?P<symbol>.*?)\+0x[0-9a-f]+/0x[0-9a-f]+)?"
-    rb"(?: \[(?P<file>.*?)(?:\+0x[0-9a-f]+(?:/0x[0-9a-f]+)?)?\])?\n"
-)
+FIRST_LINES = (b"stapy-profile 1\n", b"stapy-profile 2\n")
+
 _KERNEL_SUFFIX = "_[k]"
+_MOST_REASONS = 5
+
+
+class ProfileRequest(NamedTuple):
+    """What to sample."""
+
+    subject: str
+    has_target: bool
+    frequency: int
+    is_off_cpu: bool
+    stack_kilobytes: int
+    """The most of a stack that a sample copies."""
 
 
 class Profile(NamedTuple):
@@ -27,66 +36,63 @@ class Profile(NamedTuple):
     subject: str
     stacks: StackFrame
     remarks: list[str]
+    cuts: list[str]
+    """The share of the user stacks that are cut, and then that of each reason. Empty if none is."""
+    is_off_cpu: bool
+
+    def amount(self, weight: int) -> str:
+        return duration(weight) if self.is_off_cpu else counted(weight, "sample")
 
 
-def profile_script(frequency: int, subject: str, *, has_target: bool) -> str:
-    """Writes the script that takes `frequency` samples a second on each CPU."""
+def profile_script(request: ProfileRequest) -> str:
+    """Writes the script that takes the samples."""
     from stapy.report.templates import render
 
-    header = [FIRST_LINE.decode().strip(), printable(f"{subject}, {frequency} Hz")]
-    return render("profile.stp.j2", header=header, frequency=frequency, has_target=has_target)
+    manner = "off the CPU" if request.is_off_cpu else f"{request.frequency} Hz"
+    header = [FIRST_LINES[-1].decode().strip(), printable(f"{request.subject}, {manner}")]
+    header += ["off-cpu"] * request.is_off_cpu
+    return render("profile.stp.j2", header=header, **request._asdict())
 
 
-def read_profile(lines: Iterator[bytes]) -> Profile:
+def read_profile(lines: Iterator[bytes], files: CodeFiles | None) -> Profile:
     """Merges the samples of a trace into a tree. `lines` start after its first line."""
-    subject = printable(next(lines, b"").rstrip(b"\n"))
-    stacks: Counter[tuple[tuple[str, str], ...]] = Counter()
-    frames: list[tuple[str, str]] = []
-    program, kind, last_line, taken = "", "kernel", b"", None
-    for line in lines:
-        if line.startswith(b"sample "):
-            cpu, _, command = line[7:-1].partition(b" ")
-            program, kind, frames = printable(command) or "?", "kernel", []
-            last_line = b". %s\n" % cpu
-        elif line == b"user\n":
-            kind = "user"
-        elif line.startswith(b"."):
-            # A very long sample comes in parts, and those of two CPUs must not make one stack.
-            if line == last_line:
-                stacks[((program, "process"), *reversed(frames))] += 1
-            last_line = b""
-        elif line.startswith(b"end ") and line.endswith(b"\n"):
-            taken = int(line[4:])
-        elif line.startswith(b" 0x") and line.endswith(b"\n"):
-            frames.append((_name_in(line), kind))
+    from stapy.report.samples import Samples
 
-    root, readable = (
-        StackFrame("all", "root"),
-        demangled(name for each in stacks for name, _ in each),
-    )
-    for stack, count in stacks.items():
+    subject = printable(next(lines, b"").rstrip(b"\n"))
+    (samples := Samples(files)).read(lines)
+    root, remarks = _tree(samples), []
+    if samples.taken is None:
+        remarks.append("the trace is cut short")
+    elif (lost := samples.taken - samples.count) > 0:
+        remarks.append(f"{counted(lost, 'sample')} lost")
+        if not samples.is_off_cpu:
+            root.child("[samples lost]", "lost").own = lost
+    if samples.spaces.has_gaps:
+        remarks.append("the runner missed some of what processes mapped, so names may be wrong")
+    return Profile(subject, root, remarks, _cuts(samples.ends), samples.is_off_cpu)
+
+
+def _tree(samples: Samples) -> StackFrame:
+    names = {name for stack in samples.weights for name, _ in stack}
+    readable = demangled(name for name in names if isinstance(name, str))
+    root = StackFrame("all", "root")
+    for stack, weight in samples.weights.items():
         frame = root
         for name, kind in stack:
+            if not isinstance(name, str):
+                name = printable(samples.spaces.generated_name(*name) or "[generated code]")
             frame = frame.child(
                 readable.get(name, name) + _KERNEL_SUFFIX * (kind == "kernel"), kind
             )
-        frame.own += count
-    if taken is None:
-        return Profile(subject, root, ["the trace is cut short"])
-    if (lost := taken - stacks.total()) <= 0:
-        return Profile(subject, root, [])
-    root.child("[samples lost]", "lost").own = lost
-    return Profile(subject, root, [f"{counted(lost, 'sample')} lost"])
+        frame.own += weight
+    return root
 
 
-@lru_cache(1 << 14)
-def _name_in(line: bytes) -> str:
-    """Code without a name is known by its file, so that its samples add up."""
-    parts = _FRAME.fullmatch(line)
-    if parts and parts["symbol"]:
-        return printable(parts["symbol"])
-    file = posixpath.basename(parts["file"] or b"") if parts else b""
-    return f"[{printable(file.strip(b'[]')) or 'unknown'}]"
+def _cuts(ends: Counter[str | None]) -> list[str]:
+    total = ends.total()
+    reasons = [f"{count / total:.1%} as {reason}" for reason, count in ends.most_common() if reason]
+    share = f"{1 - ends[None] / (total or 1):.1%} of {counted(total, 'user stack')} cut"
+    return [share, *reasons[:_MOST_REASONS]] if reasons else []
 
 
 def summary_lines(profile: Profile) -> Iterator[str]:
@@ -106,8 +112,10 @@ def summary_lines(profile: Profile) -> Iterator[str]:
             own[name] += frame.own
             total[name] += frame.own
     count = profile.stacks.total
-    yield f"# {profile.subject}: {counted(count, 'sample')}\n"
-    yield f"{'SELF':>7}  {'TOTAL':>7}  {'SAMPLES':>8}  FUNCTION\n"
+    width, heading = (12, "TIME") if profile.is_off_cpu else (8, "SAMPLES")
+    yield f"# {profile.subject}: {profile.amount(count)}\n"
+    yield f"{'SELF':>7}  {'TOTAL':>7}  {heading:>{width}}  FUNCTION\n"
     for name in sorted(total, key=lambda name: (-own[name], -total[name], name)):
-        yield f"{own[name] / count:>7.1%}  {total[name] / count:>7.1%}  {own[name]:>8}  {name}\n"
-    yield from (f"# {each}\n" for each in profile.remarks)
+        amount = duration(own[name]) if profile.is_off_cpu else own[name]
+        yield f"{own[name] / count:>7.1%}  {total[name] / count:>7.1%}  {amount:>{width}}  {name}\n"
+    yield from (f"# {each}\n" for each in (*profile.remarks, *profile.cuts))

@@ -21,6 +21,8 @@ from stapy.targets.target import Target
 
 _MAX_LINKS = 40
 _EM_386 = 3
+# Its loader answers for all of these itself.
+_PART_OF_MUSL = re.compile(r"lib(?:c|pthread|rt|m|dl|util|xnet)\.")
 
 
 class Placement(NamedTuple):
@@ -63,12 +65,13 @@ class LibraryFinder:
         if binary.needs.interpreter:
             yield self._interpreter(Path(binary.needs.interpreter), architecture, file)
         loaded = {os.path.basename(binary.needs.interpreter)}
+        is_musl = "/ld-musl-" in binary.needs.interpreter
         queue: list[tuple[Path, _Binary, list[Path]]] = [(source, binary, [])]
         for path, binary, inherited in queue:
             rpath = _expand(binary.needs.rpath, path) + inherited
             directories = _expand(binary.needs.runpath, path) or rpath
             for name in binary.needs.needed:
-                if name not in loaded:
+                if name not in loaded and not (is_musl and _PART_OF_MUSL.match(name)):
                     loaded.add(name)
                     places = self._library_places(name, directories, architecture, companions)
                     found, library = self._first(places, architecture, name, path)

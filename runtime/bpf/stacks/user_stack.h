@@ -152,33 +152,54 @@ sp_inline s64 sp_warn_of_missing_image(struct sp_scratch *c)
 
 SP_SUBPROGRAM(sp_warn_of_missing_image)
 
+/* Adds the unwinder's frame to the trace, and goes on to its caller's. */
+sp_inline bool sp_take_frame(struct sp_scratch *c, u64 by_tables_alone)
+{
+	volatile struct sp_unwinder *frame = sp_unwinder_of(c);
+
+	frame->end = SP_TOO_DEEP;
+	if (!sp_add_frame(c, frame->pc, frame->follows_call))
+		return false;
+	if (by_tables_alone)
+		return sp_unwind(c);
+	if (!sp_mapping_of_frame(c)->code.image)
+		SP_CALL(sp_warn_of_missing_image);
+	return sp_unwind(c) || sp_follow_frame_pointer(c);
+}
+
 /* From the unwinder's registers. */
-sp_inline s64 sp_walk_frames(struct sp_scratch *c)
+sp_inline void sp_walk_frames(struct sp_scratch *c, u64 by_tables_alone)
 {
 	volatile struct sp_unwinder *frame = sp_unwinder_of(c);
 	volatile struct sp_bpf_mapping *around = sp_mapping_of_frame(c);
 
 	frame->address_mask = sp_setting(address_mask);
-	around->code.end = around->code.image = around->file = 0;
+	around->code.end = around->code.image = around->file = frame->floor = 0;
 	SP_CALL(sp_enter_code, frame->pc - frame->follows_call);
-	sp_rolled for (int i = 0; i < SP_MOST_FRAMES; i++) {
-		if (!sp_add_frame(c, frame->pc, frame->follows_call))
-			break;
-		if (!around->code.image)
-			return SP_CALL(sp_warn_of_missing_image);
-		if (!sp_unwind(c))
-			break;
-	}
+	sp_rolled for (int i = 0; i < SP_MOST_FRAMES && sp_take_frame(c, by_tables_alone); i++)
+		;
+}
+
+sp_inline s64 sp_walk_all_frames(struct sp_scratch *c)
+{
+	sp_walk_frames(c, false);
 	return 0;
 }
 
-SP_SUBPROGRAM(sp_walk_frames)
+SP_SUBPROGRAM(sp_walk_all_frames)
 
 sp_inline void sp_walk_user_stack(struct sp_scratch *c, u64 most, enum sp_stop stop)
 {
 	sp_begin_trace(c, most);
 	if (SP_CALL(sp_take_user_registers, stop == SP_RETURNED))
-		SP_CALL(sp_walk_frames);
+		SP_CALL(sp_walk_all_frames);
+}
+
+sp_inline u64 sp_user_register(struct sp_scratch *c, s64 number)
+{
+	if (!SP_CALL(sp_take_user_registers, false))
+		return 0;
+	return number < 0 ? sp_unwinder_of(c)->pc : sp_register_value(c, number < SP_MOST_REGISTERS ? number : SP_NOWHERE);
 }
 
 sp_inline void sp_walk_user_stack_from(struct sp_scratch *c, u64 pc, u64 sp, u64 fp)
@@ -192,7 +213,7 @@ sp_inline void sp_walk_user_stack_from(struct sp_scratch *c, u64 pc, u64 sp, u64
 	frame->registers[sp_register_number(frame_pointer)] = fp;
 	frame->known = 1ULL << SP_CONVENTION.stack_pointer | 1ULL << frame_pointer;
 	frame->stored = frame->follows_call = 0;
-	SP_CALL(sp_walk_frames);
+	SP_CALL(sp_walk_all_frames);
 }
 
 #endif

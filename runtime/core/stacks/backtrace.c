@@ -49,7 +49,7 @@ s64 sp_frame_at(struct sp_context *c, sp_walker walker, s64 depth)
 }
 
 /* Profiles do this at every hit, so it does without a format. */
-static void spell_number(struct sp_sink *sink, u64 number)
+void sp_spell_number(struct sp_sink *sink, u64 number)
 {
 	char text[sizeof("0x0123456789abcdef")];
 	u32 at = sizeof(text);
@@ -77,7 +77,7 @@ static bool list_frame(struct sp_walk *walk, u64 address, bool follows_call)
 		sp_spell_name(listing->sink, &name, listing->trace.style);
 		listing->sink->write(listing->sink, "\n", 1);
 	} else {
-		spell_number(listing->sink, address);
+		sp_spell_number(listing->sink, address);
 	}
 	return ++listing->count != listing->most;
 }
@@ -134,11 +134,11 @@ static bool print(struct sp_sink *sink, const char *text, u32 length)
 	return true;
 }
 
-s64 sp_print_trace(struct sp_context *c, struct sp_trace trace)
+s64 sp_print_walk(struct sp_context *c, struct sp_trace trace, u64 *end)
 {
 	struct printer printer = { .sink = { print }, .c = c };
 	struct listing listing = {
-		{ c, list_frame, .origin = trace.origin }, trace, &printer.sink, 0,
+		{ c, list_frame, .origin = trace.origin, .end = end }, trace, &printer.sink, 0,
 		most_frames(trace, SP_ALL_FRAMES),
 	};
 

@@ -13,6 +13,8 @@ struct sp_walk {
 	/* Where the frame is, if the walker knows. That spares the namer a search. */
 	const struct sp_image *image;
 	u64 bias;
+	/* If set, a walk of a user stack goes by its tables alone, and describes its end here. */
+	u64 *end;
 };
 
 typedef void (*sp_walker)(struct sp_walk *walk);
@@ -36,14 +38,22 @@ struct sp_trace {
 	enum sp_name_style style;
 };
 
+/* In hexadecimal, with a space after it. */
+void sp_spell_number(struct sp_sink *sink, u64 number);
 /* 0 if the stack has no such frame. */
 s64 sp_frame_at(struct sp_context *c, sp_walker walker, s64 depth);
 /* At most `count` frames, and only whole ones. */
 void sp_spell_trace(struct sp_context *c, struct sp_buffer *text, struct sp_trace trace, s64 count);
-/* Returns the number of frames. */
-s64 sp_print_trace(struct sp_context *c, struct sp_trace trace);
+/* Returns the number of frames. `end` is for the walk. */
+s64 sp_print_walk(struct sp_context *c, struct sp_trace trace, u64 *end);
+#define sp_print_trace(...) sp_print_walk(__VA_ARGS__, NULL)
 void sp_spell_address(struct sp_context *c, struct sp_buffer *text, sp_namer namer, s64 address,
 		      enum sp_name_style style);
+
+/* Prints the frames that the script has tables for. The text says where that walk ended. */
+void sp_print_user_sample(struct sp_context *c, struct sp_buffer *text);
+/* By its DWARF number, or the program counter for -1. It is 0 in a task that runs no program. */
+s64 sp_user_register(struct sp_context *c, s64 number);
 
 #define SP_ALL_FRAMES (-1)
 

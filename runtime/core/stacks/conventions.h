@@ -16,6 +16,7 @@
 struct sp_convention {
 	u8 word_size;
 	u8 stack_pointer;
+	u8 link;		/* on x86, which has none, a number that no register has */
 	u8 kept[2];		/* the first is the frame pointer */
 	u8 register_count;	/* in a signal frame, the program counter comes after that many */
 	u8 pushed;		/* the bytes that a call puts on the stack */
@@ -23,9 +24,25 @@ struct sp_convention {
 };
 
 static const sp_unused struct sp_convention sp_conventions[] = {
-	[SP_MACHINE_X86_64] = { 8, 7, { 6, 3 }, 16, 8, 0 },
-	[SP_MACHINE_ARM64] = { 8, 31, { 29, 19 }, 32, 0, 0 },
-	[SP_MACHINE_ARM] = { 4, 13, { 11, 7 }, 15, 0, 1 },
+	[SP_MACHINE_X86_64] = { 8, 7, 16, { 6, 3 }, 16, 8, 0 },
+	[SP_MACHINE_ARM64] = { 8, 31, 30, { 29, 19 }, 32, 0, 0 },
+	[SP_MACHINE_ARM] = { 4, 13, 14, { 11, 7 }, 15, 0, 1 },
+};
+
+/* Where a frame pointer leads, in words. */
+struct sp_frame_record {
+	u8 pointer;
+	s8 saved_pointer, return_address;
+};
+
+#define SP_MOST_FRAME_RECORDS 4
+#define SP_LARGEST_FRAME (8 << 20)
+
+/* On ARM: those of clang and of compilers at run time, of gcc, of -mapcs-frame, and of clang's Thumb. */
+static const sp_unused struct sp_frame_record sp_frame_records[][SP_MOST_FRAME_RECORDS] = {
+	[SP_MACHINE_X86_64] = { { 6, 0, 1 } },
+	[SP_MACHINE_ARM64] = { { 29, 0, 1 } },
+	[SP_MACHINE_ARM] = { { 11, 0, 1 }, { 11, -1, 0 }, { 11, -3, -1 }, { 7, 0, 1 } },
 };
 
 /* The word of a signal frame that holds a register. */
@@ -50,6 +67,21 @@ static inline bool sp_ends_in_any_call(enum sp_machine machine, u64 code)
 	return sp_ends_in_call(machine, code) ||
 	       (machine == SP_MACHINE_ARM64 ? (last & 0xfffffc1f) == 0xd63f0000 :
 					      (last & 0x0ffffff0) == 0x012fff30);
+}
+
+/* Whether a program's code that ends in this word ends in a call of any kind. */
+static inline __attribute__((__always_inline__)) bool
+sp_ends_in_user_call(enum sp_machine machine, u64 word, bool is_thumb)
+{
+#define SP_IS_X86_CALL(length) ((word >> 8 * (8 - (length)) & 0x38ff) == 0x10ff)
+	if (machine == SP_MACHINE_X86_64)
+		return (word >> 24 & 0xff) == 0xe8 || SP_IS_X86_CALL(2) || SP_IS_X86_CALL(3) ||
+		       SP_IS_X86_CALL(4) || SP_IS_X86_CALL(6) || SP_IS_X86_CALL(7);
+	if (machine == SP_MACHINE_ARM64)
+		return word >> 58 == 0x25 || (word >> 48 & 0xfeff) == 0xd63f;
+	if (is_thumb)
+		return (word & 0xc000f800) == 0xc000f000 || (word >> 16 & 0xff87) == 0x4780;
+	return (word >> 24 & 0xf) == 0xb || word >> 24 == 0xfa || (word & 0x0ffffff0) == 0x012fff30;
 }
 
 /* On arm64: add x29, sp, #N */

@@ -12,10 +12,22 @@ struct sp_code {
 	bool is_file;
 };
 
+enum sp_walk_end {
+	SP_TOO_DEEP,
+	SP_OUTERMOST,
+	SP_STUCK,	/* no rule leads on, and the unwinder is still at the last frame */
+	SP_LOST,	/* a rule has led to no code */
+};
+
+/* What print_user_sample() says of a walk's end. docs/reference/formats.md lists them. */
+#define SP_WALK_END_WORDS 9
+
 struct sp_unwinder {
 	u64 pc;
 	u64 follows_call;	/* `pc` is a return address, and not where the code was stopped */
 	u64 address_mask;	/* clears pointer authentication codes */
+	u64 floor;		/* no caller's frame is below this */
+	u64 end;		/* an enum sp_walk_end */
 	u64 known;		/* a bit for each register */
 	u64 stored;		/* those of which only the address is here */
 	u64 registers[SP_MOST_REGISTERS];	/* by DWARF number */

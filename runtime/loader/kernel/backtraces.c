@@ -14,6 +14,16 @@ void sp_walk_user_stack(sp_unused struct sp_walk *walk)
 {
 }
 
+void sp_print_user_sample(sp_unused struct sp_context *c, struct sp_buffer *text)
+{
+	sp_truncate(text, 0);
+}
+
+s64 sp_user_register(sp_unused struct sp_context *c, sp_unused s64 number)
+{
+	return 0;
+}
+
 s64 sp_returning_from(sp_unused struct sp_context *c)
 {
 	return 0;

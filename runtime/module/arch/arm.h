@@ -2,6 +2,7 @@
 #include "module/arch/arm32_programs.h"
 
 #define SP_KERNEL_MACHINE SP_MACHINE_ARM
+#define sp_user_machine() SP_MACHINE_ARM
 #define SP_RETURN_ADDRESS_SIZE 0
 #define SP_MODE_BITS 1ULL
 

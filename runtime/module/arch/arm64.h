@@ -2,6 +2,7 @@
 #include "module/arch/arm32_programs.h"
 
 #define SP_KERNEL_MACHINE SP_MACHINE_ARM64
+#define sp_user_machine() (sp_is_arm32_process() ? SP_MACHINE_ARM : SP_MACHINE_ARM64)
 #define SP_RETURN_ADDRESS_SIZE 0
 #define SP_MODE_BITS 1ULL
 

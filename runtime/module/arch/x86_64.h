@@ -2,6 +2,7 @@
 #include <linux/sizes.h>
 
 #define SP_KERNEL_MACHINE SP_MACHINE_X86_64
+#define sp_user_machine() SP_MACHINE_X86_64
 #define SP_RETURN_ADDRESS_SIZE sizeof(long)
 #define SP_MODE_BITS 0ULL
 

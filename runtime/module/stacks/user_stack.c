@@ -45,7 +45,7 @@ static unsigned long sp_find_rule(const struct user_frame *frame)
 	const struct sp_image *image = frame->code.image;
 	/* A call that never returns may be the last thing in its function. */
 	u64 address = frame->unwinder.pc - frame->unwinder.follows_call - frame->code.bias;
-	u32 rows = sp_count_up_to(image->row_starts, image->row_count, address - image->base);
+	u32 rows = image ? sp_count_up_to(image->row_starts, image->row_count, address - image->base) : 0;
 
 	return rows ? (unsigned long)&image->rules[image->row_rules[rows - 1]] : 0;
 }
@@ -130,9 +130,20 @@ static void warn_of_missing_image(struct sp_context *c, unsigned long address)
 	    !is_first_warning(sp_inode_of(&mapping)))
 		return;
 	sp_mapping_name(&mapping, c->message);
-	sp_append(c->message, SP_LITERAL(" ends a backtrace, as the script has no tables for it; "
-					 "name it with -d, or try --ldd"));
+	sp_append(c->message, SP_LITERAL(" has no tables in this script, so backtraces may end or skip "
+					 "callers there; name it with -d, or try --ldd"));
 	sp_warn(c, sp_view(c->message));
+}
+
+/* Above a program's first frame there are only its arguments and its environment. */
+static u64 top_of_user_stack(u64 pointer)
+{
+	u64 first_frame = current->mm->start_stack;
+	struct sp_mapping stack;
+
+	if (!sp_find_mapping(pointer, &stack))
+		return 0;
+	return first_frame >= pointer && first_frame < stack.end ? first_frame : stack.end;
 }
 
 void sp_walk_user_stack(struct sp_walk *walk)
@@ -154,19 +165,35 @@ void sp_walk_user_stack(struct sp_walk *walk)
 	if (origin)
 		sp_take_user_frame(at, origin);
 
-	at->stored = 0;
+	at->stored = at->floor = 0;
+	frame.machine = sp_user_machine();
 	frame.code = frame.last = (struct sp_code){ 0 };
 	sp_enter_code(&frame, at->pc - at->follows_call);
 	do {
 		walk->image = frame.code.image;
 		walk->bias = frame.code.bias;
+		at->end = SP_TOO_DEEP;
 		if (!walk->visit(walk, at->pc, at->follows_call))
-			return;
-		if (!frame.code.image) {
-			if (frame.code.is_file)
-				warn_of_missing_image(c, at->pc - at->follows_call);
-			return;
-		}
-		frame.machine = frame.code.image->machine;
-	} while (sp_unwind(&frame));
+			break;
+		if (!frame.code.image && frame.code.is_file && !walk->end)
+			warn_of_missing_image(c, at->pc - at->follows_call);
+	} while (sp_unwind(&frame) || (!walk->end && sp_follow_frame_pointer(&frame)));
+
+	if (walk->end) {
+		sp_describe_end(&frame, walk->end);
+		if (at->end == SP_STUCK)
+			walk->end[1] = top_of_user_stack(walk->end[0]);
+	}
+}
+
+s64 sp_user_register(struct sp_context *c, s64 number)
+{
+	struct sp_unwinder frame;
+
+	if (!has_user_stack(c))
+		return 0;
+	if (number < 0)
+		return instruction_pointer(task_pt_regs(current));
+	sp_take_user_registers(&frame, task_pt_regs(current));
+	return number < SP_MOST_REGISTERS && frame.known >> number & 1 ? frame.registers[number] : 0;
 }

@@ -14,14 +14,20 @@
 #define NOTES_REACH (16 << 20)
 #define CHUNK_SIZE (16 << 10)
 
-static void find_build_id(int descriptor, size_t reach, struct file_identity *found)
+static size_t find_build_id(int descriptor, size_t reach, char *build_id)
 {
 	char *start = grow(NULL, reach);
 	ssize_t size = pread(descriptor, start, reach, 0);
 
-	elf_build_id((struct bytes){ start, size < 0 ? 0 : size }, found->build_id);
-	found->size = *found->build_id ? size : 0;
+	elf_build_id((struct bytes){ start, size < 0 ? 0 : size }, build_id);
 	free(start);
+	return *build_id ? size : 0;
+}
+
+size_t read_build_id(int descriptor, char build_id[BUILD_ID_TEXT_SIZE])
+{
+	return find_build_id(descriptor, USUAL_NOTES_REACH, build_id) ?:
+	       find_build_id(descriptor, NOTES_REACH, build_id);
 }
 
 static bool add_range(int descriptor, u64 start, u64 end, u32 *checksum)
@@ -63,9 +69,7 @@ struct file_identity identify_file(int descriptor, const struct manifest_item *f
 
 	if (descriptor < 0 || !strcmp(file->detail, ANY_BUILD))
 		return found;
-	find_build_id(descriptor, USUAL_NOTES_REACH, &found);
-	if (!*found.build_id)
-		find_build_id(descriptor, NOTES_REACH, &found);
+	found.size = read_build_id(descriptor, found.build_id);
 	found.is_wanted = !strcmp(found.build_id, file->detail) &&
 			  (!file->contents || has_contents(descriptor, file->contents, &found.size));
 	return found;

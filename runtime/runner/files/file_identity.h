@@ -11,6 +11,8 @@ struct file_identity {
 	u64 size;				/* how much of the file's start was needed to tell */
 };
 
+/* Returns how much of the file's start it took to find one, or 0. */
+size_t read_build_id(int descriptor, char build_id[BUILD_ID_TEXT_SIZE]);
 /* The descriptor may be negative. */
 struct file_identity identify_file(int descriptor, const struct manifest_item *file);
 

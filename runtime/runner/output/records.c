@@ -3,6 +3,7 @@
 
 #include "runner/background.h"
 #include "runner/command.h"
+#include "runner/output/code_mappings.h"
 #include "runner/output/destination.h"
 #include "runner/manifest.h"
 #include "runner/output/output.h"
@@ -99,6 +100,7 @@ static void pass_on(struct entry *entry, struct sp_str payload)
 		flush_destination();
 		start_in_background(entry->values[0].string.text);
 	} else if (entry->kind == ENTRY_STARTED) {
+		follow_code_mappings();
 		release_command();
 	}
 }
@@ -129,6 +131,7 @@ void write_records_from(const struct sp_origin *origin, const char *records, siz
 	struct entry entry;
 
 	lock_output();
+	write_mapping_changes();
 	entry.origin = origin ? take_origin(origin) :
 				(struct origin){ UNKNOWN_TIME, SP_UNKNOWN, SP_UNKNOWN };
 	for (; size; records += record.size, size -= record.size) {

@@ -300,6 +300,41 @@ static void allocations(void)
 		make_table();
 }
 
+static void *volatile lost;
+
+__attribute__((noipa)) static void lose_table(void)
+{
+	free(lost = malloc(50000));
+	lost = realloc(calloc(10, 10), 10000);
+}
+
+__attribute__((noipa)) static void lose_aligned(void)
+{
+	void *block;
+
+	lost = posix_memalign(&block, 64, 10000) ? NULL : block;
+}
+
+static void leaks(void)
+{
+	REPEAT(7)
+		lose_table();
+	REPEAT(3)
+		lose_aligned();
+}
+
+__attribute__((noipa)) static void store_at(int *address)
+{
+	*address = 1;
+}
+
+static void crash(void)
+{
+	if (!fork())
+		store_at((int *)16);
+	wait(NULL);
+}
+
 static void marks(void)
 {
 	REPEAT(9)
@@ -328,7 +363,7 @@ int main(int argc, char **argv)
 		SCENE(opens), SCENE(execs), SCENE(exits), SCENE(signals), SCENE(calls), SCENE(names),
 		SCENE(naps), SCENE(reads), SCENE(disks), SCENE(contention), SCENE(faults),
 		SCENE(connections), SCENE(retransmission), SCENE(datagrams), SCENE(allocations),
-		SCENE(marks), SCENE(forks),
+		SCENE(marks), SCENE(forks), SCENE(leaks), SCENE(crash),
 	};
 
 	if (argc > 2)

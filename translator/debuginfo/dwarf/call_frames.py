@@ -13,6 +13,7 @@ from stapy.debuginfo.processors.unwind_rules import (
     CFA,
     NO_RULE,
     NOWHERE,
+    UNDEFINED,
     Registers,
     Row,
     stored_at,
@@ -228,7 +229,7 @@ class CfiMachine(ABC):
         elif opcode == _SAME_VALUE:
             self._saved.pop(register, None)
         elif opcode == _UNDEFINED:
-            self._saved[register] = NOWHERE
+            self._saved[register] = UNDEFINED
         elif opcode == _REGISTER:
             other, at = uleb128(code, at)
             self._saved[register] = self._relative_to(other, 0)

@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import cast
 
 from stapy.arch.architecture import Architecture
-from stapy.debuginfo.processors.instructions import InstructionSet
+from stapy.debuginfo.processors.instructions import FunctionCode, InstructionSet
+from stapy.debuginfo.processors.steps import StepDecoder
 
 
 def instructions_of(architecture: Architecture) -> InstructionSet:
@@ -17,3 +18,8 @@ def thumb_instructions() -> InstructionSet:
     from stapy.debuginfo.processors.thumb import INSTRUCTIONS
 
     return INSTRUCTIONS
+
+
+def step_decoder(architecture: Architecture, section: FunctionCode) -> StepDecoder:
+    """Returns what reduces a section's code to the steps that unwinding follows."""
+    return cast(StepDecoder, import_module(f"{__name__}.{architecture.name}_steps").Steps(section))

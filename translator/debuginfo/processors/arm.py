@@ -47,7 +47,6 @@ _COMPUTED = (
 )
 _BL, _BLX_REGISTER = (0x0F000000, 0x0B000000), (0x0FFFFFF0, 0x012FFF30)
 _B_OR_BL, _UDF = (0x0E000000, 0x0A000000), (0x0FF000F0, 0x07F000F0)
-_PUSH_MANY, _PUSH_ONE = 0xE92D, 0xE52D0004
 _ALWAYS, _UNCONDITIONAL, _PC = 0xE, 0xF, 15
 
 # ldr ip, [pc, #4]; add ip, ip, pc; ldr pc, [ip]. The distance to the slot follows.
@@ -60,6 +59,9 @@ _SIGNAL_RETURNS = {
     for code in ("{}70a0e3 000000ef", "{}27 00df", "4ff0{}07 00df")
     for number, offset in (("77", 32), ("ad", 160))
 }
+
+_FRAME_RECORDS = ((11, 0, 1), (11, -1, 0), (11, -3, -1), (7, 0, 1))
+_CALLS = (rb"[\xeb\xfa\xfb]|[\x30-\x3f]\xff\x2f\xe1", rb"[\xf0-\xf7].[\xc0-\xff]|[\x80-\xf8]\x47")
 
 # After arch/arm/probes/decode-arm.c and uprobes/actions-arm.c.
 _OBSTACLES: Obstacles = (
@@ -113,7 +115,7 @@ class _Instructions(WordInstructions):
     nop = rb"\x00\xf0\x20\xe3|\x00\x00\xa0\xe1"
     padding = rb"(?:%s)*" % nop
     operand_syntax = _Syntax
-    unwinding = Registers(13, 14, (11, 7), 15, _SIGNAL_RETURNS)
+    unwinding = Registers(13, 14, (11, 7), 15, _SIGNAL_RETURNS, _FRAME_RECORDS, _CALLS)
     knows_switches = True
     jumps = ((0x0F000000, 0x0A000000, 0, 24),)
     read_ahead = 8
@@ -192,14 +194,6 @@ class _Instructions(WordInstructions):
 
     def is_skippable(self, body: FunctionCode, address: int) -> bool:
         return any(map(self.is_conditional, words_of(body.file.code(address, 4))))
-
-    def always_pushes(self, code: bytes) -> bool:
-        for word in words_of(code):
-            if word >> 16 == _PUSH_MANY or word & 0xFFFF0FFF == _PUSH_ONE:
-                return True
-            if fits(word, _B_OR_BL) or word >> 12 & 0xF == _PC:
-                break
-        return False
 
     def stand_ins(
         self,

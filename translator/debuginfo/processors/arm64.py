@@ -86,7 +86,15 @@ class _Instructions(WordInstructions):
     padding = rb"(?:[\x1f\x5f\xdf]\x24\x03\xd5|\x1f\x20\x03\xd5|[\x3f\x7f]\x23\x03\xd5)*"
     nop = rb"\x1f\x20\x03\xd5"
     operand_syntax = _Syntax
-    unwinding = Registers(31, 30, (29, 19), 32, {bytes.fromhex("681180d2 010000d4"): 312})
+    unwinding = Registers(
+        31,
+        30,
+        (29, 19),
+        32,
+        {bytes.fromhex("681180d2 010000d4"): 312},
+        ((29, 0, 1),),
+        (rb"[\x94-\x97]|\x3f[\xd6\xd7]",),
+    )
     # b; b.cond; cbz and cbnz; tbz and tbnz.
     jumps = (
         (*_B, 0, 26),

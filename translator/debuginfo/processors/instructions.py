@@ -159,10 +159,6 @@ class InstructionSet(ABC):
         """
         return []
 
-    def always_pushes(self, code: bytes) -> bool:
-        """Whether a function saves registers before it can branch. It errs towards no."""
-        return False
-
     def is_jump_through_slot(self, code: bytes) -> bool:
         """Whether a computed jump surely goes to another file, as a stub's does."""
         return False

@@ -111,15 +111,6 @@ class _Instructions(InstructionSet):
         )
         return [StandIn(start, "", stale)]
 
-    def always_pushes(self, code: bytes) -> bool:
-        for offset, _, operation in _in_order(code):
-            bits = bits_at(code, offset)
-            if bits >> 8 == 0xB5 or bits >> 16 == 0xE92D or bits == 0xF84DED04:
-                return True
-            if operation.kind not in (Kind.PLAIN, Kind.LITERAL, Kind.ADDRESS, Kind.ADD_PC):
-                break
-        return False
-
 
 def _in_order(code: bytes) -> Iterator[tuple[int, int, Operation]]:
     """The extent of each instruction. Constants are read as code too."""

@@ -77,22 +77,30 @@ def instructions_in(body: FunctionCode) -> dict[int, Instruction]:
     raise UndecodableError
 
 
+def read_run(section: FunctionCode, run: range) -> tuple[list[int], set[int]]:
+    """The cases of the switch that a run of instructions ends in, and the data that it reads."""
+    reader = _Reader(section)
+    reader.read(run)
+    return reader.cases, reader.data
+
+
 class _Reader:
     def __init__(self, body: FunctionCode) -> None:
         self._code, self._symbols = body.code, body.symbols
         self._extent = range(body.address, body.address + len(body.code))
-        self._data: set[int] = set()
+        self.data: set[int] = set()
         """The address of each halfword that is known not to be code."""
 
-    def read(self) -> bool:
-        """One pass over the function. False if it has found data among what it took for code."""
+    def read(self, part: range | None = None) -> bool:
+        """One pass, perhaps over a part. False if it finds data among what it took for code."""
         self._found: list[Instruction] = []
         self._targets: set[int] = set()
         self._leads_to: dict[int, list[int]] = defaultdict(list)
         self._objects: set[int] = set()
         """Data whose address is taken, and whose size is therefore unknown."""
-        at, it_address, left = self._extent.start, None, 0
-        while (at := self._next_code(at)) < self._extent.stop:
+        part = part or self._extent
+        at, it_address, left = part.start, None, 0
+        while (at := self._next_code(at, part.stop)) < part.stop:
             bits = bits_at(self._code, at - self._extent.start)
             operation = decode(bits)
             self._found.append(Instruction(at, bits, operation, it_address if left else None))
@@ -102,11 +110,16 @@ class _Reader:
             elif operation.kind is not Kind.PLAIN:
                 self._note(self._found[-1])
             at += size_of(bits)
-        return not any(x.address in self._data or x.end - 2 in self._data for x in self._found)
+        return not any(x.address in self.data or x.end - 2 in self.data for x in self._found)
 
     @property
     def instructions(self) -> dict[int, Instruction]:
         return {each.address: each for each in self._found}
+
+    @property
+    def cases(self) -> list[int]:
+        last = self._found[-1] if self._found else None
+        return self._leads_to[last.address] if last and last.is_switch else []
 
     def checked(self) -> dict[int, Instruction]:
         found = self.instructions
@@ -142,18 +155,18 @@ class _Reader:
             return instruction.target not in self._extent
         return kind in (Kind.RETURN, Kind.COMPUTED) and not instruction.is_switch
 
-    def _next_code(self, at: int) -> int:
+    def _next_code(self, at: int, stop: int) -> int:
         symbols = self._symbols
         if symbols.has_mapping_symbols:
-            while at < self._extent.stop and symbols.is_data(at):
+            while at < stop and symbols.is_data(at):
                 at += 2
-            if at < self._extent.stop and not symbols.is_thumb(at):
+            if at < stop and not symbols.is_thumb(at):
                 raise UndecodableError
             return at
         is_in_object = False
-        while at < self._extent.stop:
+        while at < stop:
             is_in_object = (is_in_object or at in self._objects) and at not in self._targets
-            if not is_in_object and at not in self._data:
+            if not is_in_object and at not in self.data:
                 break
             at += 2
         return at
@@ -182,7 +195,7 @@ class _Reader:
         self._leads_to[self._found[-1].address].append(address)
 
     def _mark(self, address: int, size: int) -> None:
-        self._data.update(range(address & ~1, address + size, 2))
+        self.data.update(range(address & ~1, address + size, 2))
 
     def _number_at(self, address: int, size: int) -> int:
         offset = address - self._extent.start
@@ -208,11 +221,9 @@ class _Reader:
         *earlier, jump = self._found[-_STEPS_FROM_BOUND:]
         index = jump.bits & 0xF
         for compare, branch in pairwise(earlier):
-            if (
-                index < 8
-                and compare.bits >> 8 == 0x28 | index
-                and branch.operation.condition == _HI
-            ):
+            is_narrow = index < 8 and compare.bits >> 8 == 0x28 | index
+            is_comparison = is_narrow or compare.bits >> 8 == 0xF1B00F | index << 8
+            if is_comparison and branch.operation.condition == _HI:
                 return (compare.bits & 0xFF) + 1
         return None
 

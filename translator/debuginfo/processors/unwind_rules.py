@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-CFA, SIGNAL_FRAME, NOWHERE = 61, 62, 63
+UNDEFINED, CFA, SIGNAL_FRAME, NOWHERE = 60, 61, 62, 63
 """What a place can be based on, besides a register."""
 
 _IS_STORED, _ONLY_AT_CALLS, _OFFSET_SHIFT = 0x80, 0x40, 8
@@ -28,6 +28,8 @@ Row = tuple[int, Rule]
 """A rule, and the address from which it holds."""
 
 NO_RULE = Rule(NOWHERE, NOWHERE, NOWHERE, NOWHERE)
+OUTERMOST_RULE = NO_RULE._replace(cfa=UNDEFINED)
+"""Of the code that starts a program or a thread, which has no caller."""
 
 
 def value_of(base: int, offset: int = 0) -> int:
@@ -46,14 +48,18 @@ def offset_from_cfa(place: int) -> int | None:
     return offset if place == stored_at(CFA, offset) else None
 
 
+def parts_of(place: int) -> tuple[int, int, bool]:
+    """A place's base and offset, and whether the value is stored there."""
+    return place & NOWHERE, place >> _OFFSET_SHIFT, bool(place & _IS_STORED)
+
+
+def is_only_at_calls(rule: Rule) -> bool:
+    return bool(rule.cfa & _ONLY_AT_CALLS)
+
+
 def only_at_calls(rule: Rule) -> Rule:
     """Marks a rule as valid only at calls, since it knows nothing of prologues and epilogues."""
     return rule._replace(cfa=rule.cfa | _ONLY_AT_CALLS)
-
-
-def everywhere(rule: Rule) -> Rule:
-    """Marks a rule as valid at any instruction, which undoes `only_at_calls`."""
-    return rule._replace(cfa=rule.cfa & ~_ONLY_AT_CALLS)
 
 
 class Registers(NamedTuple):
@@ -66,6 +72,12 @@ class Registers(NamedTuple):
     total: int
     signal_returns: dict[bytes, int]
     """The code that signal handlers return to, and how far up the stack the registers then are."""
+    frame_records: tuple[tuple[int, int, int], ...]
+    """Each frame pointer, and how many words from it the last one and the return address are."""
+    calls: tuple[bytes, ...]
+    """Matches a call. The second is for Thumb code."""
+    signal_slots: tuple[int, ...] = ()
+    """The word of a signal frame that holds each register, unless that is its number."""
 
     def rule(self, cfa: int, saved: dict[int, int], return_column: int) -> Rule:
         """Returns the `Rule` for a CFA and the places of the saved registers.
@@ -74,6 +86,8 @@ class Registers(NamedTuple):
         """
         unsaved = return_column if return_column < self.total else NOWHERE
         return_address = saved.get(return_column, unsaved)
+        if return_address == UNDEFINED:
+            return OUTERMOST_RULE
         if NOWHERE in (cfa, return_address):
             return NO_RULE
         first, second = self.kept

@@ -61,7 +61,7 @@ _REFUSED = (
 _MISREAD = rb"[\x0f\x70-\x7f\x90\x9d\xc2\xc3\xca\xcb\xe8\xe9\xeb\xff]"
 
 _END_BRANCH = b"\xf3\x0f\x1e\xfa"
-_PADDING = re.compile(rb"(?:\x66*\x2e?(?:\x90|\x0f\x1f[\x00\x40\x44\x80\x84]\x00*))*")
+PADDING = re.compile(rb"(?:\x66*\x2e?(?:\x90|\x0f\x1f[\x00\x40\x44\x80\x84]\x00*))*")
 
 # These match instructions as capstone writes them.
 # A barrier, or what changes only vector registers: no handler can tell whether it has run.
@@ -130,7 +130,16 @@ class _Instructions(InstructionSet):
     padding = rb"(?:\xf3\x0f\x1e\xfa|\x0f\x1f\x44\x00\x00|\x90)*"
     nop = rb"\x90|\x66\x90|\x66?\x0f\x1f"
     operand_syntax = _Syntax
-    unwinding = Registers(7, None, (6, 3), 16, {bytes.fromhex("48c7c00f000000 0f05"): 40})
+    unwinding = Registers(
+        7,
+        None,
+        (6, 3),
+        16,
+        {bytes.fromhex("48c7c00f000000 0f05"): 40},
+        ((6, 0, 1),),
+        (rb"\xe8....|\xff[\x10-\x17\x50-\x57\x90-\x97\xd0-\xd7](?:.{0,2}|.{4,5})",),
+        (13, 12, 14, 11, 9, 8, 10, 15, *range(8)),
+    )
 
     def entry_padding(self, code: bytes, address: int, is_fentry: Callable[[int], bool]) -> int:
         size = super().entry_padding(code, address, is_fentry)
@@ -176,7 +185,7 @@ class _Instructions(InstructionSet):
     def entry_detour(self, function: bytes, start: int) -> int:
         if function[:start] not in (b"", _END_BRANCH):
             return 0
-        for at, _, mnemonic, operands in _decoder().disasm_lite(function[start:][:64], start):
+        for at, _, mnemonic, operands in disassembler().disasm_lite(function[start:][:64], start):
             if not self.uprobe_obstacle(function[at:]):
                 is_target = any(start <= each <= at for each in self.jump_targets(function))
                 return 0 if is_target else at - start
@@ -251,20 +260,21 @@ def _follows_table_lookup(instructions: list[_Instruction], jump: int) -> bool:
 
 
 def _after_padding(file: ElfFile, address: int) -> int:
-    padding = _PADDING.match(file.code(address - 1, 65), 1)
+    padding = PADDING.match(file.code(address - 1, 65), 1)
     return address - 1 + padding.end() if padding else address
 
 
 @lru_cache(64)
 def _decoded(code: bytes, address: int) -> list[_Instruction]:
-    instructions = list(_decoder().disasm_lite(code, address))
+    instructions = list(disassembler().disasm_lite(code, address))
     if sum(size for _, size, _, _ in instructions) != len(code):
         raise UndecodableError
     return instructions
 
 
 @cache
-def _decoder() -> Any:
+def disassembler() -> Any:
+    """Capstone, without the details of operands."""
     import capstone
 
     return capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)

@@ -31,7 +31,7 @@ def indexed_functions(file: ElfFile) -> Iterator[FunctionFrames]:
     Each entry reaches to the next, so one may stand for several functions.
     """
     section = file.section(".ARM.exidx")
-    if section is None:
+    if section is None or not file.contents(section.name):
         return
     entries = [
         (

@@ -10,14 +10,19 @@ from typing import Literal, NamedTuple
 
 from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.cache import remembered
-from stapy.elf.file import encode
+from stapy.elf.file import encode, rows_of
 
-Part = Literal["frames", "symbols", "lines"]
+Part = Literal["frames", "symbols", "functions", "lines"]
+"""The "functions" are the "symbols", and also the stubs and the functions that have none."""
 
 _REACH = 1 << 32
 _MOST_RULES = 1 << 16
 _MOST_LINES = 1 << 30
 _ROWS_IN_BLOCK = 64
+_STUB_SIZE = 16
+
+_Symbol = tuple[str, int, int, bool]
+"""A name, an address and a size, and whether it is local."""
 
 
 class Image(NamedTuple):
@@ -35,14 +40,20 @@ def image_of(program: Binary, parts: Collection[Part]) -> Image:
     file = program.file
     base = min((segment.address for segment in file.segments), default=0)
     ends = (section.address + section.size for section in file.sections if section.is_loaded)
-    makers = {"frames": _frame_tables, "symbols": _symbol_tables, "lines": _line_tables}
+    makers = {
+        "frames": _frame_tables,
+        "symbols": _symbol_tables,
+        "functions": _function_tables,
+        "lines": _line_tables,
+    }
     segments = sorted(
         (each.offset, each.address - base) for each in file.segments if each.file_size
     )
     tables = {"segments": _pack("I", (x % _REACH for x in chain.from_iterable(segments)))}
     with program.decoding():
-        for part in sorted(parts):
+        for part in sorted({*parts} - ({"symbols"} if "functions" in parts else set())):
             tables |= _cached(program, base, part, makers[part])
+    tables.pop("functions", None)
     return Image(base, max(ends, default=base) - base, tables)
 
 
@@ -59,31 +70,54 @@ def _cached(
 ) -> dict[str, bytes]:
     files = sorted((program.file, program.debug_file), key=lambda file: file.size)
     question = f"{part}, with {files[0].size} more bytes"
-    tables: dict[str, bytes] = remembered(files[1], question, lambda: make(program, base))
+    tables: dict[str, bytes] = remembered(
+        files[1], question, lambda: make(program, base), is_slow=part in ("frames", "functions")
+    )
     return tables
 
 
 def _frame_tables(program: Binary, base: int) -> dict[str, bytes]:
     from stapy.debuginfo.processors.unwind_rules import NO_RULE
-    from stapy.debuginfo.unwind.table import unwind_rows
+    from stapy.debuginfo.unwind.table import unwind_table
 
-    rows = [row for row in unwind_rows(program) if 0 <= row[0] - base < _REACH]
+    table = unwind_table(program)
+    rows = [row for row in table.rows if 0 <= row[0] - base < _REACH]
     rules = list(dict.fromkeys([NO_RULE, *(rule for _, rule in rows)]))[:_MOST_RULES]
     numbers = {rule: number for number, rule in enumerate(rules)}
     return {
         "row_starts": _pack("I", (start - base for start, _ in rows)),
         "row_rules": _pack("H", (numbers.get(rule, 0) for _, rule in rows)),
         "rules": _pack("i", chain.from_iterable(rules)),
+        "functions": _pack(
+            "Q", (x % (1 << 64) for each in table.functions for x in (each.start, each.stop))
+        ),
     }
 
 
-def _symbol_tables(program: Binary, base: int) -> dict[str, bytes]:
-    def plainness(symbol: tuple[str, int, int, bool]) -> tuple[object, ...]:
+def _function_tables(program: Binary, base: int) -> dict[str, bytes]:
+    from stapy.debuginfo.code.plt import stubs_in
+
+    extents = dict(rows_of("<QQ", _cached(program, base, "frames", _frame_tables)["functions"]))
+    stubs, mode_bit = (
+        stubs_in(program.file, program.architecture),
+        int(program.architecture.has_thumb),
+    )
+    others = [
+        (f"+{start & ~mode_bit:#x}", start & ~mode_bit, end - start, True)
+        for start, end in extents.items()
+        if start not in stubs and not program.symbols.function_holding(start & ~mode_bit)
+    ]
+    others += [(f"{name}@plt", start, _STUB_SIZE, True) for start, name in stubs.items()]
+    return _symbol_tables(program, base, others)
+
+
+def _symbol_tables(program: Binary, base: int, others: Iterable[_Symbol] = ()) -> dict[str, bytes]:
+    def plainness(symbol: _Symbol) -> tuple[object, ...]:
         name, address, size, is_local = symbol
         return address, not size, len(name) - len(name.lstrip("_")), is_local, len(name), name
 
     # Of the names that share an address, the plainest comes last: malloc, not __libc_malloc.
-    symbols = sorted(program.symbols.extents(), key=plainness, reverse=True)
+    symbols = sorted(chain(program.symbols.extents(), others), key=plainness, reverse=True)
     chosen = {address: (name, size) for name, address, size, _ in symbols}
     starts = sorted(address for address in chosen if 0 <= address - base < _REACH)
     names = _Names()

@@ -4,60 +4,52 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
 
 from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.code.plt import stubs_in
 from stapy.debuginfo.dwarf.call_frames import FunctionFrames, described_functions
-from stapy.debuginfo.processors.unwind_rules import NO_RULE, Registers, Row, Rule, everywhere
+from stapy.debuginfo.processors.unwind_rules import NO_RULE, Registers, Row, Rule
+from stapy.debuginfo.unwind.derived import derive
 from stapy.debuginfo.unwind.exidx import indexed_functions
 from stapy.elf.file import ElfFile, Section, occurrences
-from stapy.elf.usdt_notes import marks_in
-
-_ARM_SYSTEM_CALLS = (bytes.fromhex("000000ef"), bytes.fromhex("00df"))
 
 
-def unwind_rows(program: Binary) -> list[Row]:
-    """Returns a program's unwind rules from all its sources, in order of address.
+class UnwindTable(NamedTuple):
+    """A program's rules, and the functions that came to light with them."""
 
-    Each rule holds up to the next. Where sources overlap, the more exact one counts.
-    """
+    rows: list[Row]
+    """In order of address. Each rule holds up to the next."""
+    functions: list[range]
+    """In order, with or without symbols."""
+
+
+def unwind_table(program: Binary) -> UnwindTable:
+    """Gathers a program's rules from all its sources. Where they overlap, the more exact counts."""
     file, registers = program.file, program.instructions.unwinding
-    table = _Table()
-    if file.section(".ARM.exidx"):
-        table.overlay(indexed_functions(file))
-        table.overlay(_trusted(table, place) for place in _settled_places(program))
-    table.overlay(_entries(program, registers))
     first_code = min((each.address for each in _code_sections(file)), default=0)
-    for holder, section in ((file, ".eh_frame"), (program.debug_file, ".debug_frame")):
-        functions = described_functions(holder, section, registers)
-        # What the linker has discarded is still described, near address 0.
-        table.overlay(each for each in functions if each.start >= first_code)
+    # What the linker has discarded is still described, near address 0.
+    described = [
+        [x for x in described_functions(holder, section, registers) if x.start >= first_code]
+        for holder, section in ((file, ".eh_frame"), (program.debug_file, ".debug_frame"))
+    ]
+    extents = [range(start, start + size) for each in described for start, size, _ in each]
+    derived, table = derive(program, extents), _Table()
+    table.overlay(indexed_functions(file))
+    table.overlay(_entries(program, registers))
+    for functions in (derived.frames, *described):
+        table.overlay(functions)
     table.overlay(_signal_returns(file, registers))
     # A stub is entered as a function is, but has no symbol, and few linkers describe it.
     at_entry = [(0, registers.rule_at_entry)]
     table.overlay(
         FunctionFrames(stub, 1, at_entry) for stub in stubs_in(file, program.architecture)
     )
-    return table.rows()
-
-
-def _settled_places(program: Binary) -> Iterator[range]:
-    """Where ARM code is stopped most often, and is known to have its whole frame, as at a call."""
-    # The number of a system call goes in r7, which the prologue must have saved.
-    for system_call in _ARM_SYSTEM_CALLS:
-        for address in _places_of(program.file, system_call):
-            if address % len(system_call) == 0:
-                yield range(address, address + len(system_call) + 1)
-    for mark in marks_in(program.file):
-        function = program.symbols.function_holding(mark.address)
-        if function:
-            code = program.file.code(function.address, mark.address - function.address)
-            if program.instructions_at(function.address).always_pushes(code):
-                yield range(mark.address, mark.address + 1)
-
-
-def _trusted(table: _Table, place: range) -> FunctionFrames:
-    return FunctionFrames(place.start, len(place), [(0, everywhere(table.rule_at(place.start)))])
+    ends = {each.address + each.size for each in _code_sections(file)}
+    bounds = sorted({*derived.starts, *ends, *(each.start for each in extents)})
+    extents += (range(start, end) for start, end in pairwise(bounds) if start in derived.starts)
+    return UnwindTable(table.rows(), sorted(extents, key=lambda extent: extent.start))
 
 
 def _entries(program: Binary, registers: Registers) -> Iterator[FunctionFrames]:
@@ -120,9 +112,6 @@ class _Table:
             covered = start + size
         show_through(1 << 64)
         self._starts, self._rules = starts, rules
-
-    def rule_at(self, address: int) -> Rule:
-        return self._rules[bisect_right(self._starts, address) - 1]
 
     def rows(self) -> list[Row]:
         rows = zip(self._starts, self._rules, [NO_RULE, *self._rules], strict=False)

@@ -12,7 +12,10 @@ from stapy.ir import ops
 from stapy.ir.ops import Constant
 from stapy.ir.types import Type
 
-_NO_TABLES = b" ends a backtrace, as the script has no tables for it; name it with -d, or try --ldd"
+_NO_TABLES = (
+    b" has no tables in this script, so backtraces may end or skip callers there; "
+    b"name it with -d, or try --ldd"
+)
 _RECORD_OVERHEAD = 16
 _ALL = "SP_ALL_FRAMES"
 _FULL, _SYMBOL = "SP_STYLE_FULL", "SP_STYLE_SYMBOL"
@@ -49,6 +52,11 @@ class StackCall:
                 self._prepare_for_user_stack()
                 out.line(f"sp_walk_user_stack_from(c, {', '.join(arguments[1:])});")
                 self._spell_trace(arguments[0])
+            case "print_sample":
+                self._print_sample()
+            case "register":
+                self._prepare_for_user_stack()
+                self._give(f"sp_user_register(c, {arguments[0]})")
             case "names" | "print_names":
                 self._prepare_for_names()
                 self._call(f"sp_walk_list, {out.at(op.operands[0])}")
@@ -86,6 +94,15 @@ class StackCall:
             return "0"
         self._walk("1")
         return "sp_frame_at(c, 0)"
+
+    def _print_sample(self) -> None:
+        self._prepare_for_user_stack()
+        self._out.include("stacks/user_samples.h")
+        self._out.staged += MOST_STAGED
+        self._call("sp_walk_by_tables")
+        self._call(f"sp_spell_user_trace, SP_TO_OUTPUT, {_FULL}")
+        self._call("sp_take_walk_end")
+        self._call(f"sp_spell_plain_trace, {self._to}, SP_STYLE_ADDRESS")
 
     def _returning_from(self) -> str:
         if not (self._is_kprobe and self._trigger.is_return):

@@ -94,7 +94,9 @@ def user_stack_facts(unit: BpfUnit, span: Span) -> Facts:
     features = unit.options.features
     facts: Facts = {
         "HAS_TASK_PT_REGS": int(features.has_types and features.typed_task and features.cookies),
-        **_offsets(("task_struct.stack", "mm_struct.start_code"), unit, span),
+        **_offsets(
+            ("task_struct.stack", "mm_struct.start_code", "mm_struct.start_stack"), unit, span
+        ),
         "USER_MACHINE": f"SP_MACHINE_{user.name.upper()}",
         "USER_REGISTERS": ", ".join(str(kernel.registers[name]) for name in names),
         "USER_REGISTERS_AT": linux.top_of_stack(_settings(unit)) - size_of("pt_regs", unit, span),
