@@ -86,6 +86,7 @@ struct sp_user_site {
 	u32 popped;		/* the registers that a return instruction takes off the stack */
 	bool shares_returns;	/* its calls may end where others do */
 	bool leaves_at_once;	/* this is an SP_JUMP_OUT too */
+	bool in_goroutine;	/* so its stack may move */
 	unsigned long counter_offset;	/* of a semaphore that the kernel can raise, or 0 */
 	const struct sp_user_object *executable;	/* if any, the only program that it fires in */
 	int pid;		/* of process(PID), or 0 */

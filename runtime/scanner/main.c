@@ -290,7 +290,7 @@ static void scan(uint64_t offset)
 	frame.count = has_files = has_rows = 0;
 	for (const char *at = producer; (at = strstr(at, " -O")); at++)
 		level = at + strlen(" -O");
-	is_optimised = level ? *level != '0' : unit.has_location_lists;
+	is_optimised = level ? *level != '0' : unit.has_location_lists && !strstr(producer, "rustc");
 	is_from_gcc = strstr(producer, "GNU");
 	for (size_t i = 0; !has_wanted_source && (!i || i < files.count); i++)
 		has_wanted_source = is_wanted_source(i);

@@ -60,7 +60,13 @@ def shares_of(name, folded):
 
 def profile_of(stage, runtime, work, *options):
     built = profile_for(
-        stage.target, runtime, "--frequency=499", "-DSTP_NO_OVERLOAD", "--sysroot", stage.sysroot, *options
+        stage.target,
+        runtime,
+        "--frequency=499",
+        "-DSTP_NO_OVERLOAD",
+        "--sysroot",
+        stage.sysroot,
+        *options,
     )
     files = [each for each in built.files if not each.is_relative_to(stage.sysroot)]
     guests = stage.guests("kernel")
@@ -109,7 +115,8 @@ def test_a_program_of_musl(target, runtime, programs):
     program = programs.build(target, SOURCES / "sorting.c", *map(str, flags))
     options = ["--target", target, f"--runtime={runtime}", "--vm", "--sysroot", root, "-c", program]
     result = run_process(
-        [STAPY, "profile", *options, "--frequency=499", "-DSTP_NO_OVERLOAD", "--format=folded"], timeout=600
+        [STAPY, "profile", *options, "--frequency=499", "-DSTP_NO_OVERLOAD", "--format=folded"],
+        timeout=600,
     )
     assert result.status == 0, result.stderr
     counts = shares_of("sorting", result.stdout.decode())

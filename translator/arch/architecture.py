@@ -91,8 +91,50 @@ class BpfFacts(NamedTuple):
     atomics_are_barriers: bool = False
     """Whether every atomic operation is a memory barrier, even one that fetches nothing."""
     watchpoints_hang_atomics: bool = False
+    thread_pointer_members: tuple[str, ...] = ()
+    """Their offsets in a task add up to that of its thread pointer, if that is always current."""
     trampoline_pushes: tuple[int, ...] = ()
     """The bytes that a return probe's trampoline may push, if it records no stack pointer."""
+
+
+class FloatFacts(NamedTuple):
+    """The floating-point registers, of which scripts see only the low 64 bits."""
+
+    dwarf_numbers: range
+    words_in_each: int
+    """How many 64-bit words one of them has."""
+    single_numbers: range = range(0)
+    """Those of a second set of names, for the halves of the words."""
+
+
+class ResultFacts(NamedTuple):
+    """How a C function returns a struct."""
+
+    largest_in_registers: int
+    address_register: str
+    """Where the caller says that a larger one is to go."""
+    address_comes_back: bool = False
+    """Whether the function returns that address too."""
+    splits_by_words: bool = False
+    """Whether each word goes to the kind of register that suits its members. If not, only a struct
+    of up to four floats of one size goes to floating-point registers."""
+
+
+class ThreadLocalFacts(NamedTuple):
+    """Where thread-local variables are, from the thread pointer."""
+
+    control_block_size: int
+    """The executable's come after that. If it is 0, they end at the pointer."""
+    vector_at: int
+    relocations: tuple[int, int, int]
+    """For a variable's offset, for its library's number, and for a descriptor."""
+
+
+class GoFacts(NamedTuple):
+    """The registers of Go's calling convention. Both are empty if it passes all on the stack."""
+
+    goroutine: str = ""
+    registers: tuple[str, ...] = ()
 
 
 class Architecture(NamedTuple):
@@ -132,6 +174,10 @@ class Architecture(NamedTuple):
     return_address_bits: int
     """The low bits of a return address that are the address. Those above may hold a signature."""
     has_signed_char: bool
+    floats: FloatFacts
+    results: ResultFacts
+    thread_locals: ThreadLocalFacts
+    go: GoFacts
 
     abis: tuple[Abi, ...]
     """The native one comes first."""

@@ -1,4 +1,14 @@
-from stapy.arch.architecture import Abi, Architecture, BpfFacts, KernelFacts, Settings
+from stapy.arch.architecture import (
+    Abi,
+    Architecture,
+    BpfFacts,
+    FloatFacts,
+    GoFacts,
+    KernelFacts,
+    ResultFacts,
+    Settings,
+    ThreadLocalFacts,
+)
 from stapy.arch.qemu_board import Board
 
 _REGISTERS = (*(f"r{number}" for number in range(13)), "sp", "lr", "pc")
@@ -44,6 +54,10 @@ ARM = Architecture(
     entry_frame_offset=0,
     return_address_bits=32,
     has_signed_char=False,
+    floats=FloatFacts(range(256, 288), 1, single_numbers=range(64, 96)),
+    results=ResultFacts(4, "r0"),
+    thread_locals=ThreadLocalFacts(8, 0, (19, 17, 13)),
+    go=GoFacts(),
     abis=(Abi("arm", 40, 4, _REGISTERS[:6], aligns_pairs=True),),
     constants_column=1,
     kernel=KernelFacts(

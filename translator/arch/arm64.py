@@ -3,9 +3,13 @@ from stapy.arch.architecture import (
     Architecture,
     Arrival,
     BpfFacts,
+    FloatFacts,
+    GoFacts,
     KernelFacts,
+    ResultFacts,
     Settings,
     ThreadFlag,
+    ThreadLocalFacts,
 )
 from stapy.arch.arm import ARM
 from stapy.arch.qemu_board import Board
@@ -52,6 +56,10 @@ ARM64 = Architecture(
     entry_frame_offset=0,
     return_address_bits=39,
     has_signed_char=False,
+    floats=FloatFacts(range(64, 96), 2),
+    results=ResultFacts(16, "x8"),
+    thread_locals=ThreadLocalFacts(16, 0, (1030, 1028, 1031)),
+    go=GoFacts("x28", _REGISTERS[:16]),
     abis=(
         Abi("arm64", 183, 8, _REGISTERS[:6]),
         ARM.abis[0]._replace(registers=_REGISTERS[:6], option="CONFIG_COMPAT"),

@@ -1,4 +1,15 @@
-from stapy.arch.architecture import Abi, Architecture, BpfFacts, KernelFacts, Settings, ThreadFlag
+from stapy.arch.architecture import (
+    Abi,
+    Architecture,
+    BpfFacts,
+    FloatFacts,
+    GoFacts,
+    KernelFacts,
+    ResultFacts,
+    Settings,
+    ThreadFlag,
+    ThreadLocalFacts,
+)
 from stapy.arch.qemu_board import Board
 
 _PT_REGS = "r15 r14 r13 r12 rbp rbx r11 r10 r9 r8 rax rcx rdx rsi rdi orig_rax rip cs flags rsp ss"
@@ -41,6 +52,10 @@ X86_64 = Architecture(
     entry_frame_offset=8,
     return_address_bits=64,
     has_signed_char=True,
+    floats=FloatFacts(range(17, 33), 2),
+    results=ResultFacts(16, "rdi", address_comes_back=True, splits_by_words=True),
+    thread_locals=ThreadLocalFacts(0, 8, (18, 16, 36)),
+    go=GoFacts("r14", ("rax", "rbx", "rcx", "rdi", "rsi", "r8", "r9", "r10", "r11")),
     abis=(
         Abi("x86_64", 62, 8, ("rdi", "rsi", "rdx", "r10", "r8", "r9")),
         Abi(
@@ -64,7 +79,10 @@ X86_64 = Architecture(
         compat_call_flag=ThreadFlag("TS_COMPAT", 1, is_mask=True),
         compat_call_member="thread_info.status",
     ),
-    bpf=BpfFacts(atomics_are_barriers=True),
+    bpf=BpfFacts(
+        atomics_are_barriers=True,
+        thread_pointer_members=("task_struct.thread", "thread_struct.fsbase"),
+    ),
     board=lambda _: PC,
     longjmp_register="rdx",
 )

@@ -60,6 +60,8 @@ FEATURES: dict[str, Declares | Exported] = {
     "SP_HAVE_FAULTABLE_TRACEPOINTS": Declares("linux/tracepoint.h", r"\btracepoint_is_faultable\("),
     "SP_HAVE_VMA_FLAGS_TYPE": Declares("linux/shmem_fs.h", r"\bshmem_file_setup\([^)]*vma_flags_t"),
     "SP_HAVE_CACHES_CLEAN_INVAL": Exported("caches_clean_inval_pou"),
+    "SP_HAVE_FPSTATE": Declares("asm/fpu/types.h", r"struct fpstate \{"),
+    "SP_HAVE_TASK_FPU": Declares("asm/processor.h", r"\bx86_task_fpu\("),
     "SP_HAVE_COPY_NOFAULT": Exported("copy_from_kernel_nofault"),
 }
 

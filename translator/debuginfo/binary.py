@@ -6,6 +6,7 @@ can answer costs no more than the ELF header.
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_right
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,12 +19,15 @@ from stapy.arch.architecture import Architecture
 from stapy.debuginfo.cache import remembered
 from stapy.debuginfo.debug_files import find_debug_file, symbol_file
 from stapy.debuginfo.dwarf import functions as dwarf_functions
+from stapy.debuginfo.mangling import demangled, split_name, without_arguments
 from stapy.debuginfo.model.expressions import Address, ValueExpr
 from stapy.debuginfo.model.functions import FunctionInstance, FunctionPattern
 from stapy.debuginfo.processors import instructions_of, thumb_instructions
 from stapy.debuginfo.processors.instructions import InstructionSet
+from stapy.debuginfo.scoped_names import ScopedName, in_scope
 from stapy.diagnostics import Reporter, StapyError
 from stapy.elf.file import ElfFile
+from stapy.elf.go import GoTable
 from stapy.elf.symbols import FunctionSymbol, SymbolTable
 from stapy.errors import NoDwarfError
 
@@ -91,7 +95,9 @@ class Binary:
     def functions(self, pattern: FunctionPattern) -> list[FunctionInstance]:
         """Every instance of the functions that match, in order of address."""
         with self.decoding():
-            rows = remembered(self.debug_file, repr(pattern), lambda: self._find(pattern))
+            rows = remembered(
+                self.debug_file, repr(pattern), lambda: self._find_by_any_name(pattern)
+            )
             return [
                 row if isinstance(row, FunctionInstance) else FunctionInstance(*row) for row in rows
             ]
@@ -149,7 +155,11 @@ class Binary:
     @cached_property
     def symbols(self) -> SymbolTable:
         holder = symbol_file(self.file, self.debug_file)
-        return SymbolTable(holder, ".symtab" if holder.section(".symtab") else ".dynsym")
+        return SymbolTable(holder, ".symtab" if holder.section(".symtab") else ".dynsym", self.go)
+
+    @cached_property
+    def go(self) -> GoTable:
+        return GoTable(self.file)
 
     @cached_property
     def instructions(self) -> InstructionSet:
@@ -282,6 +292,28 @@ class Binary:
 
         return Units(self.debug_file)
 
+    def _find_by_any_name(self, pattern: FunctionPattern) -> list[FunctionInstance]:
+        """A name may have scopes and parameters, and stands for each instance of a template."""
+        if self.is_kernel:
+            return self._find(pattern)
+        wanted = ScopedName.parse(pattern.name)
+        last = wanted.path[-1] if not self.go.code else pattern.name
+        names = [last]
+        if not last.endswith("*") and self._may_have_instances(last):
+            names.append(f"{last}[[]*" if self.go.code else f"{last}<*")
+        copies = self._find(pattern._replace(name=last))
+        for name in names[1:]:
+            instances = self._find(pattern._replace(name=name))
+            taken = {copy.address for copy in instances if not copy.is_inlined}
+            copies = [*(x for x in copies if x.is_inlined or x.address not in taken), *instances]
+        return copies if wanted.is_plain or self.go.code else in_scope(self, wanted, copies)
+
+    def _may_have_instances(self, name: str) -> bool:
+        if self.go.code:
+            return bool(self.symbols.functions(containing=f"{name}["))
+        ending = re.split(r"[]*?]", name)[-1]
+        return self.has_dwarf and "<" not in name and self.search.has_text(f"{ending}<")
+
     def _find(self, pattern: FunctionPattern) -> list[FunctionInstance]:
         """DWARF knows inlined copies; only symbols know aliases and code built without -g."""
         copies, described, known = [], {}, set()
@@ -302,10 +334,21 @@ class Binary:
         return self.merging.completed(pattern, [*called.values(), *inlined])
 
     def _symbols_matching(self, pattern: FunctionPattern) -> list[FunctionSymbol]:
+        """A mangled one also matches by the last part of its name, as DWARF would have that."""
+        is_operator = pattern.name.startswith("operator")
+        word = "" if is_operator else pattern.literal.partition("<")[0].lstrip("~")
+        symbols = self.symbols.functions(containing=word)
+        others = {
+            each.source_name for each in symbols if not pattern.matches_name(each.source_name)
+        }
+        for mangled, name in demangled(others).items():
+            last = split_name(name)[-1]
+            if pattern.matches_name(last) or pattern.matches_name(without_arguments(last)):
+                others.remove(mangled)
         return [
             symbol
-            for symbol in self.symbols.functions(containing=pattern.literal)
-            if pattern.matches_name(symbol.source_name)
+            for symbol in symbols
+            if symbol.source_name not in others
             and not symbol.is_fragment
             and self.file.code_section_at(symbol.address)
         ]

@@ -32,6 +32,7 @@ def find_debug_file(
     if search.found:
         with search.found.decoding():
             _add_shared_part(search.found, roots, reporter)
+            _add_other_units(search.found, program.path, roots, reporter)
     return search
 
 
@@ -85,6 +86,16 @@ def _from_servers(build_id: bytes | None, reporter: Reporter) -> Iterator[Path]:
         from stapy.debuginfo.debuginfod import fetch_debug_file
 
         yield from filter(None, [fetch_debug_file(build_id, reporter)])
+
+
+def _add_other_units(file: ElfFile, program: Path, roots: list[Path], reporter: Reporter) -> None:
+    """Those of -gsplit-dwarf and of -fdebug-types-section join the rest."""
+    if file.section(".debug_addr") and any(True for _ in file.search(".debug_str", [b".dwo\0"])):
+        from stapy.debuginfo.dwarf.split import join_split_units
+
+        join_split_units(file, program, roots, reporter)
+    if types := file.contents(".debug_types"):
+        file.replace_contents(".debug_info", b"".join([file.contents(".debug_info"), types]))
 
 
 def _add_shared_part(debug_file: ElfFile, roots: list[Path], reporter: Reporter) -> None:

@@ -220,6 +220,10 @@ def _placed_at(span: Span) -> Iterator[None]:
 
 def _root(root: ast.Expression, scope: Scope | None, context: ResolveContext) -> Datum:
     if isinstance(root, ast.ContextVariable):
+        # int_arg() asks this of every site, so it must not lead to a search of debug information.
+        if root.name.startswith("__goroutine") and not getattr(scope, "is_in_goroutine", False):
+            message = "this probe is not on a function of a 64-bit Go program"
+            raise StapyError("unknown-variable", message, hint="use tid() elsewhere")
         if scope is None:
             raise StapyError(
                 "unknown-variable",

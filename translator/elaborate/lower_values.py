@@ -46,6 +46,19 @@ class ValueLowering:
                 return self._operands[value.number]
             case expressions.Register():
                 return self._invoke("register", self._register(value))
+            case expressions.FloatRegister():
+                return self._invoke("float_register", value.word)
+            case expressions.ThreadPointer():
+                return self._invoke("thread_pointer")
+            case expressions.Cpu():
+                return self._invoke("cpu")
+            case expressions.Checked():
+                _, otherwise = self._builder.branch(self._span, self._read(value.condition))
+                with self._builder.into(otherwise):
+                    self._invoke("error", Constant(value.message.encode(errors="replace")))
+                return self._read(value.value)
+            case expressions.ThreadLocal() | expressions.AtEntry():
+                raise AssertionError(f"{value} has not been resolved")
             case expressions.Argument():
                 return self._invoke("event_argument", value.number)
             case expressions.Address():

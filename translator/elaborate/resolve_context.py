@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from typing import Self
 
-from stapy.debuginfo.model.expressions import Rendering
+from stapy.debuginfo.model.expressions import AtEntry, Operand, Rendering, rewritten
 from stapy.diagnostics import Diagnostic, Reporter, Span, StapyError
 from stapy.elaborate import context, symbols
 from stapy.elaborate.binding import Binding
@@ -16,6 +16,8 @@ from stapy.elaborate.symbols import Access, FunctionSymbol
 from stapy.elaborate.unify import TypeCell
 from stapy.ir.primitives import PRIMITIVES
 from stapy.syntax import ast
+
+_Value = Access | Rendering | Listing
 
 
 class ContextResolver(ABC):
@@ -69,7 +71,8 @@ class ContextResolver(ABC):
         if isinstance(answer, Exchanged):
             return symbols.PrimitiveCall(span, PRIMITIVES["value"], [])
         if not self._binding.is_return or self._at_entry or not context.is_of_the_call(question):
-            return self._read(span, answer, [self.value(operand) for operand in operands])
+            values = [self.value(operand) for operand in operands]
+            return self._read(span, self._with_entry_values(question, answer, values), values)
         if not all(isinstance(operand, ast.Number) for operand in operands):
             message = "this is gone when the function returns"
             raise StapyError("needs-entry", message, span, "write @entry() around it")
@@ -78,6 +81,29 @@ class ContextResolver(ABC):
             hint = "write @entry() around it to say so"
             self._reporter.warn(Diagnostic("implicit-entry", message, span, hint))
         return self._keep(question, self._read(span, answer, operands))
+
+    def _with_entry_values(
+        self, question: ast.Expression, answer: _Value, operands: list[ast.Expression]
+    ) -> _Value:
+        """Makes one more of the `operands` of each part that must be read on entry."""
+        numbers: dict[AtEntry, int] = {}
+
+        def saved(part: AtEntry) -> Operand:
+            if part not in numbers:
+                numbers[part] = len(operands)
+                value = symbols.ContextValue(question.span, Access(part.value, True), [])
+                operands.append(self._keep(question, value))
+            return Operand(numbers[part])
+
+        def shown(text: Rendering) -> Rendering:
+            fields = (x._replace(value=rewritten(x.value, AtEntry, saved)) for x in text.fields)
+            return text._replace(fields=tuple(fields))
+
+        if isinstance(answer, Access):
+            return answer._replace(value_expr=rewritten(answer.value_expr, AtEntry, saved))
+        if isinstance(answer, Listing):
+            return Listing(tuple((name, shown(each)) for name, each in answer.variables))
+        return shown(answer)
 
     def _is_exchanged(self, node: ast.Expression) -> bool:
         return isinstance(self._binding.answers.get((id(node), self._at_entry)), Exchanged)
@@ -98,16 +124,14 @@ class ContextResolver(ABC):
         self._reporter.warn(reason._replace(hint=f"{stand_in} is used in its place"))
         return ast.String(question.span, b"") if is_text else ast.Number(question.span, 0)
 
-    def _read(
-        self, span: Span, answer: Access | Rendering | Listing, operands: list[ast.Expression]
-    ) -> ast.Expression:
+    def _read(self, span: Span, answer: _Value, operands: list[ast.Expression]) -> ast.Expression:
         if isinstance(answer, Access):
             return symbols.ContextValue(span, answer, operands)
         if isinstance(answer, Rendering):
             return self._text(span, answer, operands)
         format, arguments = [], []
         for name, rendering in answer.variables:
-            text = self._text(span, rendering, [])
+            text = self._text(span, rendering, operands)
             is_plain = isinstance(text, symbols.Print)
             format.append(f"{name.replace('%', '%%')}={rendering.format if is_plain else '%s'}")
             arguments += text.arguments if isinstance(text, symbols.Print) else [text]
@@ -150,9 +174,14 @@ class ContextResolver(ABC):
 def _formatted(span: Span, rendering: Rendering, operands: list[ast.Expression]) -> symbols.Print:
     quote = "user_string_quoted" if rendering.is_in_user_space else "kernel_string_quoted"
     arguments: list[ast.Expression] = []
-    for value_expr, is_string in rendering.fields:
+    for value_expr, is_string, sides in rendering.fields:
         value = symbols.ContextValue(span, Access(value_expr, rendering.is_in_user_space), operands)
-        arguments.append(ast.Call(span, quote, [value]) if is_string else value)
+        if sides:
+            arguments.append(
+                ast.Conditional(span, value, *(_formatted(span, x, operands) for x in sides))
+            )
+        else:
+            arguments.append(ast.Call(span, quote, [value]) if is_string else value)
     return _sprintf(span, rendering.format, arguments)
 
 

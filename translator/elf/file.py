@@ -22,7 +22,7 @@ from stapy.support.damage import DamageError, damage_in, reading
 
 _SHT_NOTE, _SHT_NOBITS = 7, 8
 _SHF_ALLOC, _SHF_EXECINSTR, _SHF_MERGE, _SHF_COMPRESSED = 0x2, 0x4, 0x10, 0x800
-_PT_LOAD = 1
+_PT_LOAD, _PT_TLS = 1, 7
 _PF_X, _PF_W = 0x1, 0x2
 _NT_GNU_BUILD_ID = 3
 _COMPRESSION_METHODS: dict[int, Method] = {1: "zlib", 2: "zstd"}
@@ -75,6 +75,7 @@ class Segment(NamedTuple):
     file_size: int
     flags: int = 0
     memory_size: int = 0
+    alignment: int = 0
 
     @property
     def is_writable(self) -> bool:
@@ -123,6 +124,12 @@ class ElfFile:
     def is_relocatable(self) -> bool:
         """Whether this is a module or an object file, whose addresses `_lay_out` makes up."""
         return self.type == ET_REL
+
+    @property
+    def thread_local_extent(self) -> tuple[int, int]:
+        """The size and the alignment of each thread's block of variables."""
+        found = next(self._segments_of(_PT_TLS), Segment(0, 0, 0))
+        return found.memory_size, found.alignment or 1
 
     @cached_property
     def module_name(self) -> str | None:
@@ -251,7 +258,7 @@ class ElfFile:
                 hint="name a file that was built for the target",
             )
         self.word_size, self.type = header.word_size, header.type
-        self.machine, self.entry = header.machine, header.entry
+        self.machine, self.entry, self.flags = header.machine, header.entry, header.flags
         self.segments = list(self._segments_of(_PT_LOAD))
         self.sections = self._read_sections(
             header.sections_at, header.section_count, header.names_index
@@ -268,8 +275,8 @@ class ElfFile:
     def _segments_of(self, kind: int) -> Iterator[Segment]:
         offset, count = self._header.segments_at, self._header.segment_count
         is_32_bit = self.word_size == 4
-        row = struct.Struct("<III4xIII4x" if is_32_bit else "<IIQQ8xQQ8x")
-        fields = itemgetter(1, 2, 3, 5, 4) if is_32_bit else itemgetter(2, 3, 4, 1, 5)
+        row = struct.Struct("<III4xIIII" if is_32_bit else "<IIQQ8xQQQ")
+        fields = itemgetter(1, 2, 3, 5, 4, 6) if is_32_bit else itemgetter(2, 3, 4, 1, 5, 6)
         rows = row.iter_unpack(self._slice(offset, count * row.size))
         return (Segment(*fields(each)) for each in rows if each[0] == kind)
 

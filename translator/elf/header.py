@@ -12,7 +12,7 @@ HEADER_SIZE = 64
 """In a 64-bit file. That of a 32-bit file is shorter."""
 ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
 
-_LAYOUTS = {1: "16xHHIIII6xHHHHH", 2: "16xHHIQQQ6xHHHHH"}
+_LAYOUTS = {1: "16xHHIIIII2xHHHHH", 2: "16xHHIQQQI2xHHHHH"}
 
 
 class Header(NamedTuple):
@@ -26,6 +26,7 @@ class Header(NamedTuple):
     entry: int
     segments_at: int
     sections_at: int
+    flags: int
     segment_size: int
     segment_count: int
     section_size: int

@@ -36,6 +36,12 @@ def counter_hazard(file: ElfFile, site: int, semaphore: int, page_size: int) -> 
     return ""
 
 
+def is_executable(file: ElfFile) -> bool:
+    """Whether a file is a program, and not a library that can also be run."""
+    flags = (row[1] for row in _words(file, ".dynamic", 2) if row[0] == _DT_FLAGS_1)
+    return file.type == ET_EXEC or bool(next(flags, 0) & _DF_1_PIE)
+
+
 def first_code(file: ElfFile) -> list[int]:
     """Functions that run at each load, before the file's other code. Bit 0 is set for Thumb.
 
@@ -45,7 +51,7 @@ def first_code(file: ElfFile) -> list[int]:
     init = file.section(".init")
     found = [_first_pointer(file, name) for name in (".preinit_array", ".init_array")]
     found.append(tags.get(_DT_INIT, init.address if init else 0))
-    if file.type == ET_EXEC or tags.get(_DT_FLAGS_1, 0) & _DF_1_PIE:
+    if is_executable(file):
         found.append(file.entry)
     return sorted({address for address in found if file.code_section_at(address)})
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import struct
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator
@@ -11,8 +12,9 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from stapy.elf.file import ElfFile, encode, occurrences, rows_of, string_at
+from stapy.elf.go import GoTable
 
-_STT_NOTYPE, _STT_OBJECT, _STT_FUNC, _STT_GNU_IFUNC = 0, 1, 2, 10
+_STT_NOTYPE, _STT_OBJECT, _STT_FUNC, _STT_TLS, _STT_GNU_IFUNC = 0, 1, 2, 6, 10
 STB_LOCAL, STB_WEAK = 0, 2
 _SHN_LORESERVE = 0xFF00
 _EM_ARM = 40
@@ -33,21 +35,23 @@ class FunctionSymbol(NamedTuple):
     is_indirect: bool
     """An IFUNC: its code only chooses, at load time, the function that calls will reach."""
     is_local: bool = False
+    is_go: bool = False
+    """If so, the dots in its name are its own."""
 
     @property
     def source_name(self) -> str:
         """The name without a symbol version or a suffix such as `.isra.0`."""
-        return self.name.partition("@")[0].partition(".")[0]
+        return self.name if self.is_go else self.name.partition("@")[0].partition(".")[0]
 
     @property
     def is_fragment(self) -> bool:
         """Whether this is a piece that the compiler split off a function, and so no entry."""
-        return not {"part", "cold"}.isdisjoint(self.name.split(".")[1:])
+        return not self.is_go and not {"part", "cold"}.isdisjoint(self.name.split(".")[1:])
 
     @property
     def is_cold(self) -> bool:
         """Whether this is a piece that runs in the frame of the function that it came from."""
-        return "cold" in self.name.split(".")[1:]
+        return not self.is_go and "cold" in self.name.split(".")[1:]
 
 
 class DataSymbol(NamedTuple):
@@ -92,11 +96,25 @@ def _rows_of(table: memoryview, word_size: int) -> Iterator[_Row]:
 class SymbolTable:
     """Finds functions and variables by name or address."""
 
-    def __init__(self, file: ElfFile, section_name: str) -> None:
+    def __init__(self, file: ElfFile, section_name: str, go: GoTable | None = None) -> None:
+        """In a stripped Go program, the functions of `go` join the symbols."""
         self._is_arm = file.machine == _EM_ARM
         self._names = bytes(file.linked_contents(section_name))
         self._table = file.contents(section_name)
         self._word_size = file.word_size
+        self._go_code = go.code if go else range(0)
+        if go and self._go_code and section_name != ".symtab":
+            self._add_functions(go)
+
+    def _add_functions(self, go: GoTable) -> None:
+        names, table = bytearray(self._names or b"\0"), bytearray(self._table)
+        for name, address, size, _ in go.functions:
+            if self._word_size == 8:
+                table += struct.pack("<IBxHQQ", len(names), _STT_FUNC, 1, address, size)
+            else:
+                table += struct.pack("<IIIBxH", len(names), address, size, _STT_FUNC, 1)
+            names += encode(name) + b"\0"
+        self._names, self._table = bytes(names), memoryview(table)
 
     def functions(self, containing: str = "") -> list[FunctionSymbol]:
         """The defined functions; `containing` narrows them to some that include that text."""
@@ -172,6 +190,12 @@ class SymbolTable:
             if at in names and section and info & 0xF in (_STT_NOTYPE, _STT_OBJECT)
         ]
 
+    def thread_locals_named(self, name: str) -> set[int]:
+        """Their offsets in the file's block. A function's static has a number after its name."""
+        match = re.compile(re.escape(encode(name)) + rb"(?:\.\d+)?[\0@]").match
+        rows = (row for row in self._rows() if row[1] & 0xF == _STT_TLS and row[2])
+        return {row[3] for row in rows if match(self._names, row[0])}
+
     def extents(self) -> Iterator[tuple[str, int, int, bool]]:
         """The name, address and size of each function and variable, and whether it is local."""
         for at, info, section, value, size in self._rows():
@@ -238,7 +262,8 @@ class SymbolTable:
         is_thumb = self._is_arm and bool(value & 1)
         is_indirect = info & 0xF == _STT_GNU_IFUNC
         text, is_local = string_at(self._names, name), info >> 4 == STB_LOCAL
-        return FunctionSymbol(text, value - is_thumb, size, is_thumb, is_indirect, is_local)
+        is_go = value in self._go_code
+        return FunctionSymbol(text, value - is_thumb, size, is_thumb, is_indirect, is_local, is_go)
 
     def _names_containing(self, text: bytes) -> Iterator[int]:
         # The linker lets one name be the tail of another, so a name may start anywhere.

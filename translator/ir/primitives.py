@@ -213,6 +213,10 @@ _TABLE = {
         run_command(string) effect
         switch_output() effect
     """,
+    "module/memory/thread_registers.h": """
+        thread_pointer() long kernel
+        float_register(long) long fails kernel
+    """,
     "module/machine.h": """
         module_name() string kernel
         stack_size() long kernel

@@ -177,6 +177,16 @@ def _open_module(context: ResolveContext, module: str) -> Binary:
         if has_dwarf_at_hand(context):
             return open_kernel(context)
         return kernel_without_dwarf(context)
+    if (user := module.removeprefix("<c-library>")) != module:
+        from stapy.targets.shared_libraries import LibraryFinder
+
+        needed = LibraryFinder(context.target).needs(Path(user), ())
+        source, names = next(
+            (x for x in needed if x.names[0].name == "libc.so.6"), (Path(user), ())
+        )
+        file, library = open_user_object(str(source), context)
+        library.known_as = file._replace(path=str(names[0])) if names else file
+        return library
     if module.endswith(">"):
         from stapy.probes.type_sources import open_headers
 

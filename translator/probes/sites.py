@@ -260,6 +260,8 @@ class UserSite(NamedTuple):
     """Set if the instruction can make way for a trap."""
     if_executed: bool = False
     """Whether a trap fires only if the instruction's condition holds, as ARM's uprobes do."""
+    in_goroutine: bool = False
+    """If so, its stack may move, so a call is known by its goroutine and its depth."""
 
     @property
     def traits(self) -> Traits:

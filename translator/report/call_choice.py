@@ -14,7 +14,7 @@ from stapy.diagnostics import Diagnostic, StapyError, did_you_mean
 from stapy.elf.symbols import FunctionSymbol
 from stapy.probes.code.patterns import parse_pattern
 from stapy.probes.code.prober import Obstacle
-from stapy.probes.user.uprobe_limits import is_go, obstacle_at, probed_instead
+from stapy.probes.user.uprobe_limits import obstacle_at, probed_instead, refuse_stack_based_go
 from stapy.report.call_table import TracedFunction
 from stapy.report.names import demangled, printable
 
@@ -26,6 +26,7 @@ _PLUMBING = re.compile(
     r"|__\w+_(?:veneer|from_arm|from_thumb)|__(?:ARM|Thumb|AArch64)\w+Thunk_\w+"
     r"|.*\$(?:plt|pltgot|thunk\d*)|_PROCEDURE_LINKAGE_TABLE_"
 )
+_GO_RUNTIME = re.compile(r"runtime[./]|internal/|go[.:]|type[.:]|.*\.abi0$")
 _NAMES_LISTED = 8
 _UNSTRIP = "use a copy that has its symbols, or install its -dbgsym package"
 
@@ -55,9 +56,7 @@ class _Candidate(NamedTuple):
 
 def choose_functions(program: Binary, wishes: Wishes) -> Choice:
     """Picks the wanted functions that can be probed. Raises an error if there are none."""
-    if is_go(program):
-        message = f"{program} is a Go program, whose stacks move, so its calls cannot be nested"
-        raise StapyError("unsupported-program", message, hint="use `stapy profile` on it")
+    refuse_stack_based_go(program)
     stubs = stubs_in(program.file, program.architecture)
     own = _candidates("user", [each for each in _symbols(program) if each.address not in stubs])
     own = _with_merged_names(program, own)
@@ -85,7 +84,8 @@ def choose_functions(program: Binary, wishes: Wishes) -> Choice:
         message = f"{program} calls no library through its PLT, so --libcalls adds nothing"
         hint = "static linking and -fno-plt leave no stubs"
         warnings.append(Diagnostic("no-such-stub", message, hint=hint))
-    if not program.debug_file.section(".symtab") and not program.file.section(".gnu_debugdata"):
+    has_names = program.debug_file.section(".symtab") or program.file.section(".gnu_debugdata")
+    if not has_names and not program.go.code:
         message = f"{program} is stripped, so only the functions that it exports are shown"
         warnings.append(Diagnostic("stripped-program", message, hint=_UNSTRIP))
     return Choice(functions, stubs, warnings)
@@ -98,7 +98,13 @@ def _symbols(program: Binary) -> list[FunctionSymbol]:
         # mold gives its mapping symbols, such as $d, the type of functions.
         if not (symbol.is_cold or symbol.is_indirect or symbol.name.startswith("$"))
         if program.file.code_section_at(symbol.address)
+        if not program.go.code or _is_for_goroutines(program, symbol)
     ]
+
+
+def _is_for_goroutines(program: Binary, symbol: FunctionSymbol) -> bool:
+    """Go's runtime, its assembly and any C code also run on stacks that are no goroutine's."""
+    return program.go.is_compiled(symbol.address) and not _GO_RUNTIME.match(symbol.name)
 
 
 def _candidates(kind: str, symbols: list[FunctionSymbol]) -> dict[int, _Candidate]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from stapy.arch.architecture import Architecture
 from stapy.debuginfo.binary import Binary
+from stapy.debuginfo.goroutines import goroutine_id_offset
 from stapy.diagnostics import Diagnostic, Note, StapyError
 from stapy.errors import NoProcessError, NoProgramError, NotElfError
 from stapy.probes.binaries import is_library, module_opener, open_user_object
@@ -88,6 +89,7 @@ def _script(request: CallRequest, context: ResolveContext) -> str:
     return render(
         "calls.stp.j2",
         path=file.path,
+        go=_goroutines(program, request),
         header=[FIRST_LINE.decode().strip(), *table.lines(), END_OF_TABLE.decode().strip()],
         code_end=code_end if file.kind == "dynamic" else None,
         registers=_register_numbers(machine, context.target.architecture),
@@ -103,6 +105,29 @@ def _script(request: CallRequest, context: ResolveContext) -> str:
         kernel=kernel_points(request.kernel_functions, context),
         system_calls=system_call_points(request.system_calls, context),
     )
+
+
+def _goroutines(program: Binary, request: CallRequest) -> tuple[int, int, int] | None:
+    """The goroutine's register, the offset of its ID, and the function in which it ends."""
+    if not program.go.code:
+        return None
+    if request.kernel_functions or request.system_calls:
+        message = (
+            f"the goroutines of {program} change threads, so the kernel's calls cannot be nested"
+        )
+        raise StapyError("unsupported-program", message, hint="leave out --kernel and --syscall")
+    machine = program.architecture
+    with program.decoding():
+        if (offset := goroutine_id_offset(program)) is None:
+            raise program.missing_dwarf(f"following Go 1.{program.go.version}")
+        ends = (
+            x for x in program.go.functions if x.name == "runtime.goexit1" and not x.is_assembly
+        )
+        return (
+            machine.dwarf_registers.index(machine.go.goroutine),
+            offset,
+            min(x.address for x in ends),
+        )
 
 
 def _check_count(count: int, limit: int, what: str) -> None:

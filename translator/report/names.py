@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import re
-import shutil
-import subprocess
 from collections.abc import Iterable
 
-_DEMANGLERS = ("c++filt", "llvm-cxxfilt")
-_MANGLED = re.compile(r"(_[ZR][\w$]+?(?:\.\.[\w$]+?)*)((?:\.\w+)*)", re.ASCII)
+from stapy.debuginfo import mangling
 
 
 def printable(name: str | bytes) -> str:
@@ -22,19 +18,8 @@ def printable(name: str | bytes) -> str:
 
 
 def demangled(symbols: Iterable[str]) -> dict[str, str]:
-    """Maps each C++ or Rust symbol to its name, without parameters. A suffix such as `.isra.0`
-    stays.
-
-    c++filt comes with the linker. Without it, the result is empty.
-    """
-    mangled = list(filter(None, map(_MANGLED.fullmatch, set(symbols))))
-    if not mangled or not (program := next(filter(None, map(shutil.which, _DEMANGLERS)), None)):
-        return {}
-    question = "".join(f"{each[1]}\n" for each in mangled).encode()
-    answer = subprocess.run([program, "-p"], input=question, capture_output=True).stdout
-    if len(names := answer.splitlines()) != len(mangled):
-        return {}
-    return {each[0]: printable(name) + each[2] for each, name in zip(mangled, names, strict=True)}
+    """Maps each C++ or Rust symbol to its printable name, without parameters."""
+    return {symbol: printable(name) for symbol, name in mangling.demangled(symbols).items()}
 
 
 def counted(count: int, noun: str) -> str:

@@ -135,7 +135,7 @@ sp_inline void sp_begin_user_call(struct sp_scratch *c, void *context, u64 site)
 	volatile struct sp_user_call *call = sp_saved_call(c);
 	struct sp_call *key = (void *)c->work;
 
-	sp_name_user_call(key, sp_callers_stack(context), (u32)site);
+	sp_name_user_call(key, sp_place_of_call(c, context, site, sp_callers_stack(context)), (u32)site);
 	*(volatile u64 *)&call->unwinds = 0;
 	call->load_bias = c->load_bias;
 	call->thread = bpf_get_current_pid_tgid();
@@ -182,7 +182,8 @@ sp_inline bool sp_is_return_of(struct sp_scratch *c, void *context, u64 site)
 	} else if (!sp_may_be_same_return(sp_returns_to(c, context, site), expected)) {
 		return false;
 	}
-	if (sp_popped_bytes(site) || call->kept_registers == (u32)SP_KEPT_REGISTERS)
+	if (sp_popped_bytes(site) || site & SP_COOKIE_GOROUTINE ||
+	    call->kept_registers == (u32)SP_KEPT_REGISTERS)
 		return true;
 	/* Or else the code has a calling convention of its own. */
 	if (!has_unwound)
@@ -200,7 +201,7 @@ sp_inline bool sp_end_user_call(struct sp_scratch *c, void *context, u64 site, b
 	call->has_values = false;
 	if (!(site & SP_COOKIE_RECORDS))
 		return true;
-	sp_name_user_call(key, sp_stack_after(context, site), (u32)site);
+	sp_name_user_call(key, sp_place_of_call(c, context, site, sp_stack_after(context, site)), (u32)site);
 	if (!sp_take_user_call(c, key)) {
 		/* It began before the run, or else before a fork that could not copy its record. */
 		if (!SP_HAS_MAP_WALKS && is_own && needs_values)
@@ -220,7 +221,7 @@ sp_inline void sp_resume_user_call(struct sp_scratch *c, void *context, u64 site
 	if (!sp_saved_call(c)->has_values)
 		return;
 	sp_saved_call(c)->is_unseen = false;
-	sp_name_user_call(key, sp_stack_after(context, site), (u32)site);
+	sp_name_user_call(key, sp_place_of_call(c, context, site, sp_stack_after(context, site)), (u32)site);
 	sp_keep_user_call(c, key);
 }
 
@@ -229,7 +230,7 @@ sp_inline bool sp_take_reentry(struct sp_scratch *c, void *context, u64 site)
 {
 	struct sp_call *key = (void *)c->work;
 
-	sp_name_user_call(key, sp_callers_stack(context), (u32)site | SP_IS_NOTE);
+	sp_name_user_call(key, sp_place_of_call(c, context, site, sp_callers_stack(context)), (u32)site | SP_IS_NOTE);
 	return sp_take_call(key, sp_at(c, SP_SAVED_AT));
 }
 

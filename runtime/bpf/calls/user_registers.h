@@ -12,6 +12,7 @@
 #define SP_COOKIE_RECORDS (1ULL << 60)
 #define SP_COOKIE_SHARES (1ULL << 61)
 #define SP_COOKIE_REENTERS (1ULL << 62)
+#define SP_COOKIE_GOROUTINE (1ULL << 63)
 
 /* 0 if there is no such memory. */
 sp_inline u64 sp_user_word(struct sp_scratch *c, u64 address)
@@ -20,6 +21,19 @@ sp_inline u64 sp_user_word(struct sp_scratch *c, u64 address)
 	if (bpf_probe_read_user(&c->word, SP_WORD_SIZE, address) && !sp_read_idle_number(c, SP_WORD_SIZE, address))
 		return 0;
 	return c->word;
+}
+
+/* A goroutine's stack moves, but the distance from its top stays. That is its second word. */
+sp_inline u64 sp_place_of_call(sp_unused struct sp_scratch *c, sp_unused void *context,
+			       sp_unused u64 cookie, u64 stack)
+{
+#ifdef SP_GOROUTINE_AT
+	u64 goroutine = SP_CONTEXT_WORD(SP_GOROUTINE_AT);
+
+	if (cookie & SP_COOKIE_GOROUTINE)
+		return sp_place_in_goroutine(goroutine, sp_user_word(c, goroutine + SP_WORD_SIZE), stack);
+#endif
+	return stack;
 }
 
 /* These two hold while the function has no frame. */

@@ -23,6 +23,9 @@ enum sp_user_role {
 	first == second || !(first & 0xfff) || !(second & 0xfff);	\
 })
 
+/* No two goroutines are closer than 256 bytes, and no stack has over a gigabyte. */
+#define sp_place_in_goroutine(goroutine, top, stack) (((u64)(goroutine) << 22) + ((top) - (stack)))
+
 /* Takes a count, the name of the first such function, and what else might help. */
 #define SP_UNSEEN_RETURNS "%llu of the returns that follow a tail call could not be seen, among " \
 	"them one of %s: the caller's code could not be probed%s"

@@ -21,6 +21,7 @@
 #define sp_yield_processor() cpu_relax()
 #endif
 
+#define sp_goroutine(registers) ((registers)->ARM_r10)
 #define SP_POPPED_REGISTERS 16
 #define sp_is_arm32_process() true
 #define sp_complete_arm32_registers(registers) do { } while (0)

@@ -48,6 +48,7 @@ static inline void sp_take_user_frame(struct sp_unwinder *frame, const struct sp
 
 #define sp_yield_processor() cpu_relax()
 
+#define sp_goroutine(registers) ((registers)->regs[28])
 #define SP_POPPED_REGISTERS 16
 #define sp_user_return_address sp_entry_return_address
 

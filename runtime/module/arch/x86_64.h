@@ -30,6 +30,7 @@ static inline void sp_take_user_frame(struct sp_unwinder *frame, const struct sp
 
 #define sp_yield_processor() cpu_relax()
 
+#define sp_goroutine(registers) ((registers)->r14)
 #define SP_POPPED_REGISTERS 0
 #define sp_set_user_stack_pointer(registers, value) ((registers)->sp = (value))
 #define sp_user_return_address(registers) sp_user_word((registers)->sp)

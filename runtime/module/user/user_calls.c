@@ -4,10 +4,21 @@
 #include "module/user/user_frame.h"
 #include "module/user/user_returns.h"
 
-/* While the function has no frame, this is where the stack pointer will be after its return. */
-static unsigned long callers_stack(struct pt_regs *registers)
+/* A goroutine's stack moves, but the distance from its top stays. That is its second word. */
+static unsigned long place_of_call(const struct sp_user_site *site, struct pt_regs *registers,
+				   unsigned long stack)
 {
-	return user_stack_pointer(registers) + SP_RETURN_ADDRESS_SIZE;
+	unsigned long goroutine = sp_goroutine(registers);
+
+	if (!site->in_goroutine)
+		return stack;
+	return sp_place_in_goroutine(goroutine, sp_user_word(goroutine + sizeof(long)), stack);
+}
+
+/* While the function has no frame, this is where the stack pointer will be after its return. */
+static unsigned long callers_stack(const struct sp_user_site *site, struct pt_regs *registers)
+{
+	return place_of_call(site, registers, user_stack_pointer(registers) + SP_RETURN_ADDRESS_SIZE);
 }
 
 /* The owner of a note must differ from that of the site's calls. */
@@ -18,7 +29,7 @@ static const void *noter(const struct sp_user_site *site)
 
 static bool take_reentry(const struct sp_user_site *site, struct pt_regs *registers)
 {
-	struct sp_call *note = sp_take_call(noter(site), callers_stack(registers));
+	struct sp_call *note = sp_take_call(noter(site), callers_stack(site, registers));
 
 	if (note)
 		sp_free_call(note);
@@ -27,7 +38,7 @@ static bool take_reentry(const struct sp_user_site *site, struct pt_regs *regist
 
 void sp_on_reentry(const struct sp_user_site *site, struct pt_regs *registers)
 {
-	unsigned long stack = callers_stack(registers);
+	unsigned long stack = callers_stack(site, registers);
 	struct sp_call *note = sp_take_call(noter(site), stack) ?: sp_new_call(noter(site), stack);
 
 	if (note)
@@ -59,7 +70,7 @@ static void leave(struct sp_call *call)
 void sp_on_call(const struct sp_user_site *site, struct pt_regs *registers)
 {
 	struct sp_frame frame = sp_user_frame_of(registers, sp_load_bias(site, registers));
-	struct sp_call *call = sp_new_call(site->site, callers_stack(registers));
+	struct sp_call *call = sp_new_call(site->site, callers_stack(site, registers));
 
 	if (!call)
 		return;
@@ -115,11 +126,11 @@ void sp_on_recorded_return(const struct sp_user_site *site, struct pt_regs *regi
 	struct sp_call *call;
 
 	sp_step_return(&step, registers, site->popped);
-	call = sp_take_call(site->site, user_stack_pointer(registers));
+	call = sp_take_call(site->site, place_of_call(site, registers, user_stack_pointer(registers)));
 	if (call)
 		end_call(call, registers, site->role == SP_RETURN ||
 			 (sp_may_be_same_return(returns_to(call), instruction_pointer(registers)) &&
-			  keeps_registers(call, registers)));
+			  (site->in_goroutine || keeps_registers(call, registers))));
 	else if (site->role == SP_RETURN && !site->entry.handler)
 		sp_fire_return(site->site, registers, load_bias, NULL);
 	sp_undo_return(&step, registers);
@@ -127,7 +138,7 @@ void sp_on_recorded_return(const struct sp_user_site *site, struct pt_regs *regi
 
 void sp_on_jump_out(const struct sp_user_site *site, struct pt_regs *registers)
 {
-	struct sp_call *call = sp_take_call(site->site, callers_stack(registers));
+	struct sp_call *call = sp_take_call(site->site, callers_stack(site, registers));
 
 	if (!call)
 		return;

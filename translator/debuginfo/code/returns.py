@@ -91,6 +91,12 @@ class ExitFinder:
         is_complete = self._outline(first) and visit(first, (first,), 0)
         return sorted(exits.values()) if is_complete else None
 
+    def are_known(self, address: int) -> bool:
+        """Whether each call of the function there ends at a return instruction that is known."""
+        function = self.function_at(address)
+        exits = self.exits_of(function, lambda _: True) if function else None
+        return exits is not None and all(each.kind == "return" for each in exits)
+
     def has_side_entrance(self, function: FunctionSymbol) -> bool:
         """Whether other code runs into its middle. Only assembly does that, and from nearby."""
         start, end = function.address, function.address + function.size
@@ -158,6 +164,8 @@ def is_switch(program: Binary, jump: int, transfers: list[Transfer]) -> bool:
     A tail call drops the frame first. The returns show whether the call frame information would say
     so.
     """
+    if program.go.is_compiled(jump):
+        return True
     if program.instructions.knows_switches or not _has_frame_at(program, jump):
         return False
     returns = [each.address for each in transfers if each.kind == "return"]

@@ -12,6 +12,7 @@ from stapy.debuginfo.model.types import (
     Alias,
     Array,
     Enumeration,
+    FloatingPoint,
     Integer,
     Layout,
     Member,
@@ -216,7 +217,12 @@ class Btf:
             case _Kind.INT:
                 return Unreadable(name, detail, "wider than 64 bits")
             case _Kind.FLOAT:
-                return Unreadable(name, detail, "a floating-point value")
+                is_usual = detail in (4, 8)
+                return (
+                    FloatingPoint(name, detail)
+                    if is_usual
+                    else Unreadable(name, detail, "neither a float nor a double")
+                )
             case _Kind.PTR:
                 return Pointer(self._type(detail, depth), self._word_size)
             case _Kind.ARRAY:

@@ -7,7 +7,16 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from stapy.arch.architecture import Architecture
-from stapy.debuginfo.model.types import Array, Integer, Pointer, Type, Unreadable, Void, spelling
+from stapy.debuginfo.model.types import (
+    Array,
+    FloatingPoint,
+    Integer,
+    Pointer,
+    Type,
+    Unreadable,
+    Void,
+    spelling,
+)
 from stapy.errors import UnresolvedTypeError
 
 _KEYWORDS = ("struct", "union", "enum", "class")
@@ -16,7 +25,9 @@ _INTEGER_WORDS = {"signed", "unsigned", "char", "short", "int", "long"}
 _LONGEST_NAME = 1000
 _MOST_STEPS = 16
 # Nearly every cast is of this form, and so can do without the time that pycparser takes to load.
-_PLAIN = r"(?:(struct|union|enum|class)\s+)?((?:\w|::)+(?:<.*>(?:\w|::)*)?)([\s*]*)"
+_PLAIN = (
+    r"(?:(struct|union|enum|class)\s+)?((?:\w|::|(?<=\w)[./-](?=\w))+(?:<.*>(?:\w|::)*)?)([\s*]*)"
+)
 
 Step = str | int | None
 """How a type is made from another: "*", "()", or the length of an array."""
@@ -108,7 +119,12 @@ def _built_in(words: list[str], architecture: Architecture) -> Type | None:
     if words == ["_Bool"]:
         return Integer(name, 1, False)
     if not {"float", "double", "_Complex"}.isdisjoint(words):
-        return Unreadable(name, {"float": 4, "double": 8}.get(name), "a floating-point value")
+        size = {"float": 4, "double": 8}.get(name, 0)
+        return (
+            FloatingPoint(name, size)
+            if size
+            else Unreadable(name, None, "neither a float nor a double")
+        )
     if not _INTEGER_WORDS.issuperset(words):
         return None
     size = (4, architecture.word_size, 8)[min(words.count("long"), 2)]

@@ -1,4 +1,4 @@
-"""Finds entries by names that C++ may have put in namespaces and classes."""
+"""Finds entries by names that C++ or Rust may have put in namespaces and classes."""
 
 from __future__ import annotations
 
@@ -8,26 +8,16 @@ from functools import lru_cache
 
 from stapy.debuginfo.dwarf.entries import Dwarf, Entry
 from stapy.debuginfo.dwarf.raw_units import Attribute, Tag, Unit
+from stapy.debuginfo.mangling import split_name
 
 ENUMERATOR = 0x28
 _SCOPES = frozenset((Tag.NAMESPACE, Tag.STRUCTURE, Tag.CLASS, Tag.UNION, Tag.ENUMERATION))
-_CXX_LANGUAGES = (0x04, 0x19, 0x1A, 0x21, 0x2A, 0x2B)
+GO, RUST = 0x16, 0x1C
+_SCOPED_LANGUAGES = (0x04, 0x19, 0x1A, 0x21, 0x2A, 0x2B, RUST)
 _UNITS_KEPT = 16
 
 Path = tuple[str, ...]
 """`("ns", "Class", "member")`"""
-
-
-def split(name: str) -> Path:
-    """Splits a qualified name at each `::` that is not among a template's arguments."""
-    parts, depth = [""], 0
-    for piece in re.split(r"(::|[<>])", name):
-        depth += (piece == "<") - (piece == ">")
-        if piece == "::" and not depth:
-            parts.append("")
-        else:
-            parts[-1] += piece
-    return tuple(part.strip() for part in parts if part) or ("",)
 
 
 def demangle_variable(name: str) -> str:
@@ -46,7 +36,7 @@ def path_of(entry: Entry) -> Path:
     """Returns an entry's name after those of its namespaces and classes, less unnamed ones."""
     *_, declaration = entry.origins()
     unit, parts = declaration.unit, [entry.name]
-    if _is_cxx(entry.dwarf, unit):
+    if _has_scopes(entry.dwarf, unit):
         parents, offset = _parents(unit), declaration.offset
         while (offset := parents.get(offset, unit.root)) != unit.root:
             parts.append(unit.text(offset, Attribute.NAME))
@@ -55,7 +45,7 @@ def path_of(entry: Entry) -> Path:
 
 def find(dwarf: Dwarf, unit: Unit, tags: Collection[int], name: str) -> list[Entry]:
     """The entries of exactly that name or, if there are none, those that leave scopes unsaid."""
-    wanted = split(name)
+    wanted = split_name(name)
     # Going into every struct is slow, and only these can be there.
     is_nested = len(wanted) > 1 or ENUMERATOR in tags
     named = _by_name(dwarf, unit, frozenset(tags), is_nested).get(wanted[-1], ())
@@ -83,6 +73,12 @@ def _parents(unit: Unit) -> dict[int, int]:
     return {found.offset: found.parent for found in unit.find(None, enter=_SCOPES)}
 
 
-def _is_cxx(dwarf: Dwarf, unit: Unit) -> bool:
+def _has_scopes(dwarf: Dwarf, unit: Unit) -> bool:
     """A unit that dwz made has no language of its own."""
-    return dwarf.entry(unit.root, unit).get("language") in (*_CXX_LANGUAGES, None)
+    return language_of(dwarf.entry(unit.root, unit)) in (*_SCOPED_LANGUAGES, None)
+
+
+def language_of(entry: Entry) -> int | None:
+    """The DW_LANG_* code of an entry's unit."""
+    language: int | None = entry.dwarf.entry(entry.unit.root, entry.unit).get("language")
+    return language

@@ -14,7 +14,6 @@ from elftools.dwarf.structs import DWARFStructs
 from stapy.debuginfo.dwarf import address_lists
 from stapy.debuginfo.dwarf.address_lists import Location, Moment
 from stapy.debuginfo.dwarf.raw_units import ADDRESS_FORMS, Abbreviation, Unit, Units
-from stapy.diagnostics import StapyError
 from stapy.support.damage import DamageError, UnsupportedError
 
 _TAGS = {code: name.removeprefix("DW_TAG_") for name, code in ENUM_DW_TAG.items()}
@@ -104,12 +103,8 @@ class Entry:
             return self.dwarf.entry(self.unit.offset + offset, self.unit)
         if form == _REF_ADDR:
             return self.dwarf.entry(offset, self.unit)
-        if form == _REF_SIG8:
-            raise StapyError(
-                "unsupported-debuginfo",
-                f"{self.dwarf.file.path} keeps its types in type units, which stapy cannot read",
-                hint="build it without -fdebug-types-section",
-            )
+        if form == _REF_SIG8 and offset in self.dwarf.units.types_by_signature:
+            return self.dwarf.entry(self.dwarf.units.types_by_signature[offset])
         raise DamageError("a reference in its debug information is not one")
 
     def children(self) -> list[Entry]:
@@ -178,6 +173,8 @@ def parse_expression(
             return Operation(name, [operation(inner) for inner in step.args[0]])
         if name == "addrx":
             return Operation("addr", [address_at(step.args[0])])
+        if name == "constx":
+            return Operation("constu", [address_at(step.args[0])])
         return Operation(name, step.args)
 
     parser = _expression_parser(address_size, offset_size)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from stapy.arch.architecture import Architecture
 from stapy.debuginfo.dwarf.stack_machine import (
     TOO_COMPLEX,
     EvaluationContext,
@@ -11,6 +12,7 @@ from stapy.debuginfo.dwarf.stack_machine import (
     register_name,
     register_number,
 )
+from stapy.debuginfo.model.conventions import float_place
 from stapy.debuginfo.model.expressions import Constant, Register, ValueExpr
 from stapy.debuginfo.model.locations import (
     OPTIMISED_OUT,
@@ -73,6 +75,13 @@ def constant_place(data: bytes) -> Place:
     )
 
 
+def _float_register(number: int, machine: Architecture) -> Place | None:
+    for numbers, size in (machine.floats.dwarf_numbers, 8), (machine.floats.single_numbers, 4):
+        if number in numbers:
+            return float_place(number - numbers.start, size, machine)
+    return None
+
+
 def _locate_whole(operations: list[Operation], start: int, frame: EvaluationContext) -> Place:
     """The operations before `start` are there only because jumps count from the first."""
     count = len(operations) - start
@@ -83,6 +92,8 @@ def _locate_whole(operations: list[Operation], start: int, frame: EvaluationCont
         if last.name == "uninit":
             return Missing("it has not been set yet")
         if count == 1 and (number := register_number(last)) is not None:
+            if place := _float_register(number, frame.architecture):
+                return place
             name = register_name(number, frame.architecture)
             return InRegister(name, 8 * frame.architecture.word_size)
         if last.name == "implicit_value":

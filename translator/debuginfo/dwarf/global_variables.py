@@ -14,9 +14,10 @@ from stapy.debuginfo.dwarf.entries import Entry
 from stapy.debuginfo.dwarf.lines import LineTable
 from stapy.debuginfo.dwarf.raw_units import Attribute, Tag, Unit
 from stapy.debuginfo.dwarf.variables import static_place
-from stapy.debuginfo.model.expressions import Address, Load
+from stapy.debuginfo.mangling import split_name
+from stapy.debuginfo.model.expressions import Address, Arithmetic, Constant, Cpu, Load
 from stapy.debuginfo.model.functions import FunctionPattern
-from stapy.debuginfo.model.locations import InMemory, Missing, Place
+from stapy.debuginfo.model.locations import InMemory, Missing, Place, bits
 from stapy.diagnostics import StapyError
 from stapy.elf.file import ElfFile
 from stapy.elf.header import ET_DYN
@@ -110,7 +111,7 @@ def _anywhere(program: Binary, name: str, file: str, near: Unit | None) -> Globa
         entry = next((entry for entry, place in found if place == linked[0]), None)
         if entry := entry or _declaration(program, name, near):
             return Global(entry, linked[0])
-    found = found or definitions("name", search.units_naming(cxx_names.split(name)[-1]))
+    found = found or definitions("name", search.units_naming(split_name(name)[-1]))
     _refuse_several_scopes(name, found)
     if len(found) > 1 and not isinstance(found[1].place, Missing):
         files = [_source_files(entry)[0] for entry, _ in found]
@@ -150,12 +151,22 @@ def _live_copy(program: Binary, place: Place) -> Place:
     if program.is_kernel and (per_cpu := program.file.section(".data..percpu")):
         match place:
             case InMemory(Address(address)) if 0 <= address - per_cpu.address < per_cpu.size:
-                return Missing("each processor has its own copy of it")
+                return _on_this_cpu(program, address, is_offset=not per_cpu.address)
     if not program.is_kernel and program.file.type == ET_DYN:
         for address, slot in _got_slots(program.file):
             if place == InMemory(Address(address)):
                 return InMemory(Load(Address(slot), program.file.word_size))
     return place
+
+
+def _on_this_cpu(kernel: Binary, address: int, *, is_offset: bool) -> Place:
+    """x86 links its per-CPU variables at 0 before Linux 6.15, and KASLR does not move those."""
+    tables, word = kernel.symbols.data_named("__per_cpu_offset"), kernel.file.word_size
+    if not tables:
+        return Missing("each processor has its own copy, in memory that the kernel gave the module")
+    entry = Arithmetic("+", Address(tables[0].address), Arithmetic("*", Cpu(), Constant(word)))
+    start = Constant(address) if is_offset else Address(address)
+    return InMemory(bits(Arithmetic("+", Load(entry, word), start), 0, 8 * word, False))
 
 
 def _source_files(variable: Entry) -> list[str]:

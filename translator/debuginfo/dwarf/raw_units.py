@@ -86,6 +86,8 @@ _LEB128 = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
 # A code; then a tag, a children flag, and pairs of attribute and form that end with two zeros.
 _DECLARATION = rb"(?s)(?!\x00)(%b)(%b.(?:(?!\x00)%b(?:\x21%b|%b))*)\x00\x00" % ((_LEB128,) * 5)
 
+_TYPE_UNITS, _UNITS_WITH_ID = (2, 6), (4, 5)
+
 MAX_ORIGIN_CHAIN = 16
 _UNITS_KEPT = 64
 
@@ -230,10 +232,17 @@ class Unit:
         header = struct.Struct(f"<2xBB{word}" if self.version == 5 else f"<2x{word}B")
         if self.version == 5:
             kind, self.address_size, self.abbreviations_at = header.unpack_from(units.info, start)
-            # Type units and skeleton units carry a signature, and the former an offset too.
-            start += {2: 8 + self.offset_size, 4: 8}.get(kind, 0)
         else:
             self.abbreviations_at, self.address_size = header.unpack_from(units.info, start)
+            kind = _TYPE_UNITS[0] if offset >= units.old_types_start else 1
+        self.signature: tuple[int, int] | None = None
+        """For a type unit: what others know its type by, and the offset of that type's entry."""
+        if kind in _TYPE_UNITS:
+            known_by, type_at = struct.unpack_from(f"<Q{word}", units.info, start + header.size)
+            self.signature = known_by, offset + type_at
+            start += 8 + self.offset_size
+        elif kind in _UNITS_WITH_ID:
+            start += 8
         if self.address_size not in (4, 8):
             raise DamageError(f"it claims to have addresses of {self.address_size} bytes")
         self.root = start + header.size
@@ -347,6 +356,8 @@ class Unit:
 
     def number(self, entry: int, attribute: Attribute) -> int | None:
         place = self._locate(entry, attribute)
+        if place and place[0] == _IMPLICIT_CONST:
+            return self._shape_at(entry)[0].constants[attribute]
         return self._encoding.number(place[0], self._data, place[1]) if place else None
 
     def text(self, entry: int, attribute: Attribute) -> str | None:
@@ -424,6 +435,8 @@ class Units:
     def __init__(self, file: ElfFile) -> None:
         self.file = file
         self.info = file.contents(".debug_info")
+        self.old_types_start = len(self.info) - len(file.contents(".debug_types"))
+        """DWARF 4 has its type units in a section of their own, which has been appended."""
         self.abbreviations = file.contents(".debug_abbrev")
         self.at = lru_cache(_UNITS_KEPT)(lambda offset: Unit(self, offset))
 
@@ -446,6 +459,10 @@ class Units:
             if len(offsets) % _UNITS_KEPT == 0:
                 self.file.release_pages()
         return offsets
+
+    @cached_property
+    def types_by_signature(self) -> dict[int, int]:
+        return dict(filter(None, (Unit(self, offset).signature for offset in self.offsets)))
 
     def offset_of_unit_with(self, entry: int) -> int:
         if not self.offsets:

@@ -9,6 +9,7 @@ import struct
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import pairwise
 
 from stapy.debuginfo.cache import remembered
 from stapy.debuginfo.dwarf.raw_units import Attribute, Tag, Unit, Units, unit_length
@@ -22,6 +23,8 @@ SMALL_DEBUG_INFO = 1 << 18
 _LONGEST_NAME_IN_PLACE = 3
 # DW_AT_abstract_origin and _specification with DW_FORM_ref_addr, as LTO and dwz write them.
 _ORIGIN_IN_ANOTHER_UNIT = [b"\x31\x10", b"\x47\x10"]
+# The linker may have put a name at the end of any longer one, such as a mangled name.
+_MOST_NEEDLES = 16
 _DW_OP_ADDR = b"\x03"
 _UNITS_WORTH_A_PROGRESS_BAR = 100
 
@@ -41,10 +44,20 @@ class Search:
     def units_naming(self, name: str) -> Iterator[int]:
         """The units with an entry of that name. They are found as they are asked for."""
         text = encode(name) + b"\0"
-        needles = [struct.pack("<I", at) for at in occurrences(self._units.strings, text)]
-        if len(text) - 1 <= _LONGEST_NAME_IN_PLACE or not needles or self._has_names_in_place:
-            needles.append(text)
+        offsets = set(occurrences(self._units.strings, text))
+        is_short = len(text) - 1 <= _LONGEST_NAME_IN_PLACE
+        needles = [text] * (is_short or not offsets or self._has_names_in_place)
+        if len(offsets) > _MOST_NEEDLES:
+            return self._units_containing(needles, ".debug_str_offsets", offsets)
+        needles += [struct.pack("<I", at) for at in offsets]
         return self._units_containing(needles, unless=".debug_str_offsets")
+
+    def has_text(self, text: str) -> bool:
+        """Whether any name may have this in it."""
+        needle = encode(text)
+        return needle in self._units.strings or (
+            self.is_small and needle in bytes(self._units.info)
+        )
 
     def units_locating(self, addresses: Iterable[int]) -> Iterator[int]:
         """The units that place a variable at one of some addresses."""
@@ -98,17 +111,33 @@ class Search:
             if len(offsets) >= _UNITS_WORTH_A_PROGRESS_BAR:
                 self._reporter.progress(activity, done, len(offsets))
 
-    def _units_containing(self, needles: list[bytes], unless: str) -> Iterator[int]:
-        """With the section `unless`, entries hold indexes into it instead of the needles."""
+    def _units_containing(
+        self, needles: list[bytes], unless: str, words: set[int] | None = None
+    ) -> Iterator[int]:
+        """With the section `unless`, entries hold indexes into it instead of the needles.
+
+        `words` are more needles of four bytes than could be sought one by one.
+        """
         if self.is_small or self._file.section(unless):
             yield from self._units.offsets
             return
         seen = set()
-        for hit in self._file.search(".debug_info", needles):
+        hits = (
+            self._units_with(words, needles) if words else self._file.search(".debug_info", needles)
+        )
+        for hit in hits:
             if (unit := self._units.offset_of_unit_with(hit)) not in seen:
                 seen.add(unit)
                 yield unit
         yield from (unit for unit in self.units_with_foreign_origins if unit not in seen)
+
+    def _units_with(self, words: set[int], needles: list[bytes]) -> Iterator[int]:
+        info = self._units.info
+        for start, end in pairwise([*self._units.offsets, len(info)]):
+            unit = info[start:end]
+            views = (unit[at : at + (len(unit) - at) // 4 * 4].cast("I") for at in range(4))
+            if not all(map(words.isdisjoint, views)) or any(x in bytes(unit) for x in needles):
+                yield start
 
     def _all(self) -> Iterator[Unit]:
         for offset in self._units.offsets:

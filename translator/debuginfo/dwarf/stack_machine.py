@@ -17,6 +17,7 @@ from stapy.debuginfo.model.expressions import (
     Constant,
     Load,
     Register,
+    ThreadLocal,
     ValueExpr,
     is_larger_than,
 )
@@ -56,8 +57,6 @@ _OPERANDS = {
     "rot": 3,
 }
 _REFUSALS = {
-    "form_tls_address": "it is thread-local",
-    "push_tls_address": "it is thread-local",
     "parameter_ref": "the compiler stopped passing it to this function",
 }
 
@@ -198,6 +197,11 @@ class _Machine:
                 word = self._typed(self._register(arguments[0]), arguments[1])
                 _require(word.width <= 8 * self._word_size)
                 stack.append(word)
+            case "form_tls_address" | "push_tls_address":
+                offset = _top(stack).value
+                if not isinstance(offset, Constant):
+                    raise UnavailableError(TOO_COMPLEX)
+                stack[-1] = self.untyped(ThreadLocal(offset.value))
             case "entry_value":
                 stack.append(self._entry_value(arguments))
             case _:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from itertools import islice
 
@@ -13,11 +13,13 @@ from stapy.debuginfo.dwarf.entries import Dwarf, Entry, Operation
 from stapy.debuginfo.dwarf.raw_units import Attribute, Tag, Unit
 from stapy.debuginfo.dwarf.search import Search
 from stapy.debuginfo.dwarf.stack_machine import EvaluationContext, evaluate
+from stapy.debuginfo.mangling import split_name, without_arguments
 from stapy.debuginfo.model.expressions import ValueExpr
 from stapy.debuginfo.model.types import (
     Alias,
     Array,
     Enumeration,
+    FloatingPoint,
     Integer,
     Layout,
     Member,
@@ -25,6 +27,7 @@ from stapy.debuginfo.model.types import (
     Record,
     Type,
     Unreadable,
+    Variant,
     Void,
     concrete,
     size_of,
@@ -46,6 +49,7 @@ _TAGS_BY_KEYWORD = {
 }
 _SIGNED_ENCODINGS = (0x05, 0x06)
 _UNSIGNED_ENCODINGS = (0x01, 0x02, 0x07, 0x08, 0x10)
+_FLOAT_ENCODING, _PASSED_BY_REFERENCE, _DEFAULTED_IN_CLASS = 0x04, 4, 1
 _MAX_DEPTH = 100
 # A type that many units define comes from a header. Names that clash are those of local types.
 _DEFINITIONS_COMPARED = 6
@@ -80,7 +84,7 @@ class DwarfTypes:
             return own
 
         def search() -> list[int]:
-            units = map(self._dwarf.units.at, self._search.units_naming(cxx_names.split(name)[-1]))
+            units = map(self._dwarf.units.at, self._search.units_naming(split_name(name)[-1]))
             values = (self.enumerator_in(unit, name) for unit in units)
             return list(islice((v for v in values if v is not None), _DEFINITIONS_COMPARED))
 
@@ -99,6 +103,8 @@ class DwarfTypes:
 
     def _convert(self, entry: Entry, depth: int) -> Type:
         tag, name, size = entry.tag, entry.name or "{...}", _constant(entry, "byte_size")
+        if whole := entry.reference("signature"):
+            return self._read(whole, depth)
         if tag in _KEYWORDS:
             return Record(f"{_KEYWORDS[tag]} {name}", cache(partial(self._layout, entry)))
         if tag in _POINTERS:
@@ -114,8 +120,10 @@ class DwarfTypes:
             return self._enumeration(entry, f"enum {name}", size, depth)
         if tag == "base_type" and size:
             encoding = entry.get("encoding")
+            if encoding == _FLOAT_ENCODING and size in (4, 8):
+                return FloatingPoint(name, size)
             if encoding not in _SIGNED_ENCODINGS + _UNSIGNED_ENCODINGS:
-                return Unreadable(name, size, "a floating-point value")
+                return Unreadable(name, size, "neither a float nor a double")
             if size > 8:
                 return Unreadable(name, size, "wider than 64 bits")
             return Integer(name, size, encoding in _SIGNED_ENCODINGS)
@@ -146,16 +154,55 @@ class DwarfTypes:
 
     def _layout(self, entry: Entry) -> Layout:
         with self._dwarf.file.decoding():
-            # A stand-in for a type unit's struct has no members of its own.
-            entry = entry.reference("signature") or entry
             if entry.get("declaration"):
                 entry = self._complete(entry)
-            members = [
-                self._member(child)
-                for child in entry.children()
-                if child.tag in ("member", "inheritance") and not child.get("declaration")
+            members: list[Member] = []
+            for child in entry.children():
+                if child.tag == "variant_part":
+                    members += self._variants(child)
+                elif child.tag in ("member", "inheritance") and not child.get("declaration"):
+                    members.append(self._member(child))
+            size = _constant(entry, "byte_size") or 0
+            return Layout(size, tuple(members), partial(self._is_plain, entry))
+
+    def _variants(self, part: Entry) -> Iterator[Member]:
+        """The alternatives of a Rust enum. Each is a struct that lies over the whole."""
+        tag = part.reference("discr")
+        values = {x: x.get("discr_value") for x in part.children() if x.tag == "variant"}
+        numbers = {x: _number(value) for x, value in values.items() if value is not None}
+        for variant in values:
+            own = (numbers[variant],) if variant in numbers else tuple(numbers.values())
+            condition = Variant(self._member(tag), own, variant not in numbers) if tag else None
+            for child in variant.children():
+                yield self._member(child)._replace(variant=condition)
+
+    def _is_plain(self, record: Entry) -> bool:
+        """gcc does not say, so its constructors and its destructor must."""
+        with self._dwarf.file.decoding():
+            if convention := record.get("calling_convention"):
+                return bool(convention != _PASSED_BY_REFERENCE)
+            children, own_name = record.children(), without_arguments(record.name or "")
+            written = [
+                each
+                for each in children
+                if each.tag == "subprogram" and not each.get("artificial")
+                if each.name == f"~{own_name}"
+                or (each.name == own_name and self._copies(each, record))
             ]
-            return Layout(_constant(entry, "byte_size") or 0, tuple(members))
+            usable = [each for each in written if not each.get("deleted")]
+            return (
+                not any(
+                    each.get("virtuality") or (each.name or "").startswith("_vptr")
+                    for each in children
+                )
+                and all(each.get("defaulted") == _DEFAULTED_IN_CLASS for each in usable)
+                and bool(usable or not written)
+            )
+
+    def _copies(self, constructor: Entry, record: Entry) -> bool:
+        parameters = [x for x in constructor.children() if x.tag == "formal_parameter"]
+        source = concrete(self.of(parameters[1])) if len(parameters) == 2 else None
+        return isinstance(source, Pointer) and concrete(source.target) == self._read(record, 0)
 
     def _complete(self, declaration: Entry) -> Entry:
         keyword, name = _KEYWORDS[declaration.tag], "::".join(cxx_names.path_of(declaration))
@@ -215,7 +262,7 @@ class DwarfTypes:
     def _agreed(
         self, spelled: str, name: str, definition_in: Callable[[Unit], Entry | None]
     ) -> int | None:
-        units = map(self._dwarf.units.at, self._search.units_naming(cxx_names.split(name)[-1]))
+        units = map(self._dwarf.units.at, self._search.units_naming(split_name(name)[-1]))
         entries = list(islice(filter(None, map(definition_in, units)), _DEFINITIONS_COMPARED))
         # A typedef for a struct of the same name is no second opinion on it.
         entries = [entry for entry in entries if entry.tag != "typedef"] or entries
@@ -241,7 +288,7 @@ class DwarfTypes:
         definitions = {
             "::".join(cxx_names.path_of(e)): e
             for e in sorted(found, key=_rank, reverse=True)
-            if not e.get("declaration")
+            if not e.get("declaration") and e.get("signature") is None
         }
         if is_exact:
             return definitions.get(name)
@@ -277,8 +324,11 @@ def _enumerators(enumeration: Entry) -> list[Entry]:
 
 
 def _enumerator_value(entry: Entry) -> int:
+    return _number(entry.get("const_value", 0))
+
+
+def _number(value: int | bytes) -> int:
     """One that is wider than 64 bits is written as bytes."""
-    value = entry.get("const_value", 0)
     return value if isinstance(value, int) else int.from_bytes(value, "little", signed=True)
 
 

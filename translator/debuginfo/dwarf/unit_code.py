@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from stapy.debuginfo.binary import Binary
 
 _FORM_ADDR, _LANGUAGE_ASSEMBLY = 0x01, 0x8001
+_OP_FBREG = b"\x91"
 _CODE_TAGS = frozenset(map(int, (Tag.SUBPROGRAM, Tag.INLINED_SUBROUTINE, Tag.LEXICAL_BLOCK)))
 _SCOPE_TAGS = _CODE_TAGS | {int(Tag.NAMESPACE)}
 
@@ -110,9 +111,13 @@ class UnitCode:
 
         Unoptimised code has its parameters where DWARF says only from there on.
         """
-        if copy.is_inlined or copy.entry is None or not self.is_unoptimised:
+        if copy.is_inlined or copy.entry is None or self.producer.startswith("Go "):
             return copy
         function, address = self.entry(copy.entry), copy.address
+        if not self.is_unoptimised and not (
+            "rustc" in self.producer and _is_unoptimised_rust(function)
+        ):
+            return copy
         end = next((part.stop for part in function.ranges() if address in part), address)
         rows = self.lines.rows_in(range(address + 1, end))
         if not rows or not _keeps_variables_in_frame(function, address):
@@ -247,6 +252,14 @@ class UnitCode:
 
 def _has_code(found: Found) -> bool:
     return Attribute.LOW_PC in found.shape.forms or Attribute.RANGES in found.shape.forms
+
+
+def _is_unoptimised_rust(function: Entry) -> bool:
+    """rustc does not say, and uses location lists in any build."""
+    places = [x.get("location") for x in function.children() if x.tag == "formal_parameter"]
+    # What is passed by address is described through a list, in any build.
+    single = [each for each in places if not isinstance(each, int)]
+    return bool(single) and all(each and each.startswith(_OP_FBREG) for each in single)
 
 
 def _keeps_variables_in_frame(function: Entry, address: int) -> bool:

@@ -9,22 +9,28 @@ from typing import TYPE_CHECKING, NamedTuple
 from stapy.arch.architecture import Architecture
 from stapy.debuginfo.dwarf.address_lists import Moment
 from stapy.debuginfo.dwarf.compiler_bugs import has_compiler_bug
+from stapy.debuginfo.dwarf.cxx_names import GO, language_of
 from stapy.debuginfo.dwarf.entries import Entry, Operation
 from stapy.debuginfo.dwarf.expressions import address_from, constant_place, locate
 from stapy.debuginfo.dwarf.frame_accesses import Slot, slot_at
 from stapy.debuginfo.dwarf.functions import entry_address
 from stapy.debuginfo.dwarf.raw_units import Attribute, Unit
 from stapy.debuginfo.dwarf.stack_machine import EvaluationContext, register_name, register_number
+from stapy.debuginfo.goroutines import runs_in_goroutine
 from stapy.debuginfo.model import conventions
 from stapy.debuginfo.model.expressions import (
     Address,
     Arithmetic,
     Constant,
+    FloatRegister,
     Load,
     Register,
+    ThreadLocal,
     ValueExpr,
+    parts_of,
 )
 from stapy.debuginfo.model.functions import FunctionInstance
+from stapy.debuginfo.model.go_conventions import go_places
 from stapy.debuginfo.model.locations import (
     OPTIMISED_OUT,
     Computed,
@@ -106,7 +112,7 @@ class FunctionVariables:
             blocks.reverse()
         for block in blocks:
             for name, entry in _declared_in(block).items():
-                variables.setdefault(name, Variable(entry, entry.tag == "formal_parameter"))
+                variables.setdefault(name, Variable(entry, _is_parameter(entry)))
         if self._is_statement:
             # Optimised code can have a statement outside the addresses of the block it is in.
             for block in self._blocks(self.function, None):
@@ -323,6 +329,8 @@ class FunctionVariables:
         if self._copy.is_inlined or self._copy.is_clone or self.function.get("calling_convention"):
             return {}
         types = self._program.types
+        if language_of(self.function) == GO:
+            return self._go_argument_places()
         parameters = [e for e in self.function.children() if e.tag == "formal_parameter"]
         origin = self.function.reference("abstract_origin") or self.function
         declared = [e for e in origin.children() if e.tag == "formal_parameter"]
@@ -341,6 +349,18 @@ class FunctionVariables:
             entry.name: InMemory(read(place, 0, 8 * word, False)) if entry in objects else place
             for entry, place in zip(parameters, places, strict=False)
         }
+
+    def _go_argument_places(self) -> dict[str | None, Place]:
+        *_, definition = self.function.origins()
+        parameters = [each for each in definition.children() if _is_parameter(each)]
+        # An unnamed parameter may be left out, which would move the rest.
+        if (
+            not runs_in_goroutine(self._program, self._frame_start)
+            or definition is not self.function
+        ):
+            return {}
+        places = go_places([self._program.types.of(x) for x in parameters], self._architecture)
+        return {entry.name: place for entry, place in zip(parameters, places, strict=True)}
 
     def _is_passed_by_address(self, parameter: Entry) -> bool:
         """Whether it is an object that the caller has made, and has passed a pointer to."""
@@ -364,6 +384,8 @@ class FunctionVariables:
                 return base == stack_pointer and offset >= self._architecture.entry_frame_offset
             case InMemory(address):
                 return address == conventions.entry_frame_address(self._architecture)
+            case Computed(value):
+                return any(isinstance(each, FloatRegister) for each in parts_of(value))
             case Pieces(pieces):
                 return all(self._is_as_passed(piece.place) for piece in pieces)
             case _:
@@ -383,6 +405,12 @@ def static_place(variable: Entry, architecture: Architecture) -> Place:
             place = locate(entry.expression("location", Moment(0)), frame)
             return place if _is_static(place) else OPTIMISED_OUT
     return OPTIMISED_OUT
+
+
+def _is_parameter(entry: Entry) -> bool:
+    """Go describes a function's results as parameters too."""
+    is_result = entry.holder_of("variable_parameter").get("variable_parameter")
+    return entry.tag == "formal_parameter" and not is_result
 
 
 def _declared_in(scope: Entry) -> dict[str, Entry]:
@@ -425,7 +453,7 @@ def _has_gaps(place: Place) -> bool:
 def _is_static(place: Place) -> bool:
     match place:
         case InMemory(value) | Computed(value):
-            return isinstance(value, Address | Constant)
+            return isinstance(value, Address | Constant | ThreadLocal)
         case Pieces(pieces):
             return all(_is_static(piece.place) for piece in pieces)
         case _:

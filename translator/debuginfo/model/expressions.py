@@ -9,7 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
+
+_Part = TypeVar("_Part")
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,46 @@ class Register:
     """A register of the probed code, zero-extended."""
 
     name: str
+
+
+@dataclass(frozen=True)
+class FloatRegister:
+    """One 64-bit word of the probed program's floating-point registers, counting through all."""
+
+    word: int
+
+
+@dataclass(frozen=True)
+class ThreadPointer:
+    """What the probed thread finds its thread-local variables by."""
+
+
+@dataclass(frozen=True)
+class ThreadLocal:
+    """An offset into a file's thread-local variables, until a scope makes it an address."""
+
+    offset: int
+
+
+@dataclass(frozen=True)
+class Cpu:
+    """The number of the CPU that runs the handler."""
+
+
+@dataclass(frozen=True)
+class AtEntry:
+    """In a return probe, a value as it was when the function was entered."""
+
+    value: ValueExpr
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A value that exists only if a condition holds. If not, the message is the error."""
+
+    condition: ValueExpr
+    value: ValueExpr
+    message: str
 
 
 @dataclass(frozen=True)
@@ -156,6 +198,12 @@ class MemberValue:
 ValueExpr = (
     Constant
     | Register
+    | FloatRegister
+    | ThreadPointer
+    | ThreadLocal
+    | Cpu
+    | AtEntry
+    | Checked
     | Argument
     | Address
     | LoadBias
@@ -178,6 +226,8 @@ class Field(NamedTuple):
     value: ValueExpr
     is_string: bool
     """If so, the value is the address of a C string, which is shown in quotes."""
+    sides: tuple[Rendering, Rendering] | None = None
+    """If set, the value is a condition. The first is shown if it holds, and else the second."""
 
 
 class Rendering(NamedTuple):
@@ -190,8 +240,10 @@ class Rendering(NamedTuple):
     @property
     def reads_memory(self) -> bool:
         return any(
-            is_string or any(isinstance(part, Load) for part in parts_of(value))
-            for value, is_string in self.fields
+            is_string
+            or any(isinstance(part, Load) for part in parts_of(value))
+            or any(each.reads_memory for each in sides or ())
+            for value, is_string, sides in self.fields
         )
 
 
@@ -210,10 +262,17 @@ def is_larger_than(value: ValueExpr, size: int) -> bool:
 
 def with_addresses(value: ValueExpr, convert: Callable[[int], ValueExpr]) -> ValueExpr:
     """`value` with each link-time address replaced."""
-    if isinstance(value, Address):
-        return convert(value.link_address)
+    return rewritten(value, Address, lambda address: convert(address.link_address))
+
+
+def rewritten(
+    value: ValueExpr, kind: type[_Part], convert: Callable[[_Part], ValueExpr]
+) -> ValueExpr:
+    """`value` with each part of one kind replaced."""
+    if isinstance(value, kind):
+        return convert(value)
     inner = {
-        name: with_addresses(part, convert)
+        name: rewritten(part, kind, convert)
         for name, part in vars(value).items()
         if isinstance(part, ValueExpr)
     }

@@ -14,6 +14,7 @@ from stapy.debuginfo.model.expressions import (
     Joined,
     Load,
     Register,
+    ThreadLocal,
     ValueExpr,
 )
 from stapy.diagnostics import Diagnostic
@@ -115,6 +116,8 @@ def plus(value: ValueExpr, offset: int) -> ValueExpr:
             return constant(number + offset)
         case Address(link_address):
             return Address((link_address + offset) % (1 << 64))
+        case ThreadLocal(start):
+            return ThreadLocal(start + offset)
         case Arithmetic("+", left, Constant(number)):
             return plus(left, number + offset)
         case _:

@@ -26,6 +26,13 @@ class Integer(NamedTuple):
     signed: bool
 
 
+class FloatingPoint(NamedTuple):
+    """A float or a double. A script gets its bits."""
+
+    name: str
+    size: int
+
+
 class Enumeration(NamedTuple):
     """An enum of `size` bytes, whose enumerators are read on demand."""
 
@@ -41,7 +48,7 @@ class Unreadable(NamedTuple):
     name: str
     size: int | None
     what: str
-    """As in "it is a floating-point value"."""
+    """As in "it is wider than 64 bits"."""
 
 
 class Pointer(NamedTuple):
@@ -69,6 +76,16 @@ class Member(NamedTuple):
     is_base: bool = False
     locate: Callable[[ValueExpr], ValueExpr] | None = None
     """For a virtual base class: its address, from that of the object."""
+    variant: Variant | None = None
+
+
+class Variant(NamedTuple):
+    """When a member of a Rust enum is the one in use."""
+
+    tag: Member
+    values: tuple[int, ...]
+    is_default: bool
+    """If so, it is in use unless the tag has one of the values."""
 
 
 class Layout(NamedTuple):
@@ -76,6 +93,8 @@ class Layout(NamedTuple):
 
     size: int
     members: tuple[Member, ...]
+    is_plain: Callable[[], bool] = lambda: True
+    """Whether C++ may copy it bit by bit, its members apart. Only then can registers hold it."""
 
 
 class Record(NamedTuple):
@@ -93,7 +112,7 @@ class Alias(NamedTuple):
     target: Type
 
 
-Concrete = Void | Integer | Enumeration | Unreadable | Pointer | Array | Record
+Concrete = Void | Integer | FloatingPoint | Enumeration | Unreadable | Pointer | Array | Record
 Type = Concrete | Alias
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from stapy.debuginfo.model.expressions import (
     Address,
     Arithmetic,
+    Checked,
     Constant,
     Operand,
     Rendering,
@@ -24,18 +25,21 @@ from stapy.debuginfo.model.locations import (
     Place,
     Referring,
     UnavailableError,
+    constant,
     plus,
     read,
 )
 from stapy.debuginfo.model.types import (
     Array,
     Enumeration,
+    FloatingPoint,
     Integer,
     Member,
     Pointer,
     Record,
     Type,
     Unreadable,
+    Variant,
     Void,
     concrete,
     size_of,
@@ -78,6 +82,8 @@ class Data:
     is_part: bool = False
     """Whether `place` is that of a whole which holds this."""
     advice: Advice | None = None
+    guards: tuple[tuple[ValueExpr, str], ...] = ()
+    """For a variant of a Rust enum: what must hold for it to be there, and the error if not."""
 
     @property
     def type_name(self) -> str:
@@ -176,6 +182,8 @@ class Data:
         match concrete(self.type):
             case Integer(_, size, signed) | Enumeration(_, size, signed):
                 return self._read(min(self.bit_width or 64, 8 * size), signed)
+            case FloatingPoint(_, size):
+                return self._read(8 * size, False)
             case Pointer():
                 return self._pointer()
             case Array():
@@ -185,7 +193,7 @@ class Data:
             case Void():
                 what, hint = "no value", "use @cast to say what is there"
             case Unreadable(_, _, what):
-                hint = "scripts hold only integers and pointers; '&' gives its address"
+                hint = "scripts hold only numbers of up to 64 bits; '&' gives its address"
         raise UnreadableValueError(
             "unreadable-type",
             f"cannot read {self.text}: it has the type '{self.type_name}', which is {what}",
@@ -201,10 +209,24 @@ class Data:
     def _read(self, width: int, signed: bool) -> ValueExpr:
         reader = partial(read, offset=self.bit_offset, width=width, signed=signed)
         try:
-            return reader(self.place, is_part=self.is_part)
+            return self._guarded(reader(self.place, is_part=self.is_part))
         except UnavailableError as error:
             advice = partial(self.advice, reader) if self.advice else str
             raise NotHereError(self.text, str(error), advice) from None
+
+    def _guarded(self, value: ValueExpr) -> ValueExpr:
+        for condition, message in reversed(self.guards):
+            value = Checked(condition, value, message)
+        return value
+
+    def _holds(self, variant: Variant) -> ValueExpr:
+        tag = self._part(variant.tag)
+        width = min(8 * (size_of(tag.type) or 8), 64)
+        found: ValueExpr = Constant(0)
+        for value in variant.values:
+            is_equal = Arithmetic("==", tag._read(width, False), constant(value % (1 << width)))
+            found = is_equal if found == Constant(0) else Arithmetic("|", found, is_equal)
+        return Arithmetic("==", found, Constant(0)) if variant.is_default else found
 
     def _address(self) -> ValueExpr:
         if isinstance(self.place, Missing):
@@ -214,7 +236,7 @@ class Data:
         elif not isinstance(self.place, InMemory):
             reason = "it is not in memory here"
         else:
-            return plus(self.place.address, self.bit_offset // 8)
+            return self._guarded(plus(self.place.address, self.bit_offset // 8))
         raise UnreadableValueError(
             "no-address", f"{self.text} has no address: {reason}", hint="use its value instead"
         )
@@ -236,8 +258,12 @@ class Data:
                 place, offset = InMemory(member.locate(self._address())), 0
             except (UnavailableError, StapyError):
                 place = Missing("its virtual base class cannot be found")
+        guards = self.guards
+        if member.variant:
+            guards += ((self._holds(member.variant), f"{self.text} is not {member.name}"),)
         return replace(
             self,
+            guards=guards,
             type=member.type(),
             place=place,
             bit_offset=offset,

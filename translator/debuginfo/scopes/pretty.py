@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from stapy.debuginfo.model.expressions import Constant, Field, Rendering
+from stapy.debuginfo.model.expressions import Constant, Field, Rendering, with_addresses
 from stapy.debuginfo.model.types import (
     Array,
     Enumeration,
+    FloatingPoint,
     Integer,
     Pointer,
     Record,
@@ -44,7 +46,7 @@ class _Layout:
         self.fields: list[Field] = []
 
     def brief(self, data: Data) -> str:
-        placeholders = {Record: "{...}", Array: "[...]"}
+        placeholders = {Record: "{...}", Array: "[...]", FloatingPoint: "?"}
         return placeholders.get(type(concrete(data.type))) or self._field("%#x", data)
 
     def whole(self, data: Data) -> str:
@@ -91,7 +93,10 @@ class _Layout:
     def _record(self, data: Data, level: int) -> str:
         parts = []
         try:
-            for name, member in data.shown_members():
+            members = list(data.shown_members())
+            if members and len(members[0][1].guards) > len(data.guards):
+                return self._enum(members, level)
+            for name, member in members:
                 self._members_shown += 1
                 if len(self.fields) >= _MOST_FIELDS or self._members_shown > _MOST_MEMBERS:
                     parts.append("...")
@@ -99,7 +104,23 @@ class _Layout:
                 parts.append(f"{_label(name, member.type)}={self._part(member, level + 1)}")
         except UnresolvedTypeError:
             parts.append("...")
+        except UnreadableValueError:
+            return "?"
         return "{" + ", ".join(parts) + "}"
+
+    def _enum(self, variants: list[tuple[str | None, Data]], level: int) -> str:
+        """Rust's: only the variant that is in use is shown, as in `Some{.__0=1}`."""
+        shown = Rendering("?")
+        for name, variant in reversed(variants[:_MOST_FIELDS]):
+            inner = _Layout(self._is_deep)
+            inner._members_shown = self._members_shown
+            format = inner._record(replace(variant, guards=()), level).removesuffix("{}")
+            self._members_shown = inner._members_shown + 1
+            own = Rendering(f"{name}{format}", tuple(inner.fields), variant.is_in_user_space)
+            condition = with_addresses(variant.guards[-1][0], variant.memory.run_time_address)
+            shown = own._replace(format="%s", fields=(Field(condition, False, (own, shown)),))
+        self.fields += shown.fields
+        return "%s"
 
     def _field(self, conversion: str, data: Data) -> str:
         try:

@@ -10,12 +10,22 @@ from typing import TYPE_CHECKING, Literal
 from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.declarations.sources import Prototype, declarations_of
 from stapy.debuginfo.declarations.type_names import parse_type_name
+from stapy.debuginfo.goroutines import goroutine_id_offset, runs_in_goroutine
 from stapy.debuginfo.model import conventions
-from stapy.debuginfo.model.expressions import Address, KernelAnchor, LoadBias, ValueExpr
+from stapy.debuginfo.model.expressions import (
+    Address,
+    KernelAnchor,
+    LoadBias,
+    Register,
+    ThreadLocal,
+    ValueExpr,
+)
 from stapy.debuginfo.model.functions import FunctionInstance
+from stapy.debuginfo.model.go_conventions import Results, go_results
 from stapy.debuginfo.model.locations import (
     Computed,
     InMemory,
+    InRegister,
     Missing,
     NotHereError,
     Place,
@@ -26,16 +36,22 @@ from stapy.debuginfo.model.locations import (
 )
 from stapy.debuginfo.model.types import Integer, Pointer, Record, Type, Unreadable, Void, concrete
 from stapy.debuginfo.scopes.data import Advice, Cast, Data, Memory, alternatives
+from stapy.debuginfo.thread_locals import thread_local_place
 from stapy.diagnostics import DamagedFileError, StapyError
 from stapy.errors import NoDwarfError, UnreadableValueError, UnresolvedTypeError
 
 if TYPE_CHECKING:
+    from stapy.debuginfo.dwarf.entries import Entry
     from stapy.debuginfo.dwarf.raw_units import Unit
     from stapy.debuginfo.dwarf.variables import FunctionVariables
 
 ProgramOpener = Callable[[str], Binary]
-"""Opens the module that `@cast` or `@var` names: "kernel", or a path."""
+"""Opens the module that `@cast` or `@var` names: "kernel", or a path. `<c-library>PATH` is that of
+a program."""
 
+_C_LIBRARY = "<c-library>"
+_WORD = Integer("unsigned long", 8, False)
+_HARD_FLOAT = 0x400
 _ENUMERATOR = Integer("long long int", 8, True)
 
 
@@ -62,6 +78,8 @@ class ProgramScope:
 
     def program_variable(self, name: str, module: str | None) -> Data:
         text = f'@var("{name}")'
+        if module == _C_LIBRARY:
+            return self._errno()
         if module and (other := self._open_program(module)).file.path != self._program.file.path:
             return ProgramScope(other, self._open_program).program_variable(name, None)
         name, _, file = name.partition("@")
@@ -110,6 +128,46 @@ class ProgramScope:
         """The unit whose names come first."""
         return None
 
+    def _errno(self) -> Data:
+        """glibc exports it, so no DWARF is needed."""
+        scope = self
+        with self._program.decoding():
+            if (
+                not self._program.symbols.thread_locals_named("errno")
+                and not self._program.is_kernel
+            ):
+                library = self._open_program(f"{_C_LIBRARY}{self._program.file.path}")
+                scope = ProgramScope(library, self._open_program)
+        place = scope._thread_local(
+            "errno", Missing("it is found only in a program that uses glibc")
+        )
+        return scope._data("@errno", Integer("int", 4, True), place)
+
+    def _thread_local(self, symbol: str, place: Place) -> Place:
+        """On arm64, DWARF gives no place for one, but the symbol table does."""
+        program = self._program
+        if program.is_kernel:
+            return place
+        with program.decoding():
+            match place:
+                case InMemory(ThreadLocal(offset)):
+                    return thread_local_place(program.file, program.architecture, offset)
+                case Missing() if program.file.thread_local_extent[0]:
+                    if len(offsets := program.symbols.thread_locals_named(symbol)) == 1:
+                        return thread_local_place(program.file, program.architecture, *offsets)
+        return place
+
+    def _described_data(
+        self, text: str, entry: Entry, place: Place, advice: Advice | None = None
+    ) -> Data:
+        # A local variable that was optimised out has no place either.
+        if not isinstance(place, Missing) or not advice:
+            symbol = (
+                entry.holder_of("linkage_name").get("linkage_name", b"").decode(errors="replace")
+            )
+            place = self._thread_local(symbol or entry.name or "", place)
+        return self._data(text, self._program.types.of(entry), place, advice)
+
     def _local(self, text: str, name: str) -> Data | None:
         return None
 
@@ -140,7 +198,7 @@ class ProgramScope:
 
         with program.decoding():
             found = find_global(program, name, file, self._unit)
-            return self._data(text, program.types.of(found.entry), found.place) if found else None
+            return self._described_data(text, *found) if found else None
 
     def _declared_global(self, text: str, name: str) -> Data | None:
         for declarations in declarations_of(self._program):
@@ -204,7 +262,14 @@ class FunctionScope(ProgramScope):
         self._address = address
         self.is_inlined = copy.is_inlined
 
+    @property
+    def is_in_goroutine(self) -> bool:
+        with self._program.decoding():
+            return runs_in_goroutine(self._program, self._address)
+
     def variable(self, name: str) -> Data:
+        if name.startswith("__goroutine"):
+            return self._goroutine(name)
         if name == "return":
             hint = "add .return to the probe point"
             if self._copy.is_inlined or self._copy.view is not None:
@@ -215,6 +280,16 @@ class FunctionScope(ProgramScope):
                 hint=hint,
             )
         return self._local(f"${name}", name) or super().variable(name)
+
+    def _goroutine(self, name: str) -> Data:
+        register = self._program.architecture.go.goroutine
+        if name == "__goroutine":
+            return self._data(name, _WORD, InRegister(register, 64))
+        with self._program.decoding():
+            offset = goroutine_id_offset(self._program)
+        if offset is None:
+            raise self._program.missing_dwarf(f"goid() with Go 1.{self._program.go.version}")
+        return self._data("goid()", _WORD, InMemory(plus(Register(register), offset)))
 
     def _global_name(self, name: str) -> str | None:
         if not self._variables:
@@ -277,7 +352,7 @@ class FunctionScope(ProgramScope):
         raise NoDwarfError(
             "no-debuginfo",
             f"{needed_for} needs DWARF, and {self._program} has none for {self._copy.name}",
-            hint="build its source file with -g and without -gsplit-dwarf; assembly has none",
+            hint="build its source file with -g; assembly has none",
         )
 
     @property
@@ -293,8 +368,8 @@ class FunctionScope(ProgramScope):
             if not variables or name not in variables.by_name:
                 return None
             variable = variables.by_name[name]
-            type_ = self._program.types.of(variable.entry)
-            return self._data(text, type_, variables.place(variable), partial(self._advice, name))
+            advice = partial(self._advice, name)
+            return self._described_data(text, variable.entry, variables.place(variable), advice)
 
     def _advice(self, name: str, check: Callable[[Place], object]) -> str:
         from stapy.debuginfo.scopes.availability import advice
@@ -329,10 +404,9 @@ class ReturnScope(FunctionScope):
                 f"{self._copy.name} returns nothing, so there is no $return",
                 hint="leave it out, or test for it with @defined($return)",
             )
-        place = conventions.result_place(self._program.architecture)
-        if isinstance(concrete(result), Record):
-            place = Missing("it is a whole struct or union")
-        elif "isra" in self._copy.symbol.split("."):
+        with self._program.decoding():
+            place = self._result_place(result)
+        if "isra" in self._copy.symbol.split("."):
             # gcc drops a result that no caller uses, and leaves no record of having done so.
             place = Missing(f"the compiler's copy {self._copy.symbol} may not compute it")
         return self._data("$return", result, place)
@@ -347,7 +421,33 @@ class ReturnScope(FunctionScope):
             return self._prototype.result
         with self._program.decoding():
             function = self._described(needed_for).function
+            if self.is_in_goroutine:
+                return self._go_results.type
             return self._program.types.of(function)
+
+    def _result_place(self, result: Type) -> Place:
+        from stapy.debuginfo.dwarf.cxx_names import RUST, language_of
+
+        machine, function = self._program.architecture, self._variables and self._variables.function
+        if self.is_in_goroutine:
+            return self._go_results.place
+        if function and language_of(function) == RUST and isinstance(concrete(result), Record):
+            return Missing("Rust does not say how it returns a struct or an enum")
+        # On 32-bit ARM, a function with a variable number of arguments uses none either.
+        is_variadic = function and any(
+            x.tag == "unspecified_parameters" for x in function.children()
+        )
+        is_soft = machine.floating_point_macro and (
+            is_variadic or not self._program.file.flags & _HARD_FLOAT
+        )
+        return conventions.result_place(result, machine, has_float_registers=not is_soft)
+
+    @cached_property
+    def _go_results(self) -> Results:
+        *_, definition = self._described("$return").function.origins()
+        results = (x for x in definition.children() if x.get("variable_parameter"))
+        types = {(x.name or "").lstrip("~"): self._program.types.of(x) for x in results}
+        return go_results(types, self._program.architecture)
 
     def _local(self, text: str, name: str) -> Data | None:
         hint = f"write @entry({text}) for the value that it had on entry"
@@ -361,7 +461,12 @@ class ReturnScope(FunctionScope):
                     return None
                 if variables.is_static(variables.by_name[name]):
                     return super()._local(text, name)
-                if not variables.by_name[name].is_parameter:
+                if (
+                    variables.by_name[name].entry.tag == "formal_parameter"
+                    and not variables.by_name[name].is_parameter
+                ):
+                    hint = f"write $return, or $return->{name} if there are several results"
+                elif not variables.by_name[name].is_parameter:
                     hint = "read a local variable in a .statement probe"
         raise UnreadableValueError(
             "unavailable-variable",

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.cache import remembered
+from stapy.debuginfo.mangling import demangled
 from stapy.elf.file import encode, rows_of
 
 Part = Literal["frames", "symbols", "functions", "lines"]
@@ -118,7 +119,8 @@ def _symbol_tables(program: Binary, base: int, others: Iterable[_Symbol] = ()) -
 
     # Of the names that share an address, the plainest comes last: malloc, not __libc_malloc.
     symbols = sorted(chain(program.symbols.extents(), others), key=plainness, reverse=True)
-    chosen = {address: (name, size) for name, address, size, _ in symbols}
+    readable = demangled(name for name, *_ in symbols)
+    chosen = {address: (readable.get(name, name), size) for name, address, size, _ in symbols}
     starts = sorted(address for address in chosen if 0 <= address - base < _REACH)
     names = _Names()
     details = ((chosen[start][1] % _REACH, names.place_of(chosen[start][0])) for start in starts)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.code.plt import stubs_in
 from stapy.debuginfo.dwarf.call_frames import FunctionFrames, described_functions
-from stapy.debuginfo.processors.unwind_rules import NO_RULE, Registers, Row, Rule
+from stapy.debuginfo.processors.unwind_rules import NO_RULE, OUTERMOST_RULE, Registers, Row, Rule
 from stapy.debuginfo.unwind.derived import derive
 from stapy.debuginfo.unwind.exidx import indexed_functions
 from stapy.elf.file import ElfFile, Section, occurrences
@@ -40,6 +40,8 @@ def unwind_table(program: Binary) -> UnwindTable:
     table.overlay(_entries(program, registers))
     for functions in (derived.frames, *described):
         table.overlay(functions)
+    outermost = (each for each in program.go.functions if each.is_outermost)
+    table.overlay(FunctionFrames(x.address, x.size, [(0, OUTERMOST_RULE)]) for x in outermost)
     table.overlay(_signal_returns(file, registers))
     # A stub is entered as a function is, but has no symbol, and few linkers describe it.
     at_entry = [(0, registers.rule_at_entry)]

@@ -165,6 +165,7 @@ class UserGroup(Group):
         """Without the site's number. See runtime/bpf/calls/user_registers.h."""
         popped_bytes = uprobe.popped.bit_count() * self._architecture.word_size
         flags = uprobe.is_recorded | uprobe.shares_returns << 1 | uprobe.has_reentries << 2
+        flags |= uprobe.site.in_goroutine << 3
         return uprobe.popped << 32 | popped_bytes << 48 | uprobe.role << 56 | flags << 60
 
 
@@ -187,6 +188,8 @@ def _provide_for_user_calls(groups: Sequence[UserGroup], unit: BpfUnit) -> None:
     if Role.JUMP_OUT in roles:
         unit.headers.add("calls/return_addresses.h")
     if "calls/user_registers.h" in unit.headers:
+        if any(each.site.in_goroutine for group in groups for each in group.uprobes):
+            unit.constants["GOROUTINE_AT"] = machine.registers[machine.go.goroutine]
         unit.constants |= _register_constants(machine) | {
             "USER_CALL_SIZE": _CALL_SIZE,
             "HAS_JUMPS_OUT": int(Role.JUMP_OUT in roles),

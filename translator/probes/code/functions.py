@@ -6,6 +6,7 @@ from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.code.transfers import function_with_code_at, transfers_in
 from stapy.debuginfo.model.functions import FunctionInstance, FunctionPattern, is_glob
 from stapy.debuginfo.processors.instructions import UndecodableError
+from stapy.debuginfo.scoped_names import with_readable_names
 from stapy.debuginfo.scopes.scope import FunctionScope, ProgramOpener, ReturnScope
 from stapy.diagnostics import AbsentError, Diagnostic, Reporter, StapyError, did_you_mean
 from stapy.errors import AbsentFunctionError, InlinedFunctionError
@@ -29,7 +30,11 @@ def find_functions(program: Binary, text: str, pattern: FunctionPattern) -> list
         places = {(copy.address, copy.entry, copy.view): copy for copy in copies}
         copies = list(places.values())
     if copies:
-        return copies
+        return (
+            copies
+            if pattern.name.lstrip("*").startswith(("_Z", "_R"))
+            else with_readable_names(copies)
+        )
     raise no_such_function(program, pattern, text)
 
 

@@ -15,6 +15,7 @@ from functools import cache, cached_property
 from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.code.plt import stubs_in
 from stapy.debuginfo.code.returns import Exit, ExitFinder
+from stapy.debuginfo.goroutines import runs_in_goroutine
 from stapy.diagnostics import StapyError, internal_fault
 from stapy.elf.symbols import FunctionSymbol, SymbolTable
 from stapy.probes.binaries import open_user_object
@@ -109,7 +110,9 @@ class ReturnPlanner:
         symbols = self._program.symbols.functions_at(entry)
         if any(_NOT_CALLED.fullmatch(each.source_name) for each in symbols):
             return []
-        exits = self._finder.exits_of(function, self._is_followed) if function else None
+        is_go = runs_in_goroutine(self._program, entry)
+        is_followed = (lambda _: True) if is_go else self._is_followed
+        exits = self._finder.exits_of(function, is_followed) if function else None
         # The entry then stands for all the ways out, which saves a trap.
         if function is None or exits is None or self._only_jumps_out(function):
             return [self._companion(Role.JUMP_OUT, entry)]

@@ -6,6 +6,7 @@ from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.code.displacing import can_probe
 from stapy.debuginfo.processors.instructions import LONGEST_INSTRUCTION
 from stapy.diagnostics import StapyError
+from stapy.elf.go import is_go
 from stapy.probes.code.prober import Obstacle
 from stapy.probes.family import ResolveContext
 from stapy.probes.sites import UserSite
@@ -61,17 +62,12 @@ def probed_instead(program: Binary, address: int) -> int:
     return address + program.instructions.entry_detour(code, address - function.address)
 
 
-def is_go(program: Binary) -> bool:
-    """Whether the Go toolchain built `program`, by its sections."""
-    return bool(program.file.section(".go.buildinfo") or program.file.section(".gopclntab"))
-
-
-def refuse_go(program: Binary) -> None:
-    """Raises `unsafe-return` for a Go program, whose returns cannot be probed."""
-    if is_go(program):
+def refuse_stack_based_go(program: Binary) -> None:
+    """Raises `unsafe-return` for a Go program that keeps its goroutine in no known register."""
+    if is_go(program.file) and not (program.go.code and program.architecture.go.goroutine):
         raise StapyError(
             "unsafe-return",
-            f"{program} is a Go program, whose stacks move, so a return cannot be matched with "
-            "its call",
+            f"{program} is 32-bit Go code, or from before Go 1.18, so a return cannot be matched "
+            "with its call once the stack has moved",
             hint="probe the lines of the function's return statements with .statement",
         )

@@ -212,6 +212,10 @@ class BpfBody(BpfWriter):
 
             has_exited = "END" in (event or "")
             self.unit.constants |= word_size_constants(self.unit, op.span, has_exited=has_exited)
+        if name == "thread_pointer":
+            from stapy.emit.bpf.kernel.members import thread_pointer_offset
+
+            arguments.append(thread_pointer_offset(self.unit, op.span))
         if binding.members:
             from stapy.emit.bpf.kernel.members import member_offset
 

@@ -64,3 +64,11 @@ def _find(record: Record, name: str) -> tuple[int, Type] | None:
         if isinstance(inner, Record) and (found := _find(inner, name)):
             return member.bit_offset // 8 + found[0], found[1]
     return None
+
+
+def thread_pointer_offset(unit: BpfUnit, span: Span) -> str:
+    """Where a task has its thread pointer. ARM keeps it in a register that BPF cannot read."""
+    members = unit.options.target.architecture.bpf.thread_pointer_members
+    if not members:
+        raise unsupported("read a thread-local variable on this processor", span)
+    return " + ".join(member_offset(each, unit, span) for each in members)
