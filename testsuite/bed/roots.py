@@ -1,5 +1,6 @@
 """Debian 12's packages, unpacked into the cache. Nothing is installed."""
 
+import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -33,7 +34,10 @@ def debian_root(architecture, packages, debug_packages=()):
         if debug_packages:
             # Some of these also hold a second build of the program.
             unpack([index[name] for name in debug_packages], scratch / "debug")
-            (scratch / "debug" / DEBUG_FILES).rename(scratch / "root" / DEBUG_FILES)
+            source, destination = (scratch / name / DEBUG_FILES for name in ("debug", "root"))
+            shutil.copytree(
+                source, destination, symlinks=True, copy_function=os.rename, dirs_exist_ok=True
+            )
         for unwanted in _UNWANTED:
             shutil.rmtree(scratch / "root" / unwanted, ignore_errors=True)
         (scratch / "root").rename(root)

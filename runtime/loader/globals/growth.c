@@ -166,6 +166,20 @@ static u64 next_size(const struct hash *hash)
 	return least(least(wanted, affordable), most(modest, affordable / 4));
 }
 
+/* A handler that preserves an element cannot wait for room, so this waits until handlers see it. */
+static bool make_as_large(struct hash *hash, u32 capacity)
+{
+	u32 entry = SP_EXTENSION_ENTRY(hash->half, hash->map_count), id;
+
+	if (hash->capacity >= capacity)
+		return true;
+	if (hash->map_count == SP_MOST_MAPS || !extend(hash, capacity - hash->capacity))
+		return false;
+	while (bpf_map_lookup_elem(map_named(hash->layout->extensions), &entry, &id) && errno == ENOENT)
+		usleep(50);
+	return true;
+}
+
 static void grow_if_due(struct hash *hash)
 {
 	u64 size;
@@ -174,7 +188,8 @@ static void grow_if_due(struct hash *hash)
 		return;
 	write_word(growth_word(hash, SP_GROWTH_WAITS_LEFT), hash->capacity);
 	for (size = next_size(hash); size >= SMALLEST_EXTENSION; size /= 2)
-		if (extend(hash, size))
+		if ((!hash->preserved || make_as_large(hash->preserved, hash->capacity + size)) &&
+		    extend(hash, size))
 			return;
 	hash->grows = false;
 	write_word(last_word(hash, SP_GROWTH_COUNTDOWN), __LONG_LONG_MAX__);
@@ -188,11 +203,11 @@ void count_down(struct hash *hash)
 	pthread_mutex_unlock(&lock);
 }
 
-void match_capacity(struct hash *hash, const struct hash *other)
+void match_capacity(struct hash *hash, struct hash *other)
 {
 	pthread_mutex_lock(&lock);
-	if (hash->capacity < other->capacity &&
-	    (hash->map_count == SP_MOST_MAPS || !extend(hash, other->capacity - hash->capacity)))
+	other->preserved = hash;
+	if (!make_as_large(hash, other->capacity))
 		report_full_hash(hash, hash->capacity);
 	pthread_mutex_unlock(&lock);
 }

@@ -19,6 +19,7 @@ struct hash {
 	u32 capacity;
 	bool grows;			/* false once there is no memory for more */
 	struct hash *next_growing;
+	struct hash *preserved;		/* where its elements go during a copy, so that grows first */
 };
 
 static inline u32 growth_word(const struct hash *hash, u32 which)
@@ -42,7 +43,7 @@ void add_first_extension(struct hash *hash, u32 size);
 /* Waits until handlers can use all of those. */
 void start_growing(void);
 /* Makes room in `hash` for all that fits in `other`. */
-void match_capacity(struct hash *hash, const struct hash *other);
+void match_capacity(struct hash *hash, struct hash *other);
 /* After the runner itself has added an element to the last map, or has found it full. */
 void count_down(struct hash *hash);
 
