@@ -34,7 +34,7 @@ fuzz: test-packages $(VENV)/installed-for-tests
 	$(BIN)/pip install --quiet --editable '.[fuzz]'
 	PYTHONPATH=testsuite $(BIN)/python -m fuzz --seconds $(FUZZ_SECONDS) --corpora $(FUZZ_CORPORA) $(FUZZERS)
 
-BENCHMARKS ?= build_times hits returns footprint build_scaling run_scaling lookups crowd backtraces call_trees replay
+BENCHMARKS ?= build_times hits returns footprint build_scaling run_scaling lookups large_programs crowd backtraces call_trees replay
 
 bench: test-packages test-targets
 	$(BIN)/stapy target fetch --debuginfo --bpf debian11-amd64

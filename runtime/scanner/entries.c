@@ -152,6 +152,7 @@ static void read_shapes(struct bytes table)
 			attribute->form = form < FORMS ? form : FORMS;
 			if (form == FORM_IMPLICIT_CONST)
 				attribute->constant = take_leb128(&table, true);
+			unit.has_foreign_origins |= attribute->field == ORIGIN && form == FORM_REF_ADDR;
 			if (name == DW_AT_location)
 				unit.has_location_lists |= form == FORM_SEC_OFFSET || form == FORM_LOCLISTX;
 		}

@@ -1,11 +1,12 @@
 /*
- * Usage: scanner FILE NAME_GLOB END_OF_SOURCE_NAME [OFFSET SIZE of each section]...
+ * Usage: scanner QUESTION NAME END_OF_SOURCE_NAME [DESCRIPTOR OFFSET SIZE of each section]... < WORDS
  *
- * For each copy it prints a line, with tabs between the fields:
+ * For "functions", NAME is a glob. For each copy it prints a line, with tabs between the fields:
  *	address  entry (or 0)  frame's entry  view (or -1)  name  line  external  directories...  file
+ * For "outer" and "nested" it prints each entry of that name in namespaces, or in types too:
+ *	entry  whether it is a declaration
  * Then for each unit: "= OFFSET", or "? OFFSET" if it is declined and its lines are to be dropped.
  */
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <setjmp.h>
@@ -13,14 +14,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include "scanner/scanner.h"
 
 #define MAX_ORIGIN_CHAIN 16
 #define MAX_DEPTH 1000
 #define MAX_LIST_SIZE (64 << 20)
-#define UNITS_KEPT_IN_MEMORY 128
+#define BYTES_KEPT_IN_MEMORY (16 << 20)
 
 enum { PARAMETER = 0x05, LEXICAL_BLOCK = 0x0b, INLINED = 0x1d, SUBPROGRAM = 0x2e, NAMESPACE = 0x39 };
 
@@ -34,7 +34,7 @@ struct copy {
 struct bytes sections[SECTIONS];
 
 static jmp_buf next_unit;
-static const char *name_glob, *source_ending;
+static const char *question, *name_glob, *source_ending;
 static file_list files;
 static row_list rows;
 static bool has_files, has_rows, is_optimised, is_from_gcc;
@@ -281,9 +281,26 @@ static void walk(struct bytes *rest, size_t caller, int depth)
 	}
 }
 
-static void scan(uint64_t offset)
+static void list_named(struct bytes *rest, bool is_nested, int depth)
 {
-	struct bytes rest = open_unit(offset);
+	struct entry entry;
+
+	if (depth > MAX_DEPTH)
+		decline();
+	while (take_entry(rest, &entry), entry.tag) {
+		bool is_scope = entry.tag == NAMESPACE || (is_nested && entry.tag != SUBPROGRAM);
+
+		if (entry.tag != SUBPROGRAM && !strcmp(describe(&entry).name, name_glob))
+			printf("%" PRIu64 "\t%d\n", entry.offset, !!entry.forms[DECLARATION]);
+		if (is_scope && entry.has_children && !entry.forms[DECLARATION])
+			list_named(rest, is_nested, depth + 1);
+		else
+			skip_children(rest, &entry);
+	}
+}
+
+static void list_functions(struct bytes rest)
+{
 	const char *producer = root_text(PRODUCER), *level = NULL;
 	bool has_wanted_source = !*source_ending;
 
@@ -294,8 +311,20 @@ static void scan(uint64_t offset)
 	is_from_gcc = strstr(producer, "GNU");
 	for (size_t i = 0; !has_wanted_source && (!i || i < files.count); i++)
 		has_wanted_source = is_wanted_source(i);
-	if (unit.root.has_children && has_wanted_source)
+	if (has_wanted_source)
 		walk(&rest, 0, 0);
+}
+
+static void scan(uint64_t offset)
+{
+	struct bytes rest = open_unit(offset);
+
+	if (!unit.root.has_children || (!unit.has_foreign_origins && !may_have_word(rest)))
+		return;
+	if (!strcmp(question, "functions"))
+		list_functions(rest);
+	else
+		list_named(&rest, !strcmp(question, "nested"), 0);
 }
 
 static bool try_to_scan(uint64_t offset)
@@ -308,22 +337,24 @@ static bool try_to_scan(uint64_t offset)
 
 int main(int count, char **arguments)
 {
-	int descriptor = count == 4 + 2 * SECTIONS ? open(arguments[1], O_RDONLY) : -1;
-	uint64_t offset = 0, units = 0;
-	struct stat status;
-	uint8_t *file;
+	uint64_t offset = 0, released = 0;
+	struct { uint8_t *start; size_t size; } maps[SECTIONS];
 
-	if (descriptor < 0 || fstat(descriptor, &status))
+	if (count != 4 + 3 * SECTIONS)
 		return EXIT_FAILURE;
-	file = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+	question = arguments[1];
 	name_glob = arguments[2];
 	source_ending = arguments[3];
+	read_words();
 	for (int i = 0; i < SECTIONS; i++) {
-		uint64_t start = atoll(arguments[4 + 2 * i]), size = atoll(arguments[5 + 2 * i]);
+		char **place = arguments + 4 + 3 * i;
+		uint64_t start = atoll(place[1]), end = start + atoll(place[2]);
 
-		if (file == MAP_FAILED || start + size > (uint64_t)status.st_size)
+		maps[i].size = end ?: 1;
+		maps[i].start = mmap(NULL, maps[i].size, PROT_READ, MAP_PRIVATE, atoi(place[0]), 0);
+		if (maps[i].start == MAP_FAILED)
 			return EXIT_FAILURE;
-		sections[i] = (struct bytes){ file + start, file + start + size };
+		sections[i] = (struct bytes){ maps[i].start + start, maps[i].start + end };
 	}
 	while (sections[INFO].at + offset < sections[INFO].end) {
 		unit.bytes.end = NULL;
@@ -331,8 +362,12 @@ int main(int count, char **arguments)
 		if (!unit.bytes.end)
 			return EXIT_FAILURE;
 		offset = unit.bytes.end - sections[INFO].at;
-		if (++units % UNITS_KEPT_IN_MEMORY == 0)
-			madvise(file, status.st_size, MADV_DONTNEED);
+		if (offset - released < BYTES_KEPT_IN_MEMORY)
+			continue;
+		released = offset;
+		fflush(stdout);
+		for (int i = 0; i < SECTIONS; i++)
+			madvise(maps[i].start, maps[i].size, MADV_DONTNEED);
 	}
 	return fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -40,7 +40,7 @@ extern struct unit {
 	uint64_t offset;
 	struct bytes bytes;
 	unsigned int version, address_size;
-	bool has_location_lists;
+	bool has_location_lists, has_foreign_origins;
 	struct entry root;
 } unit;
 
@@ -82,6 +82,10 @@ void skip_children(struct bytes *from, const struct entry *entry);
 struct bytes entry_at(uint64_t offset, struct entry *entry);
 void list_ranges(const struct entry *entry, range_list *ranges);
 uint64_t entry_address(const struct entry *entry);
+
+/* sieve.c */
+void read_words(void);
+bool may_have_word(struct bytes bytes);
 
 /* lines.c */
 void list_files(file_list *files);

@@ -2,11 +2,11 @@
 
 import os
 import shutil
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
 from harness.running import Recorder
-from stapy.build.cache import digest
 from stapy.diagnostics import StapyError
 from stapy.support.paths import cache_directory
 from stapy.targets.debian import apt
@@ -19,7 +19,8 @@ _UNWANTED = ("usr/share/doc", "usr/share/locale", "usr/share/man")
 def debian_root(architecture, packages, debug_packages=()):
     """A directory with these packages, the libraries that they need, and their debug files."""
     directory = cache_directory() / "test-programs"
-    root = directory / f"{packages[0]}-{architecture}-{digest(packages, debug_packages)[:8]}"
+    checksum = zlib.crc32(repr((*packages, "", *debug_packages)).encode())
+    root = directory / f"{packages[0]}-{architecture}-{checksum:08x}"
     with exclusively(root, Recorder()) as scratch:
         if root.exists():
             return root

@@ -296,17 +296,15 @@ class Binary:
         """A name may have scopes and parameters, and stands for each instance of a template."""
         if self.is_kernel:
             return self._find(pattern)
-        wanted = ScopedName.parse(pattern.name)
-        last = wanted.path[-1] if not self.go.code else pattern.name
-        names = [last]
+        wanted = ScopedName((pattern.name,)) if self.go.code else ScopedName.parse(pattern.name)
+        last = wanted.path[-1]
+        copies = self._find(pattern._replace(name=last), wanted)
         if not last.endswith("*") and self._may_have_instances(last):
-            names.append(f"{last}[[]*" if self.go.code else f"{last}<*")
-        copies = self._find(pattern._replace(name=last))
-        for name in names[1:]:
-            instances = self._find(pattern._replace(name=name))
+            arguments = "[[]*" if self.go.code else "<*"
+            instances = self._find(pattern._replace(name=last + arguments), wanted)
             taken = {copy.address for copy in instances if not copy.is_inlined}
             copies = [*(x for x in copies if x.is_inlined or x.address not in taken), *instances]
-        return copies if wanted.is_plain or self.go.code else in_scope(self, wanted, copies)
+        return copies if wanted.is_plain else in_scope(self, wanted, copies)
 
     def _may_have_instances(self, name: str) -> bool:
         if self.go.code:
@@ -314,15 +312,20 @@ class Binary:
         ending = re.split(r"[]*?]", name)[-1]
         return self.has_dwarf and "<" not in name and self.search.has_text(f"{ending}<")
 
-    def _find(self, pattern: FunctionPattern) -> list[FunctionInstance]:
+    def _find(
+        self, pattern: FunctionPattern, wanted: ScopedName | None = None
+    ) -> list[FunctionInstance]:
         """DWARF knows inlined copies; only symbols know aliases and code built without -g."""
         copies, described, known = [], {}, set()
         symbols = [] if pattern.file else self._symbols_matching(pattern)
         if self.has_dwarf:
             copies = dwarf_functions.matching(self, pattern)
             known = {copy.address for copy in copies if not copy.is_inlined}
-            if aliases := {symbol.address for symbol in symbols} - known:
-                described = dwarf_functions.starting_at(self, aliases)
+            aliases = [_copy_of(symbol) for symbol in symbols if symbol.address not in known]
+            if wanted and not wanted.is_plain:
+                aliases = in_scope(self, wanted, aliases)
+            if aliases:
+                described = dwarf_functions.starting_at(self, {x.address for x in aliases})
         elif pattern.file:
             raise self.missing_dwarf("choosing functions by source file")
         for symbol in symbols:
@@ -331,7 +334,10 @@ class Binary:
         # Code that has several matching names is still entered once by each call.
         called = {copy.address: copy for copy in reversed(copies) if not copy.is_inlined}
         inlined = [copy for copy in copies if copy.is_inlined]
-        return self.merging.completed(pattern, [*called.values(), *inlined])
+        copies = [*called.values(), *inlined]
+        if wanted and not wanted.is_plain:
+            copies = in_scope(self, wanted, copies)
+        return self.merging.completed(pattern, copies, called.keys() - {x.address for x in copies})
 
     def _symbols_matching(self, pattern: FunctionPattern) -> list[FunctionSymbol]:
         """A mangled one also matches by the last part of its name, as DWARF would have that."""

@@ -30,6 +30,7 @@ def find_debug_file(
     if not program.section(".debug_info"):
         search = _search(program, chain(debug_paths, _candidates(program, roots, reporter)))
     if search.found:
+        search.found.reporter = reporter
         with search.found.decoding():
             _add_shared_part(search.found, roots, reporter)
             _add_other_units(search.found, program.path, roots, reporter)

@@ -14,15 +14,16 @@ from __future__ import annotations
 import glob
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
+from stapy.debuginfo.cache import remembered
 from stapy.debuginfo.dwarf import functions as dwarf_functions
 from stapy.debuginfo.dwarf.merged_statics import lost_duplicates
-from stapy.debuginfo.dwarf.raw_units import unit_length
+from stapy.debuginfo.dwarf.raw_units import Attribute, unit_length
 from stapy.debuginfo.mangling import is_mangled, plain_name, without_variant
 from stapy.debuginfo.model.functions import FunctionInstance, FunctionPattern, is_glob
 from stapy.elf.symbols import FunctionSymbol
@@ -62,13 +63,21 @@ class Merging:
         self._duplicates_by_unit: dict[int, list[Duplicate]] = {}
 
     def completed(
-        self, pattern: FunctionPattern, copies: list[FunctionInstance]
+        self, pattern: FunctionPattern, copies: list[FunctionInstance], unwanted: Container[int]
     ) -> list[FunctionInstance]:
-        """Adds the instances that calls of matching duplicates enter, and sets the merged names."""
-        symbols = self._symbols_for(pattern)
+        """Adds the instances that calls of matching duplicates enter, and sets the merged names.
+
+        The functions at the `unwanted` addresses match the pattern, but are in other scopes.
+        """
+        symbols = [
+            each
+            for each in self._symbols_for(pattern)
+            if each.address not in unwanted or len(self._names_at(each.address)) > 1
+        ]
         described = {copy.address for copy in copies if copy.entry and not copy.is_inlined}
         undescribed = {each.address for each in symbols} - described
-        duplicates = self._duplicates_of(copies, undescribed, self._units_for(pattern, copies))
+        units = self._units_for(pattern, copies)
+        duplicates = self._duplicates_of(copies, undescribed, units, pattern.matches_name)
         found = {_identity(copy): copy for copy in copies}
         for duplicate in duplicates:
             if _is_wanted(duplicate, pattern):
@@ -79,17 +88,23 @@ class Merging:
 
     def named(self, copies: list[FunctionInstance]) -> list[FunctionInstance]:
         """The same instances, each with all the names under which it is entered."""
-        return _named(copies, self._duplicates_of(copies, (), []))
+        return _named(
+            copies, self._duplicates_of(copies, (), [], {x.name for x in copies}.__contains__)
+        )
 
     def duplicates_among(self, addresses: Iterable[int]) -> list[Duplicate]:
         """The duplicates of the functions that start at some addresses."""
-        return self._duplicates_of([], addresses, [])
+        return self._duplicates_of([], addresses, [], bool)
 
     def thunks_to(self, address: int) -> list[int]:
         """The jumps of the duplicates that do nothing but go on to the function at `address`."""
-        if not self._program.has_dwarf or address not in self._jump_targets:
+        if not self._program.has_dwarf:
+            return []
+        if not self._duplicates_by_unit and address not in self._jump_targets:
             return []
         unit = self._program.search.unit_with_code_at(address)
+        if unit not in self._duplicates_by_unit and address not in self._jump_targets:
+            return []
         duplicates = [] if unit is None else self._duplicates_in(unit)
         symbols = (each.symbol for each in duplicates if each.original.address == address)
         return [jump[0] for symbol in symbols if symbol and (jump := self._jump_of(symbol))]
@@ -115,7 +130,11 @@ class Merging:
         ]
 
     def _duplicates_of(
-        self, copies: list[FunctionInstance], undescribed: Iterable[int], more_units: list[int]
+        self,
+        copies: list[FunctionInstance],
+        undescribed: Iterable[int],
+        more_units: list[int],
+        is_wanted: Callable[[str], bool],
     ) -> list[Duplicate]:
         program, others = self._program, set(undescribed)
         called = {copy.address: copy for copy in copies if not copy.is_inlined}
@@ -140,9 +159,9 @@ class Merging:
             *self._affordable(program.unit_offset(copy.entry or 0) for copy in described),
             *self._affordable(program.unit_offset(copy.entry or 0) for copy in clones),
         }
-        return duplicates + [
-            duplicate for unit in sorted(units) for duplicate in self._duplicates_in(unit)
-        ]
+        for unit in sorted(units):
+            duplicates += [*self._duplicates_in(unit), *self._lost_in(unit, is_wanted)]
+        return duplicates
 
     def _affordable(self, offsets: Iterable[int | None]) -> set[int]:
         """Those units, or none if reading them would hold up a wide wildcard for too long."""
@@ -218,34 +237,45 @@ class Merging:
         return self._duplicates_by_unit[unit]
 
     def _find_duplicates(self, code: UnitCode) -> Iterator[Duplicate]:
-        """Those that gcc has made in a unit, other than by giving them the original's address."""
-        if not code.producer.startswith("GNU") or code.is_assembly or code.is_unoptimised:
+        """Those to which gcc has left some code of their own."""
+        if not _may_have_merged(code):
             return
-        suspects, lost = [], []
-        for entry in code.definitions_without_code():
-            symbols = self._symbols_by_name.get(_linkage_name(entry), ())
-            suspects += [(entry, symbol) for symbol in symbols]
-            is_static = not entry.holder_of("external").get("external")
-            if is_static and not symbols and entry.get("inline") is None and entry.name:
-                lost.append(entry)
-        yield from self._duplicates_with_code(code, suspects)
-        for entry, kept in lost_duplicates(code, lost):
+        starts = set(map(self._program.function_start, code.starts))
+        undescribed = self._symbols_at({*self._addresses_by_unit[code.unit.offset]} - starts)
+        suspects = []
+        for found in (
+            code.definitions_without_code if undescribed or self._symbols_in_no_unit else ()
+        ):
+            name = code.linkage_name(found.offset)
+            symbols = (*undescribed.get(name, ()), *self._symbols_in_no_unit.get(name, ()))
+            suspects += [(code.entry(found.offset), each) for each in symbols]
+        yield from self._duplicates_with_code(code, suspects, starts)
+
+    def _lost_in(self, unit: int, is_wanted: Callable[[str], bool]) -> Iterator[Duplicate]:
+        """Those of which nothing is left."""
+        code = self._program.unit_code(unit)
+        definitions = code.definitions_without_code if _may_have_merged(code) else []
+        entries = (
+            code.entry(x.offset) for x in definitions if Attribute.INLINE not in x.shape.forms
+        )
+        lost = [
+            entry
+            for entry in entries
+            if entry.name and not entry.holder_of("external").get("external")
+        ]
+        for entry, kept in lost_duplicates(code, lost, is_wanted):
+            if code.linkage_name(entry.offset) in self._symbols:
+                continue
             for original in self._copies_in(code, kept):
                 yield Duplicate(entry.name or "", None, original, True, *code.declaration(entry))
 
     def _duplicates_with_code(
-        self, code: UnitCode, suspects: list[tuple[Entry, FunctionSymbol]]
+        self, code: UnitCode, suspects: list[tuple[Entry, FunctionSymbol]], starts: set[int]
     ) -> Iterator[Duplicate]:
         """Such a duplicate has a symbol and a definition, but DWARF does not describe its code."""
         program = self._program
-        if not suspects:
-            return
-        starts = {program.function_start(frame.address) for frame in code.frames()}
-        homes = (code.unit.offset, None)
         for entry, symbol in suspects:
             if symbol.address in starts:
-                continue
-            if program.search.unit_with_code_at(symbol.address) not in homes:
                 continue
             address = self._original_of(symbol, starts)
             for original in dwarf_functions.starting_at(program, {address} - {0}).values():
@@ -323,18 +353,46 @@ class Merging:
 
     @cached_property
     def _jump_targets(self) -> set[int]:
-        small = self._program.symbols.functions_no_larger_than(_LONGEST_THUNK)
-        return {jump[1] for jump in map(self._jump_of, small) if jump}
+        def find() -> set[int]:
+            small = self._program.symbols.functions_no_larger_than(_LONGEST_THUNK)
+            return {jump[1] for jump in map(self._jump_of, small) if jump}
+
+        targets: set[int] = remembered(self._program.debug_file, "jump targets", find)
+        return targets
 
     @cached_property
-    def _symbols_by_name(self) -> dict[str, list[FunctionSymbol]]:
-        symbols = defaultdict(list)
-        for symbol in self._program.symbols.functions():
-            if "." not in symbol.name:
-                # gcc records no linkage name for a static function.
-                is_static = symbol.is_local and re.match(r"_ZL|_ZN12_GLOBAL__N", symbol.name)
-                symbols[plain_name(symbol.name) if is_static else symbol.source_name].append(symbol)
-        return symbols
+    def _addresses_by_unit(self) -> defaultdict[int | None, list[int]]:
+        addresses = defaultdict(list)
+        for address in self._program.symbols.function_addresses():
+            addresses[self._program.search.unit_with_code_at(address)].append(address)
+        return addresses
+
+    @cached_property
+    def _symbols_in_no_unit(self) -> dict[str, list[FunctionSymbol]]:
+        return self._symbols_at(self._addresses_by_unit[None])
+
+    def _symbols_at(self, addresses: Iterable[int]) -> dict[str, list[FunctionSymbol]]:
+        functions_at = self._program.symbols.functions_at
+        return _by_linkage_name(each for at in sorted(set(addresses)) for each in functions_at(at))
+
+    @cached_property
+    def _symbols(self) -> dict[str, list[FunctionSymbol]]:
+        return _by_linkage_name(self._program.symbols.functions())
+
+
+def _may_have_merged(code: UnitCode) -> bool:
+    return code.producer.startswith("GNU") and not code.is_assembly and not code.is_unoptimised
+
+
+def _by_linkage_name(functions: Iterable[FunctionSymbol]) -> dict[str, list[FunctionSymbol]]:
+    symbols = defaultdict(list)
+    for symbol in functions:
+        # No definition has the name of a clone, or of a thunk that adjusts `this`.
+        if "." not in symbol.name and not symbol.name.startswith("_ZT"):
+            # gcc records no linkage name for a static function.
+            is_static = symbol.is_local and re.match(r"_ZL|_ZN12_GLOBAL__N", symbol.name)
+            symbols[plain_name(symbol.name) if is_static else symbol.source_name].append(symbol)
+    return symbols
 
 
 def _named(copies: list[FunctionInstance], duplicates: list[Duplicate]) -> list[FunctionInstance]:
@@ -373,13 +431,6 @@ def _is_wanted(duplicate: Duplicate, pattern: FunctionPattern) -> bool:
     )
     is_on_lines = not pattern.lines or any(place.line in part for part in pattern.lines_of(place))
     return pattern.matches_name(duplicate.name) and pattern.matches_file(place.file) and is_on_lines
-
-
-def _linkage_name(definition: Entry) -> str:
-    name = definition.holder_of("linkage_name").get("linkage_name")
-    return (
-        name.decode(errors="surrogateescape") if isinstance(name, bytes) else definition.name or ""
-    )
 
 
 def _head(copy: FunctionInstance) -> tuple[str, int]:

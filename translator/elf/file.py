@@ -8,16 +8,16 @@ import stat
 import struct
 import zlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from stapy.diagnostics import StapyError
+from stapy.diagnostics import Reporter, StapyError
 from stapy.elf.header import ET_REL, HEADER_SIZE, MAGIC, read_header
 from stapy.errors import NotElfError
-from stapy.support.compression import METHODS_BY_SUFFIX, Method, decompress
+from stapy.support.compression import METHODS_BY_SUFFIX, decompress
 from stapy.support.damage import DamageError, damage_in, reading
 
 _SHT_NOTE, _SHT_NOBITS = 7, 8
@@ -25,10 +25,9 @@ _SHF_ALLOC, _SHF_EXECINSTR, _SHF_MERGE, _SHF_COMPRESSED = 0x2, 0x4, 0x10, 0x800
 _PT_LOAD, _PT_TLS = 1, 7
 _PF_X, _PF_W = 0x1, 0x2
 _NT_GNU_BUILD_ID = 3
-_COMPRESSION_METHODS: dict[int, Method] = {1: "zlib", 2: "zstd"}
 _SHN_XINDEX = 0xFFFF
 
-_MAX_UNPACKED_SECTION = 2 << 30
+_SMALLEST_CACHED_SECTION, _SIZE_WORTH_A_PROGRESS_BAR = 1 << 20, 1 << 27
 _MAX_UNPACKED_FILE = 1 << 30
 _SEARCH_CHUNK = 1 << 18
 _MADE_UP_BASE, _MADE_UP_ALIGNMENT = 0x1000_0000, 0x1000
@@ -86,6 +85,7 @@ class Segment(NamedTuple):
         return bool(self.flags & _PF_X)
 
 
+Searchable = bytes | mmap.mmap
 Relocation = tuple[int, int, int, int]
 """An address, the kind of relocation, the index of its symbol, and its addend."""
 
@@ -96,9 +96,12 @@ class ElfFile:
     def __init__(self, path: Path, embedded: bytes | None = None) -> None:
         """The file at `path` or, given `embedded`, one that was found inside it."""
         self.path = path
-        self._map: mmap.mmap | bytes
+        self._map: Searchable
         self._map, self.changed_at = _map_file(path) if embedded is None else (embedded, 0)
-        self._unpacked: dict[str, bytes] = {}
+        self._unpacked: dict[str, Searchable] = {}
+        self._cached_at: dict[str, Path] = {}
+        self.reporter: Reporter | None = None
+        """Who is shown the progress of unpacking."""
         with self.decoding():
             if embedded is None and path.stem.endswith(".ko") and path.suffix in METHODS_BY_SUFFIX:
                 method = METHODS_BY_SUFFIX[path.suffix]
@@ -153,6 +156,17 @@ class ElfFile:
                 self._unpacked[name] = self._prepare(section)
         return memoryview(self._unpacked[name])
 
+    def searchable(self, name: str) -> Searchable:
+        """The same as something with `find`, and with no copy if that can be avoided."""
+        contents = self.contents(name)
+        return self._unpacked.get(name) or bytes(contents)
+
+    def place_of(self, name: str) -> tuple[Path, int] | None:
+        """A file and an offset at which another program would find a section's contents."""
+        if (section := self.section(name)) and self.contents(name) and name not in self._unpacked:
+            return self.path, section.offset
+        return (self._cached_at[name], 0) if name in self._cached_at else None
+
     def linked_contents(self, name: str) -> memoryview:
         """The bytes of the section that `name` links to, such as a symbol table's strings."""
         section = self.section(name)
@@ -166,6 +180,7 @@ class ElfFile:
         """From now on the section reads as `data`, whether or not the file has it."""
         self._stored_sections.setdefault(name, Section(name, 0, flags, 0, 0, len(data), 0, 0))
         self._unpacked[name] = data
+        self._cached_at.pop(name, None)
 
     def stored_bytes(self, section: Section) -> memoryview:
         """A section's bytes as they are in the file, neither unpacked nor relocated."""
@@ -209,8 +224,9 @@ class ElfFile:
 
     def release_pages(self) -> None:
         """Keeps a pass over a large file from leaving all of it resident in this process."""
-        if isinstance(self._map, mmap.mmap):
-            self._map.madvise(mmap.MADV_DONTNEED)
+        for each in (self._map, *self._unpacked.values()):
+            if isinstance(each, mmap.mmap):
+                each.madvise(mmap.MADV_DONTNEED)
 
     def section_at(self, address: int) -> Section | None:
         loaded = (section for section in self.sections if section.is_loaded)
@@ -302,36 +318,35 @@ class ElfFile:
                 address = align(address + section.size + 1, _MADE_UP_ALIGNMENT)
 
     @reading("one of its sections")
-    def _prepare(self, section: Section) -> bytes:
+    def _prepare(self, section: Section) -> Searchable:
         data = self._unpack(section) if _is_packed(section) else self.stored_bytes(section)
         if not self.is_relocatable:
-            return bytes(data)
+            return bytes(data) if isinstance(data, memoryview) else data
         from stapy.elf import relocatable
 
         if section.name == ".symtab":
-            return relocatable.rebased_symbols(self, data)
-        return relocatable.relocated(self, section, data)
+            return relocatable.rebased_symbols(self, memoryview(data))
+        return relocatable.relocated(self, section, memoryview(data))
 
-    def _unpack(self, section: Section) -> bytes:
+    def _unpack(self, section: Section) -> Searchable:
+        from stapy.elf.packed import PackedSection
+
         stored = self.stored_bytes(section)
-        if section.flags & _SHF_COMPRESSED:
-            header = struct.Struct("<II4x" if self.word_size == 4 else "<I4xQ8x")
-            method, size = header.unpack_from(stored)
-        else:
-            header = struct.Struct(">4xQ")
-            method, size = 1, header.unpack_from(stored)[0]
-        if method not in _COMPRESSION_METHODS:
-            raise StapyError(
-                "unsupported-debuginfo",
-                f"the section {section.name} of {self.path} is compressed in an unknown way",
-                hint="unpack it with objcopy --decompress-debug-sections",
-            )
-        if size > _MAX_UNPACKED_SECTION:
-            raise DamageError(f"{section.name} claims to unpack to more than 2 GB")
-        data = decompress(_COMPRESSION_METHODS[method], stored[header.size :], size + 1)
-        if len(data) != size:
-            raise DamageError(f"{section.name} does not unpack to its stated size")
-        return data
+        packed = PackedSection.parse(self.path, section.name, stored, self.word_size)
+
+        def on_piece(done: int) -> None:
+            self.release_pages()
+            if self.reporter and packed.size >= _SIZE_WORTH_A_PROGRESS_BAR:
+                activity = f"unpacking the debug information of {self.path.name}"
+                self.reporter.progress(activity, done, packed.size)
+
+        if packed.size >= _SMALLEST_CACHED_SECTION and self.build_id and not self.is_relocatable:
+            # Without a cache that can be written, it only costs time and memory.
+            with suppress(OSError):
+                path, contents = packed.cached(f"{self.build_id[:32].hex()}-{self.size}", on_piece)
+                self._cached_at[section.name.replace(".zdebug_", ".debug_")] = path
+                return contents
+        return b"".join(packed.pieces())
 
     def _slice(self, offset: int, size: int) -> memoryview:
         if offset + size > len(self._map):
@@ -349,9 +364,9 @@ def align(number: int, boundary: int) -> int:
     return -(-number // boundary) * boundary
 
 
-def string_at(table: bytes, offset: int) -> str:
+def string_at(table: Searchable, offset: int) -> str:
     """Returns the NUL-terminated string at `offset` in a string table, or raises DamageError."""
-    end = table.find(0, offset)
+    end = table.find(b"\0", offset)
     if end < 0:
         raise DamageError("one of its names does not end")
     return table[offset:end].decode(errors="surrogateescape")
@@ -369,7 +384,7 @@ def encode(name: str) -> bytes:
     return name.encode(errors="surrogateescape")
 
 
-def occurrences(data: bytes | mmap.mmap, needle: bytes) -> Iterator[int]:
+def occurrences(data: Searchable, needle: bytes) -> Iterator[int]:
     """Yields each offset at which `needle` starts in `data`, overlapping ones included."""
     at = data.find(needle)
     while at >= 0:

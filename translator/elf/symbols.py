@@ -125,6 +125,9 @@ class SymbolTable:
         symbols = map(self._function, rows)
         return [symbol for symbol in symbols if not symbol.name.startswith(_PADDING_PREFIXES)]
 
+    def function_addresses(self) -> list[int]:
+        return [row[3] & ~self._is_arm for row in self._function_rows]
+
     def functions_no_larger_than(self, size: int) -> list[FunctionSymbol]:
         return [self._function(row) for row in self._function_rows if row[4] <= size]
 

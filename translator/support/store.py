@@ -98,11 +98,12 @@ TEMPLATES = Folder("templates")
 DEFINITIONS = Folder("definitions")
 DEBUGINFO = Folder("debuginfo")
 DWZ = Folder("dwz")
+SECTIONS = Folder("sections", most_files=64)
 BTF = Folder("btf")
 BUILD_IDS = Folder("build-ids")
 MODULES = Folder("modules")
 VDSO = Folder("vdso")
-DERIVED = (PARSER, TEMPLATES, DEFINITIONS, DEBUGINFO, DWZ, BTF, BUILD_IDS, MODULES, VDSO)
+DERIVED = (PARSER, TEMPLATES, DEFINITIONS, DEBUGINFO, DWZ, SECTIONS, BTF, BUILD_IDS, MODULES, VDSO)
 """Their entries are made from other files, so a translation depends on those and not on these."""
 
 DEBUGINFOD = Folder("debuginfod")

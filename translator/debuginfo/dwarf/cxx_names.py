@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections.abc import Collection, Iterator
 from functools import lru_cache
+from operator import itemgetter
 
+from stapy.debuginfo.cache import remembered
 from stapy.debuginfo.dwarf.entries import Dwarf, Entry
-from stapy.debuginfo.dwarf.raw_units import Attribute, Tag, Unit
+from stapy.debuginfo.dwarf.raw_units import Attribute, Found, Tag, Unit
+from stapy.debuginfo.dwarf.search import Search
 from stapy.debuginfo.mangling import split_name
 
 ENUMERATOR = 0x28
 _SCOPES = frozenset((Tag.NAMESPACE, Tag.STRUCTURE, Tag.CLASS, Tag.UNION, Tag.ENUMERATION))
 GO, RUST = 0x16, 0x1C
 _SCOPED_LANGUAGES = (0x04, 0x19, 0x1A, 0x21, 0x2A, 0x2B, RUST)
-_UNITS_KEPT = 16
+_UNITS_KEPT, _SCOPES_KEPT = 16, 64
+_LARGE_UNIT = 1 << 18
 
 Path = tuple[str, ...]
 """`("ns", "Class", "member")`"""
@@ -37,21 +42,45 @@ def path_of(entry: Entry) -> Path:
     *_, declaration = entry.origins()
     unit, parts = declaration.unit, [entry.name]
     if _has_scopes(entry.dwarf, unit):
-        parents, offset = _parents(unit), declaration.offset
-        while (offset := parents.get(offset, unit.root)) != unit.root:
-            parts.append(unit.text(offset, Attribute.NAME))
+        parts += (unit.text(each, Attribute.NAME) for each in _scopes_around(declaration)[::-1])
     return tuple(filter(None, reversed(parts)))
 
 
-def find(dwarf: Dwarf, unit: Unit, tags: Collection[int], name: str) -> list[Entry]:
-    """The entries of exactly that name or, if there are none, those that leave scopes unsaid."""
+def find(
+    dwarf: Dwarf, unit: Unit, tags: Collection[int], name: str, named: list[int] | None = None
+) -> list[Entry]:
+    """The entries of exactly that name or, if there are none, those that leave scopes unsaid.
+
+    `named` are all the unit's entries with the last part of the name, if those are known.
+    """
     wanted = split_name(name)
-    # Going into every struct is slow, and only these can be there.
-    is_nested = len(wanted) > 1 or ENUMERATOR in tags
-    named = _by_name(dwarf, unit, frozenset(tags), is_nested).get(wanted[-1], ())
-    entries = [(e, path_of(e)) for e in (dwarf.entry(offset, unit) for offset in named)]
-    exact = [entry for entry, path in entries if path == wanted]
-    return exact or [entry for entry, path in entries if _fits(wanted, iter(path))]
+
+    def search() -> list[int]:
+        if named is None:
+            offsets = _by_name(dwarf, unit, frozenset(tags), _is_nested(tags, name)).get(wanted[-1])
+        else:
+            offsets = [each for each in named if unit.shape_at(each)[0].tag in tags]
+        paths = {offset: path_of(dwarf.entry(offset, unit)) for offset in offsets or ()}
+        exact = [offset for offset, path in paths.items() if path == wanted]
+        return exact or [offset for offset, path in paths.items() if _fits(wanted, iter(path))]
+
+    question = f"{name} of {sorted(map(int, tags))} in {unit.offset}"
+    is_slow = named is None and unit.end - unit.offset > _LARGE_UNIT
+    offsets = remembered(dwarf.file, question, search) if is_slow else search()
+    return [dwarf.entry(offset, unit) for offset in offsets]
+
+
+def find_everywhere(
+    dwarf: Dwarf, search: Search, tags: Collection[int], name: str
+) -> Iterator[list[Entry]]:
+    """As `find`, for each unit that may define it. They are searched as they are asked for."""
+    for unit, named in search.units_defining(split_name(name)[-1], _is_nested(tags, name)):
+        yield find(dwarf, unit, tags, name, named)
+
+
+def _is_nested(tags: Collection[int], name: str) -> bool:
+    """Going into every struct is slow, and only these can be there."""
+    return len(split_name(name)) > 1 or ENUMERATOR in tags
 
 
 def _fits(wanted: Path, path: Iterator[str]) -> bool:
@@ -68,9 +97,23 @@ def _by_name(
     return offsets
 
 
-@lru_cache(_UNITS_KEPT)
-def _parents(unit: Unit) -> dict[int, int]:
-    return {found.offset: found.parent for found in unit.find(None, enter=_SCOPES)}
+def _scopes_around(entry: Entry) -> list[int]:
+    """From the outermost on. There are none for what is local to a function."""
+    scopes = [entry.unit.root]
+    while True:
+        children = _children(entry.unit, scopes[-1])
+        index = bisect_right(children, entry.offset, key=itemgetter(0))
+        if index and children[index - 1].offset == entry.offset:
+            return scopes[1:]
+        shape = children[index - 1].shape if index else None
+        if not shape or shape.tag not in _SCOPES or shape.is_declaration:
+            return []
+        scopes.append(children[index - 1].offset)
+
+
+@lru_cache(_SCOPES_KEPT)
+def _children(unit: Unit, parent: int) -> list[Found]:
+    return unit.find(None, under=parent)
 
 
 def _has_scopes(dwarf: Dwarf, unit: Unit) -> bool:

@@ -13,7 +13,7 @@ from elftools.dwarf.structs import DWARFStructs
 
 from stapy.debuginfo.dwarf import address_lists
 from stapy.debuginfo.dwarf.address_lists import Location, Moment
-from stapy.debuginfo.dwarf.raw_units import ADDRESS_FORMS, Abbreviation, Unit, Units
+from stapy.debuginfo.dwarf.raw_units import ADDRESS_FORMS, Unit, Units
 from stapy.support.damage import DamageError, UnsupportedError
 
 _TAGS = {code: name.removeprefix("DW_TAG_") for name, code in ENUM_DW_TAG.items()}
@@ -53,14 +53,15 @@ class Entry:
         self.dwarf = dwarf
         self.unit = unit
         self.offset = offset
+        self._shape = unit.shape_at(offset)[0]
 
     @cached_property
-    def _decoded(self) -> tuple[Abbreviation, dict[int, tuple[int, int]]]:
-        return self.unit.attributes(self.offset)
+    def _places(self) -> dict[int, tuple[int, int]]:
+        return self.unit.attributes(self.offset)[1]
 
     @property
     def tag(self) -> str:
-        return _TAGS.get(self._decoded[0].tag, "")
+        return _TAGS.get(self._shape.tag, "")
 
     @cached_property
     def name(self) -> str | None:
@@ -68,12 +69,12 @@ class Entry:
 
     def get(self, attribute: str, default: Any = None) -> Any:
         """An attribute's value: a number, or the bytes of a block, an expression or a string."""
-        (shape, places), code = self._decoded, _ATTRIBUTES[attribute]
-        if code not in places:
+        shape, code = self._shape, _ATTRIBUTES[attribute]
+        if code not in shape.forms:
             return default
         if code in shape.constants:
             return shape.constants[code]
-        value = self.unit.value(*places[code])
+        value = self.unit.value(*self._places[code])
         if isinstance(value, bytes) and attribute in _NUMBERS:
             raise UnsupportedError(f"a DW_AT_{attribute} that is not a plain number")
         return value
@@ -147,7 +148,7 @@ class Entry:
         return parse_expression(code, unit.address_size, unit.offset_size, unit.address)
 
     def _form(self, attribute: str) -> int:
-        return self._decoded[1][_ATTRIBUTES[attribute]][0]
+        return self._places[_ATTRIBUTES[attribute]][0]
 
     @property
     def _base_address(self) -> int:

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from stapy.debuginfo.binary import Binary
     from stapy.debuginfo.dwarf.entries import Entry
 
-_FEW_UNITS = 4
+_FEW_UNITS, _FEW_WORDS = 4, 2
+# Units of C++ are larger than this on average, and even one takes Python long.
+_LARGE_UNIT = 1 << 18
 
 
 def matching(program: Binary, pattern: FunctionPattern) -> list[FunctionInstance]:
@@ -72,7 +74,8 @@ def _described(program: Binary, pattern: FunctionPattern) -> list[FunctionInstan
 
     units = _few_units_for(program, pattern)
     if units is None:
-        scanned = scan(program.debug_file, pattern, program.reporter, read_unit)
+        words = set() if is_glob(pattern.name) else program.search.words_naming(pattern.name)
+        scanned = scan(program.debug_file, pattern, words, program.reporter, read_unit)
         if scanned is not None:
             return scanned
         units = _units_for(program, pattern)
@@ -80,10 +83,13 @@ def _described(program: Binary, pattern: FunctionPattern) -> list[FunctionInstan
 
 
 def _few_units_for(program: Binary, pattern: FunctionPattern) -> list[int] | None:
-    """For most names, a search of the raw bytes beats even the scanner."""
-    if is_glob(pattern.name):
+    """For a name that is seldom used, a search of the raw bytes spares compiling the scanner."""
+    search, info = program.search, program.dwarf.units.info
+    if is_glob(pattern.name) or len(search.words_naming(pattern.name)) > _FEW_WORDS:
         return None
-    units = list(islice(program.search.units_naming(pattern.name), _FEW_UNITS + 1))
+    if not info or len(info) > _LARGE_UNIT * len(program.dwarf.units.offsets):
+        return None
+    units = list(islice(search.units_naming(pattern.name), _FEW_UNITS + 1))
     return sorted(units) if len(units) <= _FEW_UNITS else None
 
 

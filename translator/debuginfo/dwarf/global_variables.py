@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,7 +14,6 @@ from stapy.debuginfo.dwarf.entries import Entry
 from stapy.debuginfo.dwarf.lines import LineTable
 from stapy.debuginfo.dwarf.raw_units import Attribute, Tag, Unit
 from stapy.debuginfo.dwarf.variables import static_place
-from stapy.debuginfo.mangling import split_name
 from stapy.debuginfo.model.expressions import Address, Arithmetic, Constant, Cpu, Load
 from stapy.debuginfo.model.functions import FunctionPattern
 from stapy.debuginfo.model.locations import InMemory, Missing, Place, bits
@@ -93,25 +92,28 @@ def _anywhere(program: Binary, name: str, file: str, near: Unit | None) -> Globa
     search, symbols = program.search, program.symbols.data_named(name)
     pattern = FunctionPattern(name, file)
 
-    def definitions(clue: str, units: Iterator[int]) -> list[Global]:
+    def by_address() -> Iterator[list[Entry]]:
+        units = sorted(search.units_locating(symbol.address for symbol in symbols))
+        yield from (_entries_in(program, unit, name) for unit in search.visit(units))
+
+    def definitions(clue: str, units: Iterator[list[Entry]]) -> list[Global]:
         def find() -> list[int]:
-            visited = search.visit(sorted(units))
-            entries = (entry for unit in visited for entry in _entries_in(program, unit, name))
-            return [entry.offset for entry in entries if not entry.get("declaration")]
+            return sorted(e.offset for each in units for e in each if not e.get("declaration"))
 
         offsets = remembered(program.debug_file, f"variable {name} by {clue}", find)
         entries = map(program.dwarf.entry, offsets)
         wanted = (e for e in entries if any(map(pattern.matches_file, _source_files(e))))
         return _defined(program, wanted)
 
-    found = definitions("address", search.units_locating(symbol.address for symbol in symbols))
+    found = definitions("address", by_address())
     linked = [InMemory(Address(symbol.address)) for symbol in symbols if not symbol.is_local]
     if linked and not file:
         # It is the linker that settles weak definitions, and that defines some names itself.
         entry = next((entry for entry, place in found if place == linked[0]), None)
         if entry := entry or _declaration(program, name, near):
             return Global(entry, linked[0])
-    found = found or definitions("name", search.units_naming(split_name(name)[-1]))
+    by_name = cxx_names.find_everywhere(program.dwarf, search, (Tag.VARIABLE,), name)
+    found = found or definitions("name", by_name)
     _refuse_several_scopes(name, found)
     if len(found) > 1 and not isinstance(found[1].place, Missing):
         files = [_source_files(entry)[0] for entry, _ in found]
@@ -153,7 +155,7 @@ def _live_copy(program: Binary, place: Place) -> Place:
             case InMemory(Address(address)) if 0 <= address - per_cpu.address < per_cpu.size:
                 return _on_this_cpu(program, address, is_offset=not per_cpu.address)
     if not program.is_kernel and program.file.type == ET_DYN:
-        for address, slot in _got_slots(program.file):
+        for address, slot in remembered(program.file, "GOT", partial(_got_slots, program.file)):
             if place == InMemory(Address(address)):
                 return InMemory(Load(Address(slot), program.file.word_size))
     return place

@@ -8,7 +8,7 @@ assumed only if exactly one function that is used at least twice declares the ve
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING
 
 from stapy.debuginfo.dwarf.raw_units import Tag
@@ -20,23 +20,33 @@ if TYPE_CHECKING:
 _DECLARATIONS = frozenset(map(int, (Tag.FORMAL_PARAMETER, Tag.VARIABLE, Tag.LABEL)))
 
 
-def lost_duplicates(code: UnitCode, lost: list[Entry]) -> Iterator[tuple[Entry, Entry]]:
-    """Each of the definitions in `lost` that was merged, with the definition that was kept."""
+def lost_duplicates(
+    code: UnitCode, lost: list[Entry], is_wanted: Callable[[str], bool]
+) -> Iterator[tuple[Entry, Entry]]:
+    """Each of the definitions in `lost` that was merged, with the definition that was kept.
+
+    Pairs in which neither has a wanted name may be left out.
+    """
     if not lost:
         return
-    kept = defaultdict(list)
-    used = [code.entry(offset) for offset, count in code.uses.items() if count > 1]
     headings = {_heading(each) for each in lost}
-    for definition in used:
+    named = (e for name, each in code.definitions.items() if is_wanted(name or "") for e in each)
+    wanted = {(_heading(e), _declarations(code, e)) for e in named if _heading(e) in headings}
+    lost = [each for each in lost if (_heading(each), _declarations(code, each)) in wanted]
+    headings, kept = {heading for heading, _ in wanted}, defaultdict(list)
+    for definition in code.definitions_in({file for file, _ in headings}) if lost else ():
         if _heading(definition) in headings:
             kept[_heading(definition), _declarations(code, definition)].append(definition)
     for duplicate in lost:
-        alike = kept.get((_heading(duplicate), _declarations(code, duplicate)), [])
-        if len(alike) == 1 and alike[0].name != duplicate.name:
-            yield duplicate, alike[0]
+        alike = kept[_heading(duplicate), _declarations(code, duplicate)]
+        # To count the uses takes longest by far.
+        if any(each.name != duplicate.name for each in alike):
+            used = [each for each in alike if code.uses[each.offset] > 1]
+            if len(used) == 1 and used[0].name != duplicate.name:
+                yield duplicate, used[0]
 
 
-def _heading(definition: Entry) -> Hashable:
+def _heading(definition: Entry) -> tuple[int | None, ...]:
     """Its source file and the type of its result."""
     return tuple(definition.holder_of(each).get(each) for each in ("decl_file", "type"))
 

@@ -15,7 +15,7 @@ from enum import IntEnum
 from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
-from stapy.elf.file import ElfFile, encode, string_at
+from stapy.elf.file import ElfFile, Searchable, encode, string_at
 from stapy.support.damage import DamageError, UnsupportedError, reading
 
 
@@ -48,11 +48,14 @@ class Attribute(IntEnum):
     STMT_LIST = 0x10
     LOW_PC = 0x11
     COMP_DIR = 0x1B
+    INLINE = 0x20
     PRODUCER = 0x25
     ABSTRACT_ORIGIN = 0x31
+    DECL_FILE = 0x3A
     DECLARATION = 0x3C
     SPECIFICATION = 0x47
     RANGES = 0x55
+    LINKAGE_NAME = 0x6E
     STR_OFFSETS_BASE = 0x72
     ADDR_BASE = 0x73
     RNGLISTS_BASE = 0x74
@@ -180,6 +183,8 @@ class Abbreviation(NamedTuple):
     forms: dict[int, int]
     constants: dict[int, int]
     """The values of those attributes that are the same for every entry."""
+    places: dict[int, int]
+    """Where each attribute is, for those that follow only forms of a fixed size."""
 
 
 @lru_cache(maxsize=1 << 15)
@@ -187,7 +192,7 @@ def _abbreviation(text: bytes, encoding: Encoding) -> Abbreviation:
     tag, at = uleb128(text, 0)
     has_children, at = bool(text[at]), at + 1
     forms: dict[int, int] = {}
-    constants = {}
+    constants, places = {}, {}
     size: int | None = 0
     sibling_at = None
     while at < len(text):
@@ -199,11 +204,15 @@ def _abbreviation(text: bytes, encoding: Encoding) -> Abbreviation:
         if form == _IMPLICIT_CONST:
             constants[attribute], at = sleb128(text, at)
         forms[attribute] = form
+        if size is not None:
+            places[attribute] = size
         if attribute == Attribute.SIBLING and form == _REF4:
             sibling_at = size
         size = size + encoding.sizes[form] if size is not None and form in encoding.sizes else None
     is_declaration = Attribute.DECLARATION in forms
-    return Abbreviation(tag, has_children, size, sibling_at, is_declaration, forms, constants)
+    return Abbreviation(
+        tag, has_children, size, sibling_at, is_declaration, forms, constants, places
+    )
 
 
 class Found(NamedTuple):
@@ -274,7 +283,7 @@ class Unit:
         """
         data, shapes, base = self._data, self.abbreviations, self.offset
         parent = self.root if under is None else under
-        shape, at = self._shape_at(parent)
+        shape, at = self.shape_at(parent)
         if not shape.has_children:
             return []
         at = self._skip(shape, at)
@@ -296,7 +305,7 @@ class Unit:
                     break
                 continue
             shape = shapes[code]
-            tag, has_children, size, sibling_at, is_declaration, _, _ = shape
+            tag, has_children, size, sibling_at, is_declaration, _, _, _ = shape
             if not depth_passed_over and (wanted is None or tag in wanted):
                 found.append(Found(base + start, shape, parents[-1]))
             if has_children:
@@ -314,7 +323,7 @@ class Unit:
 
     def attributes(self, entry: int) -> tuple[Abbreviation, dict[int, tuple[int, int]]]:
         """An entry's shape, and the form and the place of each of its attributes."""
-        shape, at = self._shape_at(entry)
+        shape, at = self.shape_at(entry)
         places = {}
         for attribute, form in shape.forms.items():
             if form == _INDIRECT:
@@ -357,7 +366,7 @@ class Unit:
     def number(self, entry: int, attribute: Attribute) -> int | None:
         place = self._locate(entry, attribute)
         if place and place[0] == _IMPLICIT_CONST:
-            return self._shape_at(entry)[0].constants[attribute]
+            return self.shape_at(entry)[0].constants[attribute]
         return self._encoding.number(place[0], self._data, place[1]) if place else None
 
     def text(self, entry: int, attribute: Attribute) -> str | None:
@@ -406,9 +415,12 @@ class Unit:
             raise DamageError(f"its debug information refers beyond the end of {section}")
         return int.from_bytes(item, "little")
 
-    def _shape_at(self, entry: int) -> tuple[Abbreviation, int]:
+    def shape_at(self, entry: int) -> tuple[Abbreviation, int]:
+        """An entry's shape, and where its attributes start in the unit."""
         if self.root <= entry < self.end:
-            code, at = uleb128(self._data, entry - self.offset)
+            code, at = self._data[entry - self.offset], entry - self.offset + 1
+            if code > 0x7F:
+                code, at = uleb128(self._data, at - 1)
             if shape := self.abbreviations.get(code):
                 return shape, at
         raise DamageError("its debug information refers to an entry that it does not have")
@@ -420,7 +432,9 @@ class Unit:
 
     def _locate(self, entry: int, wanted: Attribute) -> tuple[int, int] | None:
         """The form of an attribute, and where its value is."""
-        shape, at = self._shape_at(entry)
+        shape, at = self.shape_at(entry)
+        if wanted in shape.places:
+            return shape.forms[wanted], at + shape.places[wanted]
         if wanted in shape.forms:
             for attribute, form in shape.forms.items():
                 if attribute == wanted:
@@ -441,8 +455,8 @@ class Units:
         self.at = lru_cache(_UNITS_KEPT)(lambda offset: Unit(self, offset))
 
     @cached_property
-    def strings(self) -> bytes:
-        return bytes(self.file.contents(".debug_str"))
+    def strings(self) -> Searchable:
+        return self.file.searchable(".debug_str")
 
     @cached_property
     def line_strings(self) -> bytes:
@@ -484,8 +498,8 @@ class Units:
             unit, entry = self.holding(origin, unit), origin
         raise DamageError("an entry of its debug information is its own origin")
 
-    def name(self, unit: Unit, entry: int) -> str | None:
+    def name(self, unit: Unit, entry: int, attribute: Attribute = Attribute.NAME) -> str | None:
         for holder, offset in self.origins(unit, entry):
-            if name := holder.text(offset, Attribute.NAME):
+            if name := holder.text(offset, attribute):
                 return name
         return None

@@ -9,13 +9,17 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Iterator
+import time
+from array import array
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import ExitStack, suppress
 from functools import lru_cache
 from pathlib import Path
 
 from stapy.debuginfo.model.functions import FunctionInstance, FunctionPattern, source_path
 from stapy.diagnostics import Reporter, StapyError
 from stapy.elf.file import ElfFile
+from stapy.support.damage import DamageError
 from stapy.support.input_recorder import accounted_for
 from stapy.support.paths import RUNTIME
 
@@ -32,54 +36,96 @@ _SECTIONS = (
     "ranges",
     "rnglists",
 )
-_SIZE_WORTH_A_PROGRESS_BAR = 1 << 24
+_SECONDS_WORTH_A_PROGRESS_BAR = 1
 _DEFINITIONS_KEPT = 1 << 14
+
+
+def can_scan(file: ElfFile) -> bool:
+    """Whether its DWARF is large, and is whole in one file."""
+    return len(file.contents(".debug_info")) >= LARGE_DEBUG_INFO and bool(
+        file.place_of(".debug_info")
+    )
 
 
 def scan(
     file: ElfFile,
     pattern: FunctionPattern,
+    words: Collection[int],
     reporter: Reporter,
     read_unit: Callable[[int], Iterable[FunctionInstance]],
 ) -> list[FunctionInstance] | None:
     """Returns the instances that match by name and file, or None if the scanner cannot be used.
 
-    `read_unit` is given the units that the scanner declines.
+    If there are `words`, only units with one of them in their bytes are read. `read_unit` is
+    given the units that the scanner declines.
     """
-    places = _places_of_sections(file)
-    if places is None or (scanner := _built(reporter)) is None:
-        return None
     # The scanner only narrows: its globs are not quite Python's, and it does not tidy paths.
     glob = re.sub(r"(?s)\[.*", "*", pattern.name)
     ending = re.split(r"[]*?/]", pattern.file)[-1]
-    command = [scanner, file.path, glob, ending, *map(str, places)]
-    try:
-        with accounted_for():
-            process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
-    except OSError:
+    if not (process := _start(file, words, reporter, "functions", glob, ending)):
         return None
     with process:
         assert process.stdout
         copies: list[FunctionInstance] = []
-        size = places[1]
+        size, started = len(file.contents(".debug_info")), time.monotonic()
         for unit, found in _units(process.stdout, pattern):
             copies += read_unit(unit) if found is None else found
-            if size >= _SIZE_WORTH_A_PROGRESS_BAR and len(copies) > _DEFINITIONS_KEPT:
+            if time.monotonic() - started > _SECONDS_WORTH_A_PROGRESS_BAR:
                 reporter.progress(f"reading the debug information of {file.path.name}", unit, size)
     return None if process.returncode else copies
 
 
-def _places_of_sections(file: ElfFile) -> list[int] | None:
-    """The offset and size of each. They must be usable as they are stored."""
-    if len(file.contents(".debug_info")) < LARGE_DEBUG_INFO:
+def defining_units(
+    file: ElfFile, name: str, is_nested: bool, words: Collection[int], reporter: Reporter
+) -> Iterator[tuple[int, list[int] | None]] | None:
+    """Each unit that defines something of that name, other than a function, with its entries.
+
+    They are None for a unit that the scanner declines, and the result is if it cannot be used.
+    """
+    process = _start(file, words, reporter, "nested" if is_nested else "outer", name, "")
+
+    def units(process: subprocess.Popen[bytes]) -> Iterator[tuple[int, list[int] | None]]:
+        with process:
+            assert process.stdout
+            declared: dict[int, bytes] = {}
+            for first, second in map(bytes.split, process.stdout):
+                if first not in b"=?":
+                    declared[int(first)] = second
+                    continue
+                if first == b"?" or b"0" in declared.values():
+                    yield int(second), None if first == b"?" else list(declared)
+                declared.clear()
+        if process.returncode:
+            raise DamageError("part of its debug information cannot be read")
+
+    return units(process) if process else None
+
+
+def _start(
+    file: ElfFile, words: Collection[int], reporter: Reporter, *question: str
+) -> subprocess.Popen[bytes] | None:
+    if not can_scan(file) or (scanner := _built(reporter)) is None:
         return None
-    places = []
-    for name in _SECTIONS:
-        section = file.section(f".debug_{name}")
-        if section and file.contents(f".debug_{name}").obj is not file.stored_bytes(section).obj:
-            return None
-        places += [section.offset, section.size] if section else [0, 0]
-    return places
+    with ExitStack() as opened, suppress(OSError), accounted_for():
+
+        def holder_of(contents: bytes | memoryview) -> int:
+            copy = opened.enter_context(open(os.memfd_create("stapy"), "wb"))
+            copy.write(contents)
+            copy.seek(0)
+            return copy.fileno()
+
+        places = []
+        for name in (f".debug_{each}" for each in _SECTIONS):
+            contents, place = file.contents(name), file.place_of(name)
+            holder = opened.enter_context(place[0].open("rb")).fileno() if place else None
+            places.append((holder or holder_of(contents), place[1] if place else 0, len(contents)))
+        return subprocess.Popen(
+            [scanner, *question, *(str(number) for place in places for number in place)],
+            stdin=holder_of(array("I", sorted(words)).tobytes()),
+            stdout=subprocess.PIPE,
+            pass_fds=[place[0] for place in places],
+        )
+    return None
 
 
 def _built(reporter: Reporter) -> Path | None:

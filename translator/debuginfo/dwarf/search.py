@@ -8,7 +8,7 @@ from __future__ import annotations
 import struct
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 
 from stapy.debuginfo.cache import remembered
@@ -36,6 +36,7 @@ class Search:
         self._units = units
         self._file = units.file
         self._reporter = reporter
+        self._spellings = lru_cache(4)(self._find_spellings)
 
     @property
     def is_small(self) -> bool:
@@ -43,19 +44,39 @@ class Search:
 
     def units_naming(self, name: str) -> Iterator[int]:
         """The units with an entry of that name. They are found as they are asked for."""
+        needles, offsets = self._spellings(name)
+        if len(offsets) > _MOST_NEEDLES:
+            return self._units_containing(needles, ".debug_str_offsets", offsets)
+        needles = [*needles, *(struct.pack("<I", at) for at in offsets)]
+        return self._units_containing(needles, unless=".debug_str_offsets")
+
+    def units_defining(self, name: str, is_nested: bool) -> Iterator[tuple[Unit, list[int] | None]]:
+        """The units that may define a type or a variable, with its entries if those are known."""
+        from stapy.debuginfo.dwarf.scanner import defining_units
+
+        words = self.words_naming(name)
+        scanned = defining_units(self._file, name, is_nested, words, self._reporter)
+        for unit, entries in scanned or ((each, None) for each in self.units_naming(name)):
+            yield self._units.at(unit), entries
+
+    def words_naming(self, name: str) -> set[int]:
+        """A unit that has the name has one of these in its bytes. Empty if there are none such."""
+        needles, offsets = self._spellings(name)
+        if self._file.section(".debug_str_offsets") or any(len(each) < 4 for each in needles):
+            return set()
+        return offsets | {int.from_bytes(each[:4], "little") for each in needles}
+
+    def _find_spellings(self, name: str) -> tuple[list[bytes], set[int]]:
+        """Its text, if an entry may have that in place, and its offsets in .debug_str."""
         text = encode(name) + b"\0"
         offsets = set(occurrences(self._units.strings, text))
         is_short = len(text) - 1 <= _LONGEST_NAME_IN_PLACE
-        needles = [text] * (is_short or not offsets or self._has_names_in_place)
-        if len(offsets) > _MOST_NEEDLES:
-            return self._units_containing(needles, ".debug_str_offsets", offsets)
-        needles += [struct.pack("<I", at) for at in offsets]
-        return self._units_containing(needles, unless=".debug_str_offsets")
+        return [text] * (is_short or not offsets or self._has_names_in_place), offsets
 
     def has_text(self, text: str) -> bool:
         """Whether any name may have this in it."""
         needle = encode(text)
-        return needle in self._units.strings or (
+        return self._units.strings.find(needle) >= 0 or (
             self.is_small and needle in bytes(self._units.info)
         )
 

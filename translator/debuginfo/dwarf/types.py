@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache, partial
 from itertools import islice
 
@@ -13,7 +13,7 @@ from stapy.debuginfo.dwarf.entries import Dwarf, Entry, Operation
 from stapy.debuginfo.dwarf.raw_units import Attribute, Tag, Unit
 from stapy.debuginfo.dwarf.search import Search
 from stapy.debuginfo.dwarf.stack_machine import EvaluationContext, evaluate
-from stapy.debuginfo.mangling import split_name, without_arguments
+from stapy.debuginfo.mangling import without_arguments
 from stapy.debuginfo.model.expressions import ValueExpr
 from stapy.debuginfo.model.types import (
     Alias,
@@ -47,6 +47,7 @@ _TAGS_BY_KEYWORD = {
     "enum": (Tag.ENUMERATION,),
     "": (Tag.STRUCTURE, Tag.CLASS, Tag.TYPEDEF, Tag.UNION, Tag.ENUMERATION, Tag.BASE_TYPE),
 }
+_ENUMERATORS = (cxx_names.ENUMERATOR,)
 _SIGNED_ENCODINGS = (0x05, 0x06)
 _UNSIGNED_ENCODINGS = (0x01, 0x02, 0x07, 0x08, 0x10)
 _FLOAT_ENCODING, _PASSED_BY_REFERENCE, _DEFAULTED_IN_CLASS = 0x04, 4, 1
@@ -84,14 +85,14 @@ class DwarfTypes:
             return own
 
         def search() -> list[int]:
-            units = map(self._dwarf.units.at, self._search.units_naming(split_name(name)[-1]))
-            values = (self.enumerator_in(unit, name) for unit in units)
+            units = cxx_names.find_everywhere(self._dwarf, self._search, _ENUMERATORS, name)
+            values = (_only_value(name, list(map(_enumerator_value, each))) for each in units)
             return list(islice((v for v in values if v is not None), _DEFINITIONS_COMPARED))
 
         return _only_value(name, remembered(self._dwarf.file, f"enumerator {name}", search))
 
     def enumerator_in(self, unit: Unit, name: str) -> int | None:
-        entries = cxx_names.find(self._dwarf, unit, (cxx_names.ENUMERATOR,), name)
+        entries = cxx_names.find(self._dwarf, unit, _ENUMERATORS, name)
         return _only_value(name, [_enumerator_value(entry) for entry in entries])
 
     def _read(self, entry: Entry, depth: int) -> Type:
@@ -251,19 +252,21 @@ class DwarfTypes:
         self, keyword: str, name: str, near: Unit | None, is_exact: bool = False
     ) -> Entry | None:
         """As the unit `near` defines it, else as the other units agree on it."""
-        definition_in = partial(self._definition_in, keyword, name, is_exact)
-        if near and (own := definition_in(near)):
+        tags = _TAGS_BY_KEYWORD[keyword]
+        choose = partial(_definition_among, name, is_exact)
+        if near and (own := choose(cxx_names.find(self._dwarf, near, tags, name))):
             return own
+
+        def search() -> int | None:
+            units = cxx_names.find_everywhere(self._dwarf, self._search, tags, name)
+            return self._agreed(f"{keyword} {name}".strip(), filter(None, map(choose, units)))
+
         question = f"type {keyword} {name} {is_exact}"
-        search = partial(self._agreed, f"{keyword} {name}".strip(), name, definition_in)
         offset = remembered(self._dwarf.file, question, search)
         return None if offset is None else self._dwarf.entry(offset)
 
-    def _agreed(
-        self, spelled: str, name: str, definition_in: Callable[[Unit], Entry | None]
-    ) -> int | None:
-        units = map(self._dwarf.units.at, self._search.units_naming(split_name(name)[-1]))
-        entries = list(islice(filter(None, map(definition_in, units)), _DEFINITIONS_COMPARED))
+    def _agreed(self, spelled: str, definitions: Iterator[Entry]) -> int | None:
+        entries = list(islice(definitions, _DEFINITIONS_COMPARED))
         # A typedef for a struct of the same name is no second opinion on it.
         entries = [entry for entry in entries if entry.tag != "typedef"] or entries
         shapes = {self._shape(entry): entry.unit for entry in entries}
@@ -282,23 +285,21 @@ class DwarfTypes:
             return (spelling(concrete(self.of(entry))),)
         return (_constant(entry, "byte_size"), *(child.name for child in entry.children()))
 
-    def _definition_in(self, keyword: str, name: str, is_exact: bool, unit: Unit) -> Entry | None:
-        tags = _TAGS_BY_KEYWORD[keyword]
-        found = cxx_names.find(self._dwarf, unit, tags, name)
-        definitions = {
-            "::".join(cxx_names.path_of(e)): e
-            for e in sorted(found, key=_rank, reverse=True)
-            if not e.get("declaration") and e.get("signature") is None
-        }
-        if is_exact:
-            return definitions.get(name)
-        if len(definitions) > 1:
-            names = sorted(definitions)
-            message = f"'{name}' may mean {' or '.join(names[:4])}"
-            raise UnresolvedTypeError(
-                "ambiguous-type", message, hint=f'name it in full, as in "{names[0]}"'
-            )
-        return next(iter(definitions.values()), None)
+
+def _definition_among(name: str, is_exact: bool, found: list[Entry]) -> Entry | None:
+    whole = [e for e in found if not e.get("declaration") and e.get("signature") is None]
+    if len(whole) == 1 and not is_exact:
+        return whole[0]
+    ranked = sorted(whole, key=_rank, reverse=True)
+    definitions = {"::".join(cxx_names.path_of(entry)): entry for entry in ranked}
+    if is_exact:
+        return definitions.get(name)
+    if len(definitions) > 1:
+        names = sorted(definitions)
+        message = f"'{name}' may mean {' or '.join(names[:4])}"
+        hint = f'name it in full, as in "{names[0]}"'
+        raise UnresolvedTypeError("ambiguous-type", message, hint=hint)
+    return next(iter(definitions.values()), None)
 
 
 def _rank(entry: Entry) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -165,15 +165,31 @@ class UnitCode:
             definitions[entry.name].append(entry)
         return definitions
 
-    def definitions_without_code(self) -> list[Entry]:
+    @cached_property
+    def starts(self) -> set[int]:
+        """Where the functions that are not inlined are entered."""
+        frames = (each for each in self._definitions() if _has_code(each))
+        return {entry_address(self.entry(each.offset)) or 0 for each in frames} - {0}
+
+    @cached_property
+    def definitions_without_code(self) -> list[Found]:
         """The functions that are defined here but have at most been inlined."""
         definitions = self._definitions()
         compiled = {self.unit.origin(each.offset) for each in definitions if _has_code(each)}
-        return [
-            self.entry(each.offset)
-            for each in definitions
-            if not _has_code(each) and each.offset not in compiled
-        ]
+        return [x for x in definitions if not _has_code(x) and x.offset not in compiled]
+
+    def linkage_name(self, definition: int) -> str:
+        """The name of a function's symbol, if DWARF has that, and otherwise its own."""
+        name, unit = self._dwarf.units.name, self.unit
+        return name(unit, definition, Attribute.LINKAGE_NAME) or name(unit, definition) or ""
+
+    def definitions_in(self, files: Container[int | None]) -> Iterator[Entry]:
+        """The functions that are defined in some source files, which are given by number."""
+        for found in self._definitions():
+            origins = self._dwarf.units.origins(self.unit, found.offset)
+            numbers = (unit.number(entry, Attribute.DECL_FILE) for unit, entry in origins)
+            if next((each for each in numbers if each is not None), None) in files:
+                yield self.entry(found.offset)
 
     def calls(self, function: FunctionInstance) -> bool:
         """Whether any code here calls a function directly. Without call sites in DWARF, it may."""
