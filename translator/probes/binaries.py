@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar, cast
 
 from stapy.arch.architecture import Architecture
 from stapy.arch.architectures import ARCHITECTURES
+from stapy.debuginfo import cpython
 from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.declarations.sources import DeclaredProgram
 from stapy.debuginfo.scopes.data import Data
@@ -123,6 +124,33 @@ def open_user_object(
     return user_object, program
 
 
+def open_cpython(context: ResolveContext) -> tuple[UserObject, Binary]:
+    """The file with the interpreter of -c or -x, if that is CPython, and otherwise of python3."""
+
+    def interpreter_of(name: str) -> tuple[UserObject, Binary]:
+        file, program = open_user_object(name, context)
+        return _open_needed(file.host_path, "libpython3*", context) or (file, program)
+
+    if context.command:
+        with suppress(AbsentProgramError, NotElfError):
+            if cpython.is_interpreter((own := interpreter_of(context.command))[1]):
+                return own
+    return interpreter_of("python3")
+
+
+def _open_needed(
+    user: Path, glob: str, context: ResolveContext
+) -> tuple[UserObject, Binary] | None:
+    from stapy.targets.shared_libraries import LibraryFinder
+
+    for source, names in LibraryFinder(context.target).needs(user, ()):
+        if fnmatchcase(names[0].name, glob):
+            file, library = open_user_object(str(source), context)
+            library.known_as = file = file._replace(path=str(names[0]))
+            return file, library
+    return None
+
+
 def is_library(file: UserObject) -> bool:
     """Whether a file is a shared library.
 
@@ -177,16 +205,12 @@ def _open_module(context: ResolveContext, module: str) -> Binary:
         if has_dwarf_at_hand(context):
             return open_kernel(context)
         return kernel_without_dwarf(context)
+    if module == cpython.INTERPRETER:
+        return open_cpython(context)[1]
     if (user := module.removeprefix("<c-library>")) != module:
-        from stapy.targets.shared_libraries import LibraryFinder
-
-        needed = LibraryFinder(context.target).needs(Path(user), ())
-        source, names = next(
-            (x for x in needed if x.names[0].name == "libc.so.6"), (Path(user), ())
-        )
-        file, library = open_user_object(str(source), context)
-        library.known_as = file._replace(path=str(names[0])) if names else file
-        return library
+        return (_open_needed(Path(user), "libc.so.6", context) or open_user_object(user, context))[
+            1
+        ]
     if module.endswith(">"):
         from stapy.probes.type_sources import open_headers
 

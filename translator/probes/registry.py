@@ -88,6 +88,9 @@ _FAMILIES: dict[str, list[tuple[tuple[str, ...], ...]]] = {
     "user.mark": [
         (_USER_OWNERS, _LIBRARY, ("", ".provider(string)"), (".mark(string)",)),
     ],
+    "user.python": [
+        (("python3.module(string).function(string)",), ("", ".call", ".return")),
+    ],
     "user.plt": [
         (_USER_OWNERS, _LIBRARY, (".plt", ".plt(string)"), ("", ".return")),
     ],
@@ -123,7 +126,7 @@ class Form(NamedTuple):
     @property
     def family(self) -> Family:
         family = cast(Family, import_module(f"stapy.probes.{self.module}"))
-        if not self.module.startswith("user.") or self.module == "user.tasks":
+        if not self.module.startswith("user.") or self.module in ("user.tasks", "user.python"):
             return family
         from stapy.probes.user.by_pid import ByIdentity
 

@@ -18,6 +18,7 @@ _DEEPEST = 1_500
 _COLOURS = {
     "user": (8, 42, 88),
     "library": (85, 45, 55),
+    "python": (150, 25, 55),
     "kernel": (195, 30, 70),
     "syscall": (255, 25, 65),
 }

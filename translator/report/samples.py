@@ -15,6 +15,7 @@ from stapy.debuginfo.processors import instructions_of
 from stapy.report.address_spaces import AddressSpaces
 from stapy.report.host_unwinder import LOST, TOO_DEEP, Generated, HostUnwinder, Snapshot
 from stapy.report.names import printable
+from stapy.report.python_frames import PythonFrames
 
 if TYPE_CHECKING:
     from stapy.report.code_files import CodeFiles
@@ -43,6 +44,7 @@ class _Sample:
     end: list[int] = field(default_factory=list)
     """How the walk of the user stack ended. Empty for a task without one."""
     stack: dict[int, bytes] = field(default_factory=dict)
+    python: PythonFrames = field(default_factory=PythonFrames)
 
 
 class Samples:
@@ -75,6 +77,10 @@ class Samples:
                 own_cpu, time, address, data = rest.split()
                 if (own := unfinished.get(own_cpu)) and own.time % (1 << 16) == int(time, 16):
                     own.stack[int(address, 16)] = bytes.fromhex(data.decode())
+            elif word == b"py":
+                own_cpu, time, *frame = rest.split(b" ", 2)
+                if (own := unfinished.get(own_cpu)) and own.time % (1 << 16) == int(time, 16):
+                    own.python.read(b"".join(frame))
             elif word == b"sample":
                 cpu, _, command = rest.partition(b" ")
                 sample, kind = _Sample(printable(command) or "?"), "kernel"
@@ -111,7 +117,7 @@ class Samples:
         if sample.end:
             self.ends[cut := self._complete(sample)] += 1
             sample.frames += [("[cut]", "lost")] * bool(cut)
-        stack = ((sample.program, "process"), *reversed(sample.frames))
+        stack = ((sample.program, "process"), *reversed(sample.python.among(sample.frames)))
         if self.is_off_cpu:
             self._sleeps[sample.tid, sample.time] = stack
             self._match_sleep((sample.tid, sample.time))

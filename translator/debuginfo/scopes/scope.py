@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Literal
 
+from stapy.debuginfo import cpython
 from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.declarations.sources import Prototype, declarations_of
 from stapy.debuginfo.declarations.type_names import parse_type_name
@@ -38,6 +39,7 @@ from stapy.debuginfo.model.types import Integer, Pointer, Record, Type, Unreadab
 from stapy.debuginfo.scopes.data import Advice, Cast, Data, Memory, alternatives
 from stapy.debuginfo.thread_locals import thread_local_place
 from stapy.diagnostics import DamagedFileError, StapyError
+from stapy.elf.header import ET_EXEC
 from stapy.errors import NoDwarfError, UnreadableValueError, UnresolvedTypeError
 
 if TYPE_CHECKING:
@@ -80,6 +82,8 @@ class ProgramScope:
         text = f'@var("{name}")'
         if module == _C_LIBRARY:
             return self._errno()
+        if module == cpython.INTERPRETER:
+            return ProgramScope(self._open_program(module), self._open_program)._python_fact(name)
         if module and (other := self._open_program(module)).file.path != self._program.file.path:
             return ProgramScope(other, self._open_program).program_variable(name, None)
         name, _, file = name.partition("@")
@@ -142,6 +146,17 @@ class ProgramScope:
             "errno", Missing("it is found only in a program that uses glibc")
         )
         return scope._data("@errno", Integer("int", 4, True), place)
+
+    def _python_fact(self, name: str) -> Data:
+        """ "fixed" is defined only if the interpreter is always at the same address."""
+        program, is_fixed = self._program, self._program.file.type == ET_EXEC
+        if name == "fixed" and not is_fixed:
+            raise self._unknown_variable(name)
+        with program.decoding():
+            number = cpython.fact(program, "version" if name == "fixed" else name)
+        moves = name in cpython.SYMBOLS and not is_fixed
+        value = self._run_time_address(number) if moves else constant(number)
+        return self._data(name, _WORD, Computed(value, 64))
 
     def _thread_local(self, symbol: str, place: Place) -> Place:
         """On arm64, DWARF gives no place for one, but the symbol table does."""

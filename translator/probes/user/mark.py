@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from fnmatch import fnmatchcase
 
+from stapy.debuginfo import cpython
 from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.model.functions import FunctionInstance
 from stapy.debuginfo.processors import thumb_instructions
@@ -30,10 +31,16 @@ _MISPLACED = Obstacle(
 
 def resolve(parameters: Parameters, context: ResolveContext) -> list[Match]:
     """The site of each matching mark, with its semaphore, in each file of the point."""
-    return resolve_in_each(_resolve_in, parameters, context)
+    return resolve_in_each(resolve_in, parameters, context)
 
 
-def _resolve_in(owner: Owner, parameters: Parameters, context: ResolveContext) -> list[Match]:
+def resolve_in(
+    owner: Owner,
+    parameters: Parameters,
+    context: ResolveContext,
+    scope: type[MarkScope] = MarkScope,
+) -> list[Match]:
+    """The same for one file."""
     program = owner.program
     marks = _wanted(program, parameters)
 
@@ -59,17 +66,32 @@ def _resolve_in(owner: Owner, parameters: Parameters, context: ResolveContext) -
     usable = {place.address for place in probeable(places, prober, context.reporter, subject)}
 
     semaphores, opener = SemaphorePlanner(program, context.target), module_opener(context)
-    return [
+    matches = [
         Match(
             site_at(mark.address)._replace(semaphore=semaphores.of(mark)),
             owner.prefix
             + f".provider({quoted(mark.provider)})" * ("provider" in parameters)
             + f".mark({quoted(mark.name)})",
-            scope=MarkScope(program, opener, mark),
+            scope=scope(program, opener, mark),
         )
         for mark in marks
         if mark.address in usable
     ]
+    if matches and (needed := _python_line_mark(program, marks)):
+        # Its own site would be hit at every line, so a place that is never reached raises it.
+        (exit_,) = program.symbols.functions_named({"Py_ExitStatusException"})
+        site = owner.site_at(exit_.address)
+        site = site._replace(semaphore=semaphores.of(needed._replace(address=exit_.address)))
+        matches.append(matches[0]._replace(site=site, guard="0"))
+    return matches
+
+
+def _python_line_mark(program: Binary, wanted: list[Mark]) -> Mark | None:
+    """CPython 3.11 passes the mark function__entry only while the semaphore of `line` is raised."""
+    names = {mark.name for mark in wanted if mark.provider == "python"}
+    if "function__entry" not in names or "line" in names or not cpython.version_of(program):
+        return None
+    return next((mark for mark in marks_in(program.file) if mark.name == "line"), None)
 
 
 def _wanted(program: Binary, parameters: Parameters) -> list[Mark]:
