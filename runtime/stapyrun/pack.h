@@ -2,7 +2,7 @@
 #ifndef STAPYRUN_PACK_H
 #define STAPYRUN_PACK_H
 
-#include "runner/module/elf.h"
+#include "runner/files/elf.h"
 #include "runner/options.h"
 
 /* Returns the script's module for this kernel; or becomes its BPF executable; or lists and exits. */

@@ -2,7 +2,7 @@
 #ifndef STAPYRUN_PACK_ARCHIVE_H
 #define STAPYRUN_PACK_ARCHIVE_H
 
-#include "runner/module/elf.h"
+#include "runner/files/elf.h"
 
 #define MAX_PATH_LENGTH 255
 #define MAX_MEMBER_SIZE (64 << 20)

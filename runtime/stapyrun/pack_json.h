@@ -2,7 +2,7 @@
 #ifndef STAPYRUN_PACK_JSON_H
 #define STAPYRUN_PACK_JSON_H
 
-#include "runner/module/elf.h"
+#include "runner/files/elf.h"
 
 /* The number of a value in the one document that is open. */
 typedef int json;

@@ -249,15 +249,11 @@ def test_only_what_is_stored_looks_writable(optimised):
         ("members", "anything->x", "unknown-member", "@cast"),
         ("members", "anything[1]", "not-indexable", "void"),
         ("members", "total[1]", "not-indexable", "int"),
-        ("members", "shelf->weight", "unreadable-type", "floating-point"),
         ("members", "shelf->corner", "unreadable-type", "whole struct"),
-        ("members", "per_thread", "unavailable-variable", "thread-local"),
         ("members", "return", "unknown-variable", ".return"),
-        ("awkward", "ratio", "unreadable-type", "floating-point"),
         ("with_frame", "buffer[0]", "unavailable-variable", "stack frame"),
         ("members.return", "shelf", "unavailable-variable", "@entry($shelf)"),
         ("escape.return", "return", "unknown-variable", "returns nothing"),
-        ("awkward.return", "return", "unreadable-type", "floating-point"),
     ],
 )
 def test_refusals(optimised, point, expression, code, phrase):

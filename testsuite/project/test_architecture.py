@@ -193,6 +193,7 @@ def test_each_runtime_that_the_options_take_has_a_backend():
 PROCESSORS = {each.name for each in ARCHITECTURES}
 # The lists of architectures and of targets, a name in `uname -m`, and a format that only ARM has.
 MAY_NAME_A_PROCESSOR = {"architectures", "builtin", "facts", "exidx", "thumb", *PROCESSORS}
+MAY_NAME_A_PROCESSOR |= {f"{name}_steps" for name in PROCESSORS}
 
 
 def names_a_processor(node):

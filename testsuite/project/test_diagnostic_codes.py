@@ -87,12 +87,15 @@ def test_a_wildcard_over_too_many_files(tmp_path):
         resolve(tmp_path / "*", "main")
 
 
-def test_types_in_type_units(tmp_path):
-    text = "struct s { int n; } s; int f(struct s *p) { return p->n; } int main() { return f(&s); }"
-    program = build_text(tmp_path / "units", text, "-g", "-gdwarf-4", "-fdebug-types-section")
-    script = f'probe process("{program}").function("f") {{ println($p->n) }}'
-    with refused("unsupported-debuginfo", "-fdebug-types-section"):
-        elaborate("--target", AMD64, "-e", script)
+def test_a_section_that_is_compressed_in_an_unknown_way(tmp_path):
+    program = build_text(tmp_path / "packed", "int main(int n) { return n; }", "-g", "-gz")
+    image = bytearray(program.read_bytes())
+    image[ElfFile(program).section(".debug_info").offset] = 9
+    program.write_bytes(image)
+    with refused("unsupported-debuginfo", "compressed in an unknown way"):
+        elaborate(
+            "--target", AMD64, "-e", f'probe process("{program}").function("main") {{ exit() }}'
+        )
 
 
 def test_a_mark_that_is_not_at_a_nop(tmp_path):

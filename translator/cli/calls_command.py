@@ -23,6 +23,7 @@ class _Options(NamedTuple):
     depth: int = 0
     least_time: str = "0ns"
     library_calls: bool = False
+    libraries: tuple[str, ...] = ()
     shows_values: bool = False
     kernel_functions: tuple[str, ...] = ()
     system_calls: tuple[str, ...] = ()
@@ -46,7 +47,7 @@ def _script(options: Invocation, own: _Options, console: Console) -> str:
     from stapy.report.call_script import CallRequest, calls_script
 
     request = CallRequest(
-        Wishes(list(own.functions), list(own.excluded), own.library_calls),
+        Wishes(list(own.functions), list(own.excluded), own.library_calls, own.libraries),
         program=own.program,
         shows_values=own.shows_values or bool(options.compile.prototypes),
         kernel_functions=list(own.kernel_functions),

@@ -37,6 +37,8 @@ CALLS = Command(
                "show only calls that took this long, such as 50us, 2ms or 1s"),
         Option("--libcalls", "library_calls",
                "follow the program's calls of library functions too"),
+        Option("--library NAME", "libraries",
+               "follow the functions inside this library: a name such as libz, or a path", every),
         Option("--args", "shows_values", "show arguments and results, from DWARF"),
         Option("--prototypes FILE.h", "prototypes",
                "and from these declarations; implies --args", every),

@@ -158,12 +158,30 @@ def ask(
                 case ast.PrettyPrint():
                     datum = follow(question.operand, scope, context, root)
                     return datum.rendering(question.depth)
-            datum = follow(question, scope, context, root)
-            return Access(datum.value(), datum.is_in_user_space)
+            return _access(question, scope, context, root)
     except DamagedFileError:
         raise  # Or @defined would hide the damage.
     except StapyError as error:
         return Refusal(error)
+
+
+def _access(
+    chain: ast.Expression, scope: Scope | None, context: ResolveContext, root: Datum | None
+) -> Access:
+    """An entry value costs another probe, so it is taken only for what the user has named."""
+    try:
+        datum = follow(chain, scope, context, root)
+        return Access(datum.value(), datum.is_in_user_space)
+    except NotHereError as refusal:
+        from stapy.debuginfo.scopes.scope import FunctionScope
+
+        if chain.span.source.is_library or type(scope) is not FunctionScope:
+            raise
+        try:
+            datum = follow(chain, scope.with_entry_values(), context, root)
+            return Access(datum.value(), datum.is_in_user_space)
+        except NotHereError:
+            raise refusal from None
 
 
 def _has_text(scope: object, name: str) -> TypeGuard[HasTexts]:

@@ -71,6 +71,12 @@ class Library:
         assert isinstance(probe, ast.Probe)
         return probe.body
 
+    def add_own_probe(self, text: str) -> None:
+        """Makes a probe that stapy itself has written part of the program, once."""
+        if all(each.name != text for each in self.used):
+            self._own_tapsets.add(source := Source(text, text, is_library=True))
+            self.used[source] = self._parser.parse(source)
+
     def use(self, source: Source) -> None:
         """Makes the probes and the embedded C of a parsed file part of the program."""
         self.used.setdefault(source, self._files[source])

@@ -57,7 +57,7 @@ class ValueLowering:
                 with self._builder.into(otherwise):
                     self._invoke("error", Constant(value.message.encode(errors="replace")))
                 return self._read(value.value)
-            case expressions.ThreadLocal() | expressions.AtEntry():
+            case expressions.ThreadLocal() | expressions.AtEntry() | expressions.EntryRegister():
                 raise AssertionError(f"{value} has not been resolved")
             case expressions.Argument():
                 return self._invoke("event_argument", value.number)

@@ -48,6 +48,9 @@ class Resolver(ContextResolver):
         self.locals: dict[str, Symbol] = {}
         self.written_by_user: set[str] = set()
 
+    def _add_probe(self, text: str) -> None:
+        self._tables.library.add_own_probe(text)
+
     # Statements
 
     def statement(self, node: ast.Statement) -> ast.Statement:

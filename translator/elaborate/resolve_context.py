@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from typing import Self
 
-from stapy.debuginfo.model.expressions import AtEntry, Operand, Rendering, rewritten
+from stapy.debuginfo.model.expressions import AtEntry, EntryRegister, Operand, Rendering, rewritten
 from stapy.diagnostics import Diagnostic, Reporter, Span, StapyError
 from stapy.elaborate import context, symbols
 from stapy.elaborate.binding import Binding
@@ -41,6 +43,9 @@ class ContextResolver(ABC):
     def _function_known_as(
         self, key: Hashable, overloads: list[ast.Function]
     ) -> FunctionSymbol: ...
+
+    @abstractmethod
+    def _add_probe(self, text: str) -> None: ...
 
     def _is_defined(self, operand: ast.Expression) -> int:
         if isinstance(operand, ast.Entry):
@@ -99,11 +104,28 @@ class ContextResolver(ABC):
             fields = (x._replace(value=rewritten(x.value, AtEntry, saved)) for x in text.fields)
             return text._replace(fields=tuple(fields))
 
+        def kept(part: EntryRegister) -> Operand:
+            operands.append(self._entry_register(question.span, part))
+            return Operand(len(operands) - 1)
+
         if isinstance(answer, Access):
-            return answer._replace(value_expr=rewritten(answer.value_expr, AtEntry, saved))
+            value = rewritten(rewritten(answer.value_expr, AtEntry, saved), EntryRegister, kept)
+            return answer._replace(value_expr=value)
         if isinstance(answer, Listing):
             return Listing(tuple((name, shown(each)) for name, each in answer.variables))
         return shown(answer)
+
+    def _entry_register(self, span: Span, wanted: EntryRegister) -> ast.Expression:
+        """Adds the probe that keeps the register, and returns the call that fetches it."""
+        place = zlib.crc32(f"{wanted.name} {wanted.function}".encode())
+        keep = f"__keep_entry_value({place}, $__frame_on_entry, $__register_{wanted.name})"
+        for match in self._binding.matches:
+            owner = re.split(r"\.(?:function|statement)\(", match.point)[0]
+            self._add_probe(f"probe {owner}.function({wanted.function:#x}).call {{ {keep} }}")
+        call = self.value(ast.Call(span, "__entry_value", [ast.Number(span, place)] * 2))
+        assert isinstance(call, symbols.FunctionCall)
+        call.arguments[1] = symbols.ContextValue(span, Access(wanted.frame, False), [])
+        return call
 
     def _is_exchanged(self, node: ast.Expression) -> bool:
         return isinstance(self._binding.answers.get((id(node), self._at_entry)), Exchanged)

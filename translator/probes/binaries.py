@@ -356,6 +356,10 @@ def _open(
         )
         opened.why_no_traps = why_no_traps
         opened.takes_uprobes = architecture is target.architecture
+        if is_kernel and file.module_name and not opened.has_dwarf:
+            btf = kernel_without_dwarf(context).btf
+            if btf and (own := btf.extended_by(path)):
+                opened.declarations = [own, btf]
         if target.debug_sources.prototypes and not is_kernel:
             from stapy.probes.type_sources import prototypes_for
 

@@ -9,7 +9,8 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from stapy.debuginfo.binary import Binary
-from stapy.debuginfo.code.plt import stubs_in
+from stapy.debuginfo.code.plt import slot_calls_in, stubs_in
+from stapy.debuginfo.processors.instructions import SlotTransfer
 from stapy.diagnostics import Diagnostic, StapyError, did_you_mean
 from stapy.elf.symbols import FunctionSymbol
 from stapy.probes.code.patterns import parse_pattern
@@ -32,11 +33,12 @@ _UNSTRIP = "use a copy that has its symbols, or install its -dbgsym package"
 
 
 class Wishes(NamedTuple):
-    """The user's choice of functions: the globs of --function and --exclude, and --libcalls."""
+    """The user's choice of functions: --function, --exclude, --libcalls and --library."""
 
     patterns: Sequence[str] = ()
     excluded: Sequence[str] = ()
     with_library_calls: bool = False
+    libraries: Sequence[str] = ()
 
 
 class Choice(NamedTuple):
@@ -45,6 +47,8 @@ class Choice(NamedTuple):
     functions: dict[int, TracedFunction]
     stubs: dict[int, str]
     """The names of all the program's PLT stubs, chosen or not, by address."""
+    slot_calls: dict[SlotTransfer, str]
+    """The calls that need no stub. The address of such a function is that of its slot."""
     warnings: list[Diagnostic]
 
 
@@ -54,41 +58,69 @@ class _Candidate(NamedTuple):
     """All that a pattern may match."""
 
 
-def choose_functions(program: Binary, wishes: Wishes) -> Choice:
-    """Picks the wanted functions that can be probed. Raises an error if there are none."""
+def choose_functions(files: Sequence[Binary], wishes: Wishes) -> list[Choice]:
+    """Picks the wanted functions that can be probed, in a program and in some of its libraries.
+
+    Raises an error if there are none.
+    """
+    program = files[0]
     refuse_stack_based_go(program)
-    stubs = stubs_in(program.file, program.architecture)
-    own = _candidates("user", [each for each in _symbols(program) if each.address not in stubs])
-    own = _with_merged_names(program, own)
-    imported = [FunctionSymbol(name, at, 0, False, False) for at, name in stubs.items()]
+    stubs = [stubs_in(each.file, each.architecture) for each in files]
+    own = [_own_candidates(*each) for each in zip(files, stubs, strict=True)]
+    slot_calls = slot_calls_in(program) if wishes.with_library_calls else {}
+    imports = stubs[0] | {each.slot: name for each, name in slot_calls.items()}
+    # A function of a library that is followed is seen from the inside.
+    inside = {name for each in own[1:] for _, names in each.values() for name in names}
+    imported = [
+        FunctionSymbol(x, at, 0, False, False) for at, x in imports.items() if x not in inside
+    ]
     library = _candidates("library", imported) if wishes.with_library_calls else {}
+    candidates = [own[0] | library, *own[1:]]
 
-    chosen = own | library
-    if wishes.patterns:
-        wanted = {at for each in wishes.patterns for at in _matching(program, chosen, each)}
-        wanted |= set(library) if wanted.isdisjoint(library) else set()
-        chosen = {at: each for at, each in chosen.items() if at in wanted}
-    unwanted = {at for each in wishes.excluded for at in _matching(program, own | library, each)}
+    chosen = (
+        _matching(files, candidates, wishes.patterns)
+        if wishes.patterns
+        else list(map(set, candidates))
+    )
+    chosen[0] |= set(library) if chosen[0].isdisjoint(library) else set()
+    unwanted = _matching(files, candidates, wishes.excluded)
+    choices = [
+        _probeable(
+            file, {at: candidates[n][at].function for at in chosen[n] - unwanted[n]}, stubs[n]
+        )
+        for n, file in enumerate(files)
+    ]
+    if not any(each.functions for each in choices):
+        warnings = [warning for each in choices for warning in each.warnings]
+        raise _nothing_to_follow(program, warnings, has_functions=any(own))
+    for file, choice in zip(files, choices, strict=True):
+        has_names = file.debug_file.section(".symtab") or file.file.section(".gnu_debugdata")
+        if not has_names and not file.go.code:
+            message = f"{file} is stripped, so only the functions that it exports are shown"
+            choice.warnings.append(Diagnostic("stripped-program", message, hint=_UNSTRIP))
+    if wishes.with_library_calls and not imports:
+        message = f"{program} calls no library, so --libcalls adds nothing"
+        hint = "a program that is linked statically has those functions as its own"
+        choices[0].warnings.append(Diagnostic("no-such-stub", message, hint=hint))
+    choices[0].slot_calls.update(slot_calls)
+    return choices
 
+
+def _probeable(program: Binary, chosen: dict[int, TracedFunction], stubs: dict[int, str]) -> Choice:
     functions, refused = {}, defaultdict(list)
-    for address in sorted(chosen.keys() - unwanted):
-        function = chosen[address].function
-        if address in own and (obstacle := obstacle_at(program, probed_instead(program, address))):
+    for address, function in sorted(chosen.items()):
+        is_own = function.kind != "library"
+        if is_own and (obstacle := obstacle_at(program, probed_instead(program, address))):
             refused[obstacle].append(function.name)
         else:
             functions[address] = function
-    warnings = [_left_out(obstacle, names) for obstacle, names in refused.items()]
-    if not functions:
-        raise _nothing_to_follow(program, warnings, has_functions=bool(own))
-    if wishes.with_library_calls and not library:
-        message = f"{program} calls no library through its PLT, so --libcalls adds nothing"
-        hint = "static linking and -fno-plt leave no stubs"
-        warnings.append(Diagnostic("no-such-stub", message, hint=hint))
-    has_names = program.debug_file.section(".symtab") or program.file.section(".gnu_debugdata")
-    if not has_names and not program.go.code:
-        message = f"{program} is stripped, so only the functions that it exports are shown"
-        warnings.append(Diagnostic("stripped-program", message, hint=_UNSTRIP))
-    return Choice(functions, stubs, warnings)
+    return Choice(functions, stubs, {}, [_left_out(*each) for each in refused.items()])
+
+
+def _own_candidates(program: Binary, stubs: dict[int, str]) -> dict[int, _Candidate]:
+    with program.decoding():
+        own = _candidates("user", [each for each in _symbols(program) if each.address not in stubs])
+        return _with_merged_names(program, own)
 
 
 def _symbols(program: Binary) -> list[FunctionSymbol]:
@@ -146,24 +178,43 @@ def _with_merged_names(program: Binary, own: dict[int, _Candidate]) -> dict[int,
     return merged
 
 
-def _matching(program: Binary, candidates: dict[int, _Candidate], pattern: str) -> set[int]:
-    if "@" in pattern:
-        copies = program.functions(parse_pattern(pattern))
-        found = {copy.address for copy in copies if not copy.is_inlined} & candidates.keys()
-    else:
-        found = {
+def _matching(
+    files: Sequence[Binary], candidates: list[dict[int, _Candidate]], patterns: Sequence[str]
+) -> list[set[int]]:
+    """The addresses in each file. Every pattern must match in one of them."""
+    addresses: list[set[int]] = [set() for _ in files]
+    for pattern in patterns:
+        found = [
+            _matching_in(*each, pattern, len(files) > 1)
+            for each in zip(files, candidates, strict=True)
+        ]
+        if not any(found):
+            near = did_you_mean(
+                pattern, (x.function.name for each in candidates for x in each.values())
+            )
+            others = "one of a library needs --libcalls or --library"
+            raise StapyError(
+                "no-such-function",
+                f"no function that {files[0]} calls matches '{pattern}'",
+                hint=near or f"an inlined function is not called, and {others}",
+            )
+        addresses = list(map(set.union, addresses, found))
+    return addresses
+
+
+def _matching_in(
+    program: Binary, candidates: dict[int, _Candidate], pattern: str, has_others: bool
+) -> set[int]:
+    if "@" not in pattern:
+        return {
             address
             for address, (_, names) in candidates.items()
             if pattern in names or any(fnmatchcase(name, pattern) for name in names)
         }
-    if found:
-        return found
-    near = did_you_mean(pattern, (each.function.name for each in candidates.values()))
-    raise StapyError(
-        "no-such-function",
-        f"no function that {program} calls matches '{pattern}'",
-        hint=near or "an inlined function is not called, and one of a library needs --libcalls",
+    copies = (
+        [] if has_others and not program.has_dwarf else program.functions(parse_pattern(pattern))
     )
+    return {copy.address for copy in copies if not copy.is_inlined} & candidates.keys()
 
 
 def _left_out(obstacle: Obstacle, names: list[str]) -> Diagnostic:

@@ -11,12 +11,21 @@ from stapy.debuginfo.goroutines import goroutine_id_offset
 from stapy.diagnostics import Diagnostic, Note, StapyError
 from stapy.errors import NoProcessError, NoProgramError, NotElfError
 from stapy.probes.binaries import is_library, module_opener, open_user_object
+from stapy.probes.code.patterns import quoted
 from stapy.probes.family import ResolveContext
-from stapy.report.call_choice import Wishes, choose_functions
+from stapy.probes.user.objects import open_libraries
+from stapy.report.call_choice import Choice, Wishes, choose_functions
 from stapy.report.call_events import kernel_points, system_call_points
 from stapy.report.call_sites import SitePlanner
-from stapy.report.call_table import END_OF_TABLE, FIRST_LINE, STUB_RETURN, CallTable, HitRole
-from stapy.report.call_values import Arguments, signature_of
+from stapy.report.call_table import (
+    END_OF_TABLE,
+    FILE_SPACING,
+    FIRST_LINES,
+    STUB_RETURN,
+    CallTable,
+    HitRole,
+)
+from stapy.report.call_values import Arguments, Signature, signature_of
 from stapy.report.templates import render
 
 _MOST_FUNCTIONS, _MOST_SITES = 10_000, 30_000
@@ -59,51 +68,105 @@ def _is_not_a_program(context: ResolveContext) -> bool:
     return False
 
 
+class _Probes(NamedTuple):
+    """The probes on one file, with its own addresses."""
+
+    point: str
+    base: int
+    code_end: int
+    plain: list[int]
+    strings: list[int]
+    """The sites at which a result is a string."""
+    stub_returns: dict[bool, list[str]]
+    """The stubs whose returns are probed, by whether their results are strings."""
+    arguments: list[Arguments]
+
+    @property
+    def reads_strings(self) -> bool:
+        has_argument = any("%s" in each.format for each in self.arguments)
+        return bool(self.strings or True in self.stub_returns or has_argument)
+
+
 def _script(request: CallRequest, context: ResolveContext) -> str:
     file, program = open_user_object(request.program, context)
     # The script finds where the file is mapped from where the process's own code ends.
     if is_library(file):
-        message = f"{program} is a library, and only the functions of a program can be followed"
-        hint = "name the program that uses it, and add --libcalls"
+        message = f"{program} is a library, and not a program"
+        hint = "name the program that uses it, and add --library"
         raise StapyError("unsupported-program", message, hint=hint)
+    files = {"process(@PROGRAM)": program}
+    for name in request.wishes.libraries:
+        for each, library in open_libraries(file, name, context):
+            files[f"process(@PROGRAM).library({quoted(each.path)})"] = library
     machine = program.architecture
     table = CallTable(file.path, machine.entry_frame_offset, request.depth, request.least_ns)
     with program.decoding():
-        table.functions, stubs, warnings = choose_functions(program, request.wishes)
-        _check_count(len(table.functions), _MOST_FUNCTIONS, "functions")
-        (planner := SitePlanner(program, table, stubs)).plan()
-        _check_count(len(table.sites), _MOST_SITES, "probes")
-        arguments = _add_values(program, table, stubs, context) if request.shows_values else {}
+        choices = choose_functions(list(files.values()), request.wishes)
+    _check_count(sum(len(each.functions) for each in choices), _MOST_FUNCTIONS, "functions")
+    probes, is_any_described = [], False
+    for number, ((point, binary), choice) in enumerate(zip(files.items(), choices, strict=True)):
+        own, base = CallTable() if number else table, number * FILE_SPACING
+        own.functions = choice.functions
+        with binary.decoding():
+            (planner := SitePlanner(binary, own, choice)).plan()
+            _check_count(len(table.sites) + len(own.sites) * bool(number), _MOST_SITES, "probes")
+            signatures = _add_values(binary, own, choice, context) if request.shows_values else []
+        is_any_described |= bool(signatures)
+        arguments = {x.arguments.address: x.arguments for x in signatures if x.arguments}
+        probes.append(
+            _probes_of(point, base, binary, own, planner.callees, choice.stubs, arguments)
+        )
+        if number:
+            table.add_library(own, base)
+    warnings = [warning for each in choices for warning in each.warnings]
+    if request.shows_values and not is_any_described:
+        message = f"nothing describes the chosen functions of {program}, so they show no values"
+        hint = "build it with -g, or declare them in a header for --prototypes"
+        warnings.append(Diagnostic("no-debuginfo", message, hint=hint))
     for warning in warnings:
         context.reporter.warn(warning)
     table.left_out = [each.message for each in warnings if each.message.startswith("left out")]
+    return render(
+        "calls.stp.j2",
+        path=file.path,
+        go=_goroutines(program, request),
+        header=[FIRST_LINES[-1].decode().strip(), *table.lines(), END_OF_TABLE.decode().strip()],
+        is_movable=file.kind == "dynamic",
+        files=probes,
+        registers=_register_numbers(machine, context.target.architecture),
+        word_size=machine.word_size,
+        stub_return=STUB_RETURN,
+        without_mode=" & ~1" * machine.has_thumb,
+        shows_values=request.shows_values,
+        kernel=kernel_points(request.kernel_functions, context),
+        system_calls=system_call_points(request.system_calls, context),
+    )
 
-    strings = _sites_with_strings(table, planner.callees) - arguments.keys()
+
+def _probes_of(
+    point: str,
+    base: int,
+    program: Binary,
+    table: CallTable,
+    callees: dict[int, int],
+    stubs: dict[int, str],
+    arguments: dict[int, Arguments],
+) -> _Probes:
+    strings = _sites_with_strings(table, callees) - arguments.keys()
     returning = {
         at + STUB_RETURN: name for at, name in stubs.items() if at + STUB_RETURN in table.sites
     }
     stub_returns: dict[bool, list[str]] = {}
     for address, name in returning.items():
         stub_returns.setdefault(address in strings, []).append(name)
-    code_end = max(each.address + each.file_size for each in program.file.segments if each.is_code)
-    return render(
-        "calls.stp.j2",
-        path=file.path,
-        go=_goroutines(program, request),
-        header=[FIRST_LINE.decode().strip(), *table.lines(), END_OF_TABLE.decode().strip()],
-        code_end=code_end if file.kind == "dynamic" else None,
-        registers=_register_numbers(machine, context.target.architecture),
-        word_size=machine.word_size,
-        plain=sorted(table.sites.keys() - arguments.keys() - strings - returning.keys()),
-        stub_returns=stub_returns,
-        stub_return=STUB_RETURN,
-        without_mode=" & ~1" * machine.has_thumb,
-        strings=sorted(strings - returning.keys()),
-        arguments=list({each.point: each for each in arguments.values()}.values()),
-        reads_strings=bool(strings) or any("%s" in each.format for each in arguments.values()),
-        shows_values=request.shows_values,
-        kernel=kernel_points(request.kernel_functions, context),
-        system_calls=system_call_points(request.system_calls, context),
+    return _Probes(
+        point,
+        base,
+        max(each.address + each.file_size for each in program.file.segments if each.is_code),
+        sorted(table.sites.keys() - arguments.keys() - strings - returning.keys()),
+        sorted(strings - returning.keys()),
+        stub_returns,
+        list({each.point: each for each in arguments.values()}.values()),
     )
 
 
@@ -137,22 +200,18 @@ def _check_count(count: int, limit: int, what: str) -> None:
 
 
 def _add_values(
-    program: Binary, table: CallTable, stubs: dict[int, str], context: ResolveContext
-) -> dict[int, Arguments]:
-    found, is_any_described = {}, False
+    program: Binary, table: CallTable, choice: Choice, context: ResolveContext
+) -> list[Signature]:
+    found, slots = [], {each.slot: name for each, name in choice.slot_calls.items()}
     for address, function in table.functions.items():
-        signature = signature_of(program, module_opener(context), address, stubs.get(address))
-        if not signature:
+        name = choice.stubs.get(address) or slots.get(address)
+        if not (signature := signature_of(program, module_opener(context), address, name)):
             continue
-        is_any_described = True
+        # Before a call instruction, the arguments are not all where a prototype has them.
+        found.append(signature._replace(arguments=None) if address in slots else signature)
         table.functions[address] = function._replace(result=signature.result)
-        if arguments := signature.arguments:
-            found[arguments.address] = arguments
+        if arguments := found[-1].arguments:
             table.add_role(arguments.address, HitRole.ARGUMENTS, address)
-    if not is_any_described:
-        message = f"nothing describes the chosen functions of {program}, so they show no values"
-        hint = "build it with -g, or declare them in a header for --prototypes"
-        context.reporter.warn(Diagnostic("no-debuginfo", message, hint=hint))
     return found
 
 

@@ -18,6 +18,7 @@ from stapy.debuginfo.code.transfers import calls_in, instruction_starts, transfe
 from stapy.debuginfo.processors.instructions import Transfer, UndecodableError
 from stapy.elf.symbols import FunctionSymbol
 from stapy.probes.user.uprobe_limits import obstacle_at, probed_instead
+from stapy.report.call_choice import Choice
 from stapy.report.call_table import STUB_RETURN, CallTable, HitRole
 
 # Code goes on after a call of one of these when frames have been abandoned.
@@ -29,8 +30,11 @@ _FUNCTIONS_READ_QUIETLY = 3000
 class SitePlanner:
     """Adds the sites of `table.functions` to the table."""
 
-    def __init__(self, program: Binary, table: CallTable, stubs: dict[int, str]) -> None:
-        self._program, self._table, self._stubs = program, table, stubs
+    def __init__(self, program: Binary, table: CallTable, choice: Choice) -> None:
+        self._program, self._table, self._stubs = program, table, choice.stubs
+        self._slot_calls = {x.address: x for x in choice.slot_calls if x.slot in table.functions}
+        self._slots = {each.return_address: each.slot for each in choice.slot_calls}
+        self._imports = choice.stubs | {x.slot: name for x, name in choice.slot_calls.items()}
         self._jumpers: dict[int, set[int]] = defaultdict(set)
         """For each function, those that jump to it."""
         self._leaky: set[int] = set()
@@ -47,6 +51,8 @@ class SitePlanner:
                 # Nothing shows where the functions of stripped 32-bit ARM code are.
                 if program.takes_traps and not program.debug_file.section(".symtab"):
                     self._table.add_role(address + STUB_RETURN, HitRole.RETURN, address)
+            elif address in self._imports:
+                self._leaky.add(address)
             elif function := program.function_around(address):
                 self._table.add_role(probed_instead(program, address), HitRole.ENTRY, address)
                 pending.append(function)
@@ -55,6 +61,11 @@ class SitePlanner:
             callees = set(self._follow(function)) - seen
             seen |= callees
             pending += sorted(callees)
+        for at, slot, link in self._slot_calls.values():
+            if caller := program.function_around(at):
+                self._table.add_role(at, HitRole.CALL, caller.address)
+                self._table.slot_calls[at] = slot, link
+                self._jumpers[slot] |= set() if link else {caller.address}
         self._watch_callers()
 
     def _follow(self, function: FunctionSymbol) -> Iterator[FunctionSymbol]:
@@ -89,7 +100,7 @@ class SitePlanner:
         code, instructions = self._program.file.code(at, 4), self._program.instructions_at(at)
         if kind == "jump":
             return target not in self._table.functions and instructions.is_taken_if_probed(code)
-        return instructions.is_jump_through_slot(code)
+        return at not in self._slot_calls and instructions.is_jump_through_slot(code)
 
     def _transfers(self, function: FunctionSymbol) -> list[Transfer]:
         try:
@@ -107,7 +118,7 @@ class SitePlanner:
 
     def _watch_callers(self) -> None:
         program, chosen = self._program, self._table.functions
-        landings = {at for at, name in self._stubs.items() if re.fullmatch(_LANDINGS, name)}
+        landings = {at for at, name in self._imports.items() if re.fullmatch(_LANDINGS, name)}
         landings |= {s.address for s in program.symbols.functions_matching(_LANDINGS.encode())}
         leaky = self._with_jumpers(self._leaky) & chosen.keys()
         if not leaky and not landings:
@@ -118,19 +129,20 @@ class SitePlanner:
         for done, function in enumerate(functions):
             if len(functions) > _FUNCTIONS_READ_QUIETLY:
                 program.reporter.progress(f"reading the code of {program}", done, len(functions))
-            for _, kind, target in self._transfers(function):
-                if kind == "jump" and (target in starts or target in self._stubs):
-                    self._jumpers[target].add(function.address)
+            for _, kind, number in self._transfers(function):
+                if kind == "jump" and (number in starts or number in self._stubs):
+                    self._jumpers[number].add(function.address)
             with suppress(UndecodableError):
                 calls[function] = list(calls_in(program, function))
 
         watched = self._with_jumpers(leaky) | landings
         # Probing every call through a pointer would undo the saving of --function.
-        is_everywhere = not leaky.isdisjoint(self._stubs)
+        is_everywhere = not leaky.isdisjoint(self._imports)
         for function, instructions in calls.items():
             is_followed = function.address in chosen or function.is_cold
             watches_pointers = is_everywhere or (bool(leaky) and is_followed)
-            for link, callee in instructions:
+            for link, target in instructions:
+                callee = self._slots.get(link, target)
                 if callee in watched or (callee is None and watches_pointers):
                     self._watch(function, link, callee)
 

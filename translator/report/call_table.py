@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 from stapy.report.names import printable
 
-FIRST_LINE = b"stapy-calls 1\n"
+FIRST_LINES = (b"stapy-calls 1\n", b"stapy-calls 2\n")
 END_OF_TABLE = b"records\n"
+FILE_SPACING = 1 << 48
+"""The addresses of the Nth library are raised by N times this."""
 STUB_RETURN = 1
 """A site this far into a stub is no instruction. It stands for the return of a call through it."""
 
@@ -27,6 +29,8 @@ class HitRole:
     OUT = "o"
     """A tail call follows, of code whose return instructions have no probes."""
     RETURN = "r"
+    CALL = "c"
+    """It calls a library with no stub, as `CallTable.slot_calls` says."""
 
 
 class TracedFunction(NamedTuple):
@@ -66,6 +70,8 @@ class CallTable:
     sites: dict[int, TracedSite] = field(default_factory=dict)
     dead_ends: set[int] = field(default_factory=set)
     """The return addresses of calls that the compiler knows never to return."""
+    slot_calls: dict[int, tuple[int, int]] = field(default_factory=dict)
+    """For a site, the function that it calls, and the return address or, for a jump, 0."""
     left_out: list[str] = field(default_factory=list)
     """A sentence for each group of functions that cannot be probed."""
 
@@ -74,6 +80,15 @@ class CallTable:
         site = self.sites.get(address, TracedSite())
         roles = site.roles.replace(role, "") + role
         self.sites[address] = site._replace(roles=roles, function=function, **more)
+
+    def add_library(self, other: CallTable, base: int) -> None:
+        """Adds the functions and sites of another file, with its addresses raised by `base`."""
+        for at, function in other.functions.items():
+            self.functions[base + at] = function._replace(address=base + at)
+        for at, site in other.sites.items():
+            link = site.link and base + site.link
+            self.sites[base + at] = site._replace(function=base + site.function, link=link)
+        self.dead_ends |= {base + at for at in other.dead_ends}
 
     def lines(self) -> Iterator[str]:
         """The table as text, which `read` takes back line by line."""
@@ -84,6 +99,8 @@ class CallTable:
             yield f"function {address:x} {kind} {result} {loops:d} {name}"
         for address, (roles, function, popped, link) in sorted(self.sites.items()):
             yield f"site {address:x} {roles} {function:x} {popped:x} {link:x}"
+        for address, (function, link) in sorted(self.slot_calls.items()):
+            yield f"call {address:x} {function:x} {link:x}"
         yield from (f"dead-end {address:x}" for address in sorted(self.dead_ends))
 
     def read(self, line: bytes) -> None:
@@ -106,6 +123,9 @@ class CallTable:
             self.sites[int(at, 16)] = TracedSite(
                 roles, int(function, 16), int(popped, 16), int(link, 16)
             )
+        elif word == "call":
+            site, callee, back = (int(each, 16) for each in rest.split())
+            self.slot_calls[site] = callee, back
         elif word == "dead-end":
             self.dead_ends.add(int(rest, 16))
         else:

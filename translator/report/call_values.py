@@ -8,7 +8,14 @@ from typing import NamedTuple
 
 from stapy.debuginfo.binary import Binary
 from stapy.debuginfo.model.functions import FunctionInstance
-from stapy.debuginfo.model.types import Enumeration, Integer, Pointer, Record, concrete
+from stapy.debuginfo.model.types import (
+    Enumeration,
+    FloatingPoint,
+    Integer,
+    Pointer,
+    Record,
+    concrete,
+)
 from stapy.debuginfo.scopes.data import Data
 from stapy.debuginfo.scopes.scope import FunctionScope, ProgramOpener, ReturnScope
 from stapy.diagnostics import StapyError
@@ -88,4 +95,6 @@ def _format_of(data: Data) -> str:
             return f"{'d' if signed else 'u'}{8 * size}"
         case Pointer(target, size) if concrete(target)[:2] == ("char", 1):
             return f"s{8 * size}"
+        case FloatingPoint() | Record():
+            raise StapyError("unsupported-variable", "only integers and pointers are shown")
     return f"p{8 * data.memory.word_size}"

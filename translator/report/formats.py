@@ -46,13 +46,13 @@ def write_report(
     if not (formats := formats_for(first)):
         message = "this is not the output of `stapy calls` or `stapy profile`"
         raise StapyError("no-report", message, hint="only their recordings have other formats")
-    if first not in (call_table.FIRST_LINE, *profile.FIRST_LINES):
+    if first not in (*call_table.FIRST_LINES, *profile.FIRST_LINES):
         message = f"this stapy cannot read '{first.decode().strip()}'"
         raise StapyError("report-version", message, hint="use the stapy that made the script")
     if (format := format or formats[0]) not in formats:
         hint = f"choose among {', '.join(formats)}"
         raise StapyError("usage", f"this trace cannot be shown as '{format}'", hint=hint)
-    report = _report_calls if first == call_table.FIRST_LINE else partial(_report_profile, files)
+    report = _report_calls if first in call_table.FIRST_LINES else partial(_report_profile, files)
     try:
         return report(lines, format, lambda text: output.write(text.encode()))
     except (ValueError, LookupError, TypeError, OverflowError):

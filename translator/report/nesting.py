@@ -129,6 +129,10 @@ class Nesting:
             if HitRole.OUT in roles and calls[-1].link not in self._watched:
                 _close_frame(thread, now, frame, TAIL_CALL)
         thread.signal = None
+        if HitRole.CALL in roles:
+            callee, back = self._table.slot_calls[address]
+            place = (stack, back) if back else (frame, int(link, 16))
+            self._enter(thread, now, self._table.functions[callee], *place, b"")
 
     def _enter(
         self,
@@ -149,7 +153,9 @@ class Nesting:
             thread.other_stacks += 1
         elif _unwind_to(thread, now, frame):
             last = calls[-1]
-            if last.link == link and last.may_have_jumped:
+            # A stub leads on to the function of a library that is followed.
+            is_onward = last.may_have_jumped or last.function.kind == "library" != function.kind
+            if last.link == link and is_onward:
                 _end_cycle(thread, now, call)
             elif last.link == link and last.function is function and function.loops:
                 return

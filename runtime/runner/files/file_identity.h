@@ -3,7 +3,7 @@
 #define RUNNER_FILE_IDENTITY_H
 
 #include "runner/manifest.h"
-#include "runner/module/elf.h"
+#include "runner/files/elf.h"
 
 struct file_identity {
 	bool is_wanted;				/* it is what the manifest asks for */

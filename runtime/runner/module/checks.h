@@ -3,7 +3,7 @@
 #define RUNNER_MODULE_CHECKS_H
 
 #include "runner/manifest.h"
-#include "runner/module/elf.h"
+#include "runner/files/elf.h"
 
 /* No data, and errno set, if it fails. */
 struct bytes read_file(const char *path);

@@ -5,7 +5,7 @@
 #ifndef RUNNER_MODULE_KEEPER_H
 #define RUNNER_MODULE_KEEPER_H
 
-#include "runner/module/elf.h"
+#include "runner/files/elf.h"
 
 /* Returns the name that it is loaded under, which is its own unless that is taken. */
 const char *load_module(const char *path, struct bytes image);

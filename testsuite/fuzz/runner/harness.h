@@ -2,7 +2,7 @@
 #ifndef FUZZ_HARNESS_H
 #define FUZZ_HARNESS_H
 
-#include "runner/module/elf.h"
+#include "runner/files/elf.h"
 
 /* Each fuzzer defines this. The input is its own to change. */
 void fuzz(u8 variant, struct bytes input);

@@ -57,13 +57,19 @@ class Btf:
     def __init__(self, path: Path, word_size: int, base: Btf | None = None) -> None:
         self.path = path
         self._base = base
+        self._extensions: dict[Path, Btf | None] = {}
         self._word_size = word_size
         self._types: dict[int, Type] = {0: Void()}
         self._named: dict[tuple[str, str], Type | None] = {}
 
-    def extended_by(self, module: Path) -> Btf:
+    def extended_by(self, module: Path) -> Btf | None:
         """Returns a module's split BTF, which numbers its types and strings on from this one's."""
-        return Btf(module, self._word_size, self)
+        if module not in self._extensions:
+            file = ElfFile(module)
+            # With .BTF.base, it refers to a digest of the kernel's types, and not to the kernel's.
+            is_usable = file.section(".BTF") and not file.section(".BTF.base")
+            self._extensions[module] = Btf(module, self._word_size, self) if is_usable else None
+        return self._extensions[module]
 
     def names_after(self, *prefixes: str) -> set[str]:
         """The rest of each name, of anything, that starts with one of `prefixes`."""

@@ -15,6 +15,7 @@ from stapy.debuginfo.model.expressions import (
     Arithmetic,
     Choice,
     Constant,
+    EntryRegister,
     Load,
     Register,
     ThreadLocal,
@@ -81,6 +82,8 @@ class EvaluationContext(NamedTuple):
     """By its offset in the unit."""
     place_of: Callable[[int], Place] = _no_entry
     """Of another variable, by its offset in the section."""
+    function: int | None = None
+    """Where the frame's function starts, if a probe may be added there for entry values."""
 
 
 class Word(NamedTuple):
@@ -216,9 +219,18 @@ class _Machine:
         return Word(value, 8 * type_.size, type_.signed)
 
     def _entry_value(self, operations: list[Operation]) -> Word:
-        if not self._frame.is_at_entry:
-            raise UnavailableError("the function has already overwritten it")
-        if len(operations) == 1 and (number := register_number(operations[0])) is not None:
+        frame, number = (
+            self._frame,
+            register_number(operations[0]) if len(operations) == 1 else None,
+        )
+        if not frame.is_at_entry:
+            if number is None or frame.function is None:
+                raise UnavailableError("the function has already overwritten it")
+            name = register_name(number, frame.architecture)
+            return self.untyped(
+                EntryRegister(name, frame.function, frame.canonical_frame_address())
+            )
+        if number is not None:
             return self.untyped(self._register(number))
         _require(all(operation.name != "entry_value" for operation in operations))
         return evaluate(operations, self._frame)

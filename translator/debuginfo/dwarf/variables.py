@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import copy as shallow_copy
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -148,6 +149,17 @@ class FunctionVariables:
             elif not uses_register and self._is_as_passed(place):
                 return place
         return passed or (place if _is_static(place) else _NOT_SET_UP)
+
+    def with_entry_values(self) -> FunctionVariables:
+        """The same, but variables may also be found through a probe on the function's entry."""
+        program, other = self._program, shallow_copy(self)
+        function = program.symbols.function_holding(self._frame_start)
+        if function and function.size and not function.is_fragment:
+            code = program.file.code(function.address, function.size)
+            # A loop would fire that probe again, with other values.
+            if not program.instructions_at(function.address).may_jump_to_start(code):
+                other._frame = self._frame._replace(function=function.address)
+        return other
 
     def is_static(self, variable: Variable) -> bool:
         """Whether it outlives the call."""

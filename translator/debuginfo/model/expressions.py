@@ -60,6 +60,17 @@ class AtEntry:
 
 
 @dataclass(frozen=True)
+class EntryRegister:
+    """What a register held when the function around a site was entered. It takes a probe there."""
+
+    name: str
+    function: int
+    """Its link-time address."""
+    frame: ValueExpr
+    """The canonical frame address, which tells this call from others."""
+
+
+@dataclass(frozen=True)
 class Checked:
     """A value that exists only if a condition holds. If not, the message is the error."""
 
@@ -203,6 +214,7 @@ ValueExpr = (
     | ThreadLocal
     | Cpu
     | AtEntry
+    | EntryRegister
     | Checked
     | Argument
     | Address

@@ -12,6 +12,7 @@ from stapy.debuginfo.processors.instructions import (
     Branch,
     CallInstruction,
     FunctionCode,
+    SlotTransfer,
     Stubs,
     Transfer,
     UndecodableError,
@@ -33,6 +34,9 @@ _B, _BL, _BLR = (0xFC000000, 0x14000000), (0xFC000000, 0x94000000), (0xFEFF0000,
 # br, ret and their authenticating forms, but not blr.
 _COMPUTED = (0xFE200000, 0xD6000000)
 _RETURN_THROUGH_ANY = (0xFFFFFC1F, 0xD65F0000)
+_THROUGH_REGISTER = (0xFFDFFC1F, 0xD61F0000)
+_ADRP, _LOAD, _MOVE = (0x9F000000, 0x90000000), (0xFFC00000, 0xF9400000), (0xFFE0FFE0, 0xAA0003E0)
+_STORES, _LOAD_PAIR = (0x0AC00000, 0x08000000), (0x3E400000, 0x28400000)
 _BRANCHES, _LITERAL = (0x1C000000, 0x14000000), (0x3B000000, 0x18000000)
 # With an extended register, and with a shifted one.
 _ADD_TIMES_FOUR = ((0xFFE01C00, 0x8B200800), (0xFFE0FC00, 0x8B000800))
@@ -119,9 +123,16 @@ class _Instructions(WordInstructions):
             # adrp x16, slot; ldr x17, [x16, :lo12:slot].
             if adrp & 0x9F00001F == 0x90000010 and ldr & 0xFFC003FF == 0xF9400211:
                 here = address + 4 * index
-                pages = signed(adrp >> 5, 19) << 2 | adrp >> 29 & 3
-                slot = ((here >> 12) + pages << 12) + 8 * (ldr >> 10 & 0xFFF)
-                yield here - 4 * (words[index - 1] == _BTI_C), slot
+                yield here - 4 * (words[index - 1] == _BTI_C), _slot_of(here, adrp, ldr)
+
+    def slot_transfers(self, body: FunctionCode) -> Iterator[SlotTransfer]:
+        words = self.words(body)
+        joins = {each.number for at, word in words for each in self.jumps_of(at, word)}
+        for index, (at, word) in enumerate(words):
+            if fits(word, _THROUGH_REGISTER):
+                slots = _slots_in(word >> 5 & 31, words, index, joins)
+                if len(slots) == 1 and (slot := slots.pop()):
+                    yield SlotTransfer(at, slot, (at + 4) * fits(word, _BLR))
 
     def transfers(self, body: FunctionCode) -> Iterator[Transfer]:
         words = self.words(body)
@@ -161,6 +172,41 @@ def _check_for_literals(body: FunctionCode, words: list[tuple[int, int]]) -> Non
     offsets = (at + 4 * signed(word >> 5, 19) - body.address for at, word in loads)
     if not body.symbols.has_mapping_symbols and any(0 <= each < len(body.code) for each in offsets):
         raise UndecodableError
+
+
+def _slot_of(at: int, adrp: int, load: int) -> int:
+    pages = signed(adrp >> 5, 19) << 2 | adrp >> 29 & 3
+    return ((at >> 12) + pages << 12) + 8 * (load >> 10 & 0xFFF)
+
+
+def _writers(register: int, words: list[tuple[int, int]], use: int, joins: set[int]) -> list[int]:
+    """The instructions whose result may be in a register at `use`. All are given by index."""
+    found = [
+        index
+        for index, (_, word) in enumerate(words)
+        if register == word & 31 or (fits(word, _LOAD_PAIR) and register == word >> 10 & 31)
+        if not fits(word, _STORES) and not fits(word, _BRANCHES)
+    ]
+    last = max((index for index in found if index < use), default=None)
+    if last is not None and joins.isdisjoint(at for at, _ in words[last + 1 : use + 1]):
+        return [last]
+    # An epilogue's load from the stack reaches no use.
+    return [index for index in found if register < 19 or words[index][1] >> 5 & 31 != 31]
+
+
+def _slots_in(register: int, words: list[tuple[int, int]], use: int, joins: set[int]) -> set[int]:
+    """The slots that a register may have been loaded from, and 0 for any other value."""
+    slots = set()
+    for index in _writers(register, words, use, joins):
+        word = words[index][1]
+        if fits(word, _LOAD):
+            pages = (words[each] for each in _writers(word >> 5 & 31, words, index, joins))
+            slots |= {_slot_of(*page, word) if fits(page[1], _ADRP) else 0 for page in pages} or {0}
+        elif fits(word, _MOVE) and index + 1 == use:
+            slots |= _slots_in(word >> 16 & 31, words, index, joins)
+        elif not fits(word, _ADRP):
+            slots.add(0)
+    return slots
 
 
 INSTRUCTIONS = _Instructions()

@@ -55,6 +55,15 @@ class CallInstruction(NamedTuple):
     """None for a call through a pointer."""
 
 
+class SlotTransfer(NamedTuple):
+    """A call or a jump through a word of the GOT, as -fno-plt makes them."""
+
+    address: int
+    slot: int
+    return_address: int
+    """0 for a jump."""
+
+
 class StandIn(NamedTuple):
     """One of the probes that together fire once for each pass over an instruction."""
 
@@ -158,6 +167,10 @@ class InstructionSet(ABC):
         `patched` are the jumps that the kernel may write into the function as it runs.
         """
         return []
+
+    def slot_transfers(self, body: FunctionCode) -> Iterator[SlotTransfer]:
+        """Those of a function that go through a word at a known address."""
+        return iter(())
 
     def is_jump_through_slot(self, code: bytes) -> bool:
         """Whether a computed jump surely goes to another file, as a stub's does."""

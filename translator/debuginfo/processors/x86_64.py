@@ -23,6 +23,7 @@ from stapy.debuginfo.processors.instructions import (
     CallInstruction,
     FunctionCode,
     InstructionSet,
+    SlotTransfer,
     Stubs,
     Transfer,
     UndecodableError,
@@ -45,6 +46,8 @@ _BRANCH = rb"(?s)(?=\xeb(.))|(?=[\xe8\xe9](....))"
 _PROLOGUE = rb"\xf3\x0f\x1e\xfa|\x41?[\x50-\x57]|\x48[\x81\x83]\xec|\xe8"
 # endbr64; mov $index, %r11d; bnd jmp *slot(%rip).
 _STUB = re.compile(rb"(?s)(?:\xf3\x0f\x1e\xfa)?(?:\x41\xbb....)?\xf2?\xff\x25(....)")
+# call *slot(%rip), and the same jump.
+_SLOT = re.compile(rb"(?s)\xff([\x15\x25])(....)")
 
 _PARTS = re.compile(
     rb"(?s)(?P<prefixes>[\x26\x2e\x36\x3e\x64-\x67\xf0\xf2\xf3]*)[\x40-\x4f]?"
@@ -239,6 +242,12 @@ class _Instructions(InstructionSet):
         for at, size, mnemonic, operand in _decoded(body.code, body.address):
             if mnemonic.split()[-1] == "call":
                 yield CallInstruction(at + size, int(operand, 0) if operand[0].isdigit() else None)
+
+    def slot_transfers(self, body: FunctionCode) -> Iterator[SlotTransfer]:
+        for at, size, *_ in _decoded(body.code, body.address) if _SLOT.search(body.code) else ():
+            if through := _SLOT.fullmatch(body.code, at - body.address, at - body.address + size):
+                slot = at + size + int.from_bytes(through[2], "little", signed=True)
+                yield SlotTransfer(at, slot, (at + size) * (through[1] == b"\x15"))
 
     def is_taken_if_probed(self, jump: bytes) -> bool:
         return jump.removeprefix(b"\xf2")[:1] in (b"\xe9", b"\xeb")

@@ -66,6 +66,8 @@ class ProgramScope:
 
     def variable(self, name: str) -> Data:
         program, unit, text = self._program, self._unit, f"${name}"
+        if name == "__load_bias":
+            return Data(text, _WORD, Computed(Address(0), 64), _memory_of(program))
         if (meant := self._global_name(name)) and (found := self._global(text, meant)):
             return found
         # Listing a unit's enumerators is too slow to do for every @defined($local) that fails.
@@ -285,6 +287,14 @@ class FunctionScope(ProgramScope):
     def variable(self, name: str) -> Data:
         if name.startswith("__goroutine"):
             return self._goroutine(name)
+        if name == "__frame_on_entry":
+            frame = conventions.entry_frame_address(self._program.architecture)
+            return self._data(name, _WORD, Computed(frame, 64))
+        if (
+            name.startswith("__register_")
+            and name[11:] in self._program.architecture.dwarf_registers
+        ):
+            return self._data(name, _WORD, Computed(Register(name[11:]), 64))
         if name == "return":
             hint = "add .return to the probe point"
             if self._copy.is_inlined or self._copy.view is not None:
@@ -295,6 +305,13 @@ class FunctionScope(ProgramScope):
                 hint=hint,
             )
         return self._local(f"${name}", name) or super().variable(name)
+
+    def with_entry_values(self) -> FunctionScope:
+        """The same view, in which a value may hold an `EntryRegister`."""
+        other = FunctionScope(self._program, self._open_program, self._copy, self._address)
+        with self._program.decoding():
+            other._variables = self._variables and self._variables.with_entry_values()
+        return other
 
     def _goroutine(self, name: str) -> Data:
         register = self._program.architecture.go.goroutine

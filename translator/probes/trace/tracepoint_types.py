@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +14,6 @@ from stapy.debuginfo.declarations.btf import Btf
 from stapy.debuginfo.declarations.type_names import parse_type_name
 from stapy.debuginfo.model.functions import FunctionPattern
 from stapy.debuginfo.model.types import Layout, Record, Type, concrete
-from stapy.elf.file import ElfFile
 from stapy.errors import NoDwarfError, UnresolvedTypeError
 from stapy.probes.binaries import (
     has_dwarf_at_hand,
@@ -55,7 +54,7 @@ def _attempts(
     name, module = tracepoint.name, catalogue.module_of(tracepoint)
     if btf := kernel_without_dwarf(around).btf:
         yield _from_btf(
-            _btf_of(around.target.kernel.module_file(module), btf) if module else btf, name
+            btf.extended_by(around.target.kernel.module_file(module)) if module else btf, name
         )
     if tracepoint.is_built_in and has_dwarf_at_hand(around):
         yield _from_dwarf(open_kernel(around), name)
@@ -65,14 +64,6 @@ def _attempts(
         yield _from_dwarf(open_modules(module, around)[module], name)
     elif tracepoint.is_built_in and has_kernel_dwarf(around):
         yield _from_dwarf(open_kernel(around), name)
-
-
-@lru_cache(maxsize=8)
-def _btf_of(module: Path, kernel: Btf) -> Btf | None:
-    file = ElfFile(module)
-    # With .BTF.base, it refers to a digest of the kernel's types, and not to the kernel's.
-    is_usable = file.section(".BTF") and not file.section(".BTF.base")
-    return kernel.extended_by(module) if is_usable else None
 
 
 def _from_btf(btf: Btf | None, name: str) -> Signature | None:

@@ -118,13 +118,13 @@ def _owners(parameters: Parameters, context: ResolveContext) -> list[Owner]:
     def libraries_of(owner: Owner) -> list[Owner]:
         return [
             Owner(*each, f"{owner.prefix}.library({quoted(each[0].path)})", owner.object)
-            for each in _libraries(owner.object, str(library), context)
+            for each in open_libraries(owner.object, str(library), context)
         ]
 
     return from_each(owners, libraries_of, context.reporter)
 
 
-def _libraries(executable: UserObject, pattern: str, context: ResolveContext) -> list[_Opened]:
+def open_libraries(executable: UserObject, pattern: str, context: ResolveContext) -> list[_Opened]:
     """A path is taken as it is, for dlopen. A name is sought among those that are linked in."""
     if "/" in pattern and not is_glob(pattern):
         return [open_user_object(pattern, context)]

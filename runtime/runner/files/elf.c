@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "runner/module/elf.h"
+#include "runner/files/elf.h"
 
 static struct bytes slice(struct bytes whole, u64 offset, u64 size)
 {

@@ -1,6 +1,6 @@
 /* The little that the runner reads of ELF files, of either word size and trusting nothing. */
-#ifndef RUNNER_MODULE_ELF_H
-#define RUNNER_MODULE_ELF_H
+#ifndef RUNNER_ELF_H
+#define RUNNER_ELF_H
 
 #include "core/types.h"
 
