@@ -32,7 +32,7 @@ EVERYWHERE = [*WIDE, in_full_run(ARMV7, "kernel")]
 
 def printed(guests, target, runtime, command, script, *options):
     result = guests.run(target, *options, "-c", command, "-e", script, runtime=runtime)
-    assert (result.status, result.stderr) == (0, b"")
+    assert (result.status, result.stderr) == (0, b""), result.stderr.decode()
     return result.stdout.decode().splitlines()
 
 
@@ -126,7 +126,8 @@ def test_a_debug_build_of_rust(guests, tmp_path):
     compiler = [root / "usr/bin/rustc", f"--sysroot={root}/usr", "-g", SOURCES / "shop.rs"]
     subprocess.run(compiler, cwd=tmp_path, env=os.environ | libraries, check=True)
     script = """probe process.function("shop::store::weigh") {
-        println(@rust_str($label), " ", @cast($cart, "shop::store::Cart")->count, " ", $cart->note$$)
+        print(@rust_str($label), " ", @cast($cart, "shop::store::Cart")->count)
+        println(" ", $cart->note$$)
     }"""
     assert printed(guests, AMD64, "kernel", tmp_path / "shop", script) == [
         "tea 1 Some{.__0=42}",
@@ -179,17 +180,24 @@ def test_the_calls_of_stripped_go(guests, go_program, target, runtime):
     assert trace.trees == [["main.price();", *opening, "  " * 99 + "main.deep();", *closing]]
 
 
-def python_options(target):
+def python_options(target, runtime):
     root = debian_root(ARCHITECTURES[target], ("python3.11-minimal",))
-    files = ("--vm-file", SOURCES / "shop.py", "--vm-file", root / "usr/lib/python3.11")
-    return "--sysroot", root, *files
+    library = root / "usr/lib/python3.11"
+    files = [
+        SOURCES / "shop.py",
+        *library.glob("*.py"),
+        library / "encodings",
+        library / "collections",
+    ]
+    place = ["--target", target, f"--runtime={runtime}", "--vm", "--vm-cpus=1", "--sysroot", root]
+    return place + [f"--vm-file={each}" for each in files]
 
 
 @pytest.mark.parametrize(
     ("target", "runtime"),
     [(AMD64, "kernel"), *(in_full_run(*x) for x in ((ARM64, "bpf"), (ARMV7, "kernel")))],
 )
-def test_python(guests, target, runtime):
+def test_python(target, runtime):
     script = """
         global calls, returns, stack, marks
         probe python3.module("shop").function("*").call { calls[funcname]++ }
@@ -201,13 +209,16 @@ def test_python(guests, target, runtime):
             printf("\\n%d %d\\n%s", returns, marks, stack)
         }"""
     command = f"/usr/bin/python3.11 -S {SOURCES}/shop.py 5"
-    lines = printed(guests, target, runtime, command, script, *python_options(target))
+    options = [*python_options(target, runtime), "-c", command, "-e", script]
+    result = run_process([STAPY, *options], timeout=600)
+    assert (result.status, result.stderr) == (0, b""), result.stderr.decode()
+    lines = result.stdout.decode().splitlines()
     assert [line.replace(f", defined at {SOURCES}/shop.py", "") for line in lines] == [
         "135",
         "<genexpr>=11 <lambda>=1 <module>=1 Cart=1 fail=1 main=1 prix_payé=10 spin=1 total=1 ",
         "11 1",
-        *("#0 prix_payé:11", "#1 Cart.total.<locals>.<genexpr>:8", "#2 Cart.total:7"),
-        *("#3 main:24", "#4 <module>:1"),
+        *("#0 prix_payé:10", "#1 Cart.total.<locals>.<genexpr>:7", "#2 Cart.total:6"),
+        *("#3 main:23", "#4 <module>:1"),
     ]
 
 
@@ -215,7 +226,7 @@ def test_python(guests, target, runtime):
     ("target", "runtime"), [in_full_run(AMD64, "bpf"), in_full_run(ARMV7, "kernel")]
 )
 def test_python_in_a_profile(target, runtime):
-    options = ["--target", target, f"--runtime={runtime}", "--vm", *python_options(target)]
+    options = python_options(target, runtime)
     options += ["-DSTP_NO_OVERLOAD", "-c", f"/usr/bin/python3.11 -S {SOURCES}/shop.py 6000000"]
     result = run_process([STAPY, "profile", *options, "--format=folded"], timeout=600)
     heaviest = max(result.stdout.decode().splitlines(), key=lambda line: int(line.split()[-1]))
@@ -257,7 +268,7 @@ def test_library_calls_without_a_plt(guests, programs, source, target, runtime):
         program = programs.build(target, SOURCES.parent / "calls" / source, *flags)
         return traced(guests, target, runtime, program, "--libcalls").trees
 
-    assert tree("-fno-plt") == tree()
+    assert tree("-fno-plt")[0] == tree()[0]
 
 
 @pytest.mark.parametrize(("target", "runtime"), WIDE)

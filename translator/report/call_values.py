@@ -96,5 +96,5 @@ def _format_of(data: Data) -> str:
         case Pointer(target, size) if concrete(target)[:2] == ("char", 1):
             return f"s{8 * size}"
         case FloatingPoint() | Record():
-            raise StapyError("unsupported-variable", "only integers and pointers are shown")
+            raise StapyError("unreadable-type", "only integers and pointers are shown")
     return f"p{8 * data.memory.word_size}"

@@ -11,7 +11,7 @@ enum sp_machine { SP_MACHINE_X86_64, SP_MACHINE_ARM64, SP_MACHINE_ARM };
  * is the address of the value instead.
  */
 #define SP_BASE_MASK		0x3f
-#define SP_UNDEFINED		60	/* as the CFA: the frame has no caller */
+#define SP_NO_CALLER		60	/* as the CFA: the frame has no caller */
 #define SP_CFA			61
 #define SP_SIGNAL_FRAME		62	/* as the return address: all registers are at the CFA */
 #define SP_NOWHERE		63

@@ -105,7 +105,7 @@ sp_inline s64 sp_apply_rule(sp_unwind_context *c)
 	if (!rule)
 		return false;
 	place = sp_rule_place(rule, cfa);
-	if (place == SP_UNDEFINED)
+	if (place == SP_NO_CALLER)
 		frame->end = SP_OUTERMOST;
 	if ((place & SP_ONLY_AT_CALLS && !frame->follows_call) || !SP_CALL(sp_evaluate_place, place))
 		return false;

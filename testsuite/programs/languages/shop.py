@@ -22,7 +22,7 @@ def spin(n):
 
 def main():
     print(Cart().total(10), flush=True)
-    try:
+    try:  # noqa: SIM105
         fail()
     except ValueError:
         pass

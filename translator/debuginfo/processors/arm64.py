@@ -28,7 +28,11 @@ from stapy.debuginfo.processors.load_store import (
 from stapy.debuginfo.processors.operand_syntax import sum_of, unknown_form
 from stapy.debuginfo.processors.unwind_rules import Registers
 
+_Known = dict[int, tuple[bool, int]]
+"""For a register: whether it was loaded from an address or holds a page's, and that address."""
+
 _RETURN, _BTI_C = 0xD65F03C0, 0xD503245F
+_KEPT_BY_CALLS = range(19, 30)
 # Each is a mask and a value.
 _B, _BL, _BLR = (0xFC000000, 0x14000000), (0xFC000000, 0x94000000), (0xFEFF0000, 0xD63F0000)
 # br, ret and their authenticating forms, but not blr.
@@ -123,16 +127,38 @@ class _Instructions(WordInstructions):
             # adrp x16, slot; ldr x17, [x16, :lo12:slot].
             if adrp & 0x9F00001F == 0x90000010 and ldr & 0xFFC003FF == 0xF9400211:
                 here = address + 4 * index
-                yield here - 4 * (words[index - 1] == _BTI_C), _slot_of(here, adrp, ldr)
+                yield (
+                    here - 4 * (words[index - 1] == _BTI_C),
+                    _page_of(here, adrp) + _offset_of(ldr),
+                )
 
     def slot_transfers(self, body: FunctionCode) -> Iterator[SlotTransfer]:
-        words = self.words(body)
-        joins = {each.number for at, word in words for each in self.jumps_of(at, word)}
-        for index, (at, word) in enumerate(words):
-            if fits(word, _THROUGH_REGISTER):
-                slots = _slots_in(word >> 5 & 31, words, index, joins)
-                if len(slots) == 1 and (slot := slots.pop()):
-                    yield SlotTransfer(at, slot, (at + 4) * fits(word, _BLR))
+        words = dict(self.words(body))
+        if not any(fits(word, _THROUGH_REGISTER) for word in words.values()):
+            return
+        known: dict[int, _Known] = {}
+        # A compiler loads a slot once for a whole loop, so values are followed to a fixed point.
+        pending: list[tuple[int, _Known]] = [(body.address, {})]
+        ends = [at for at, word in words.items() if fits(word, _B) or fits(word, _COMPUTED)]
+        targets = {each.number for at, word in words.items() for each in self.jumps_of(at, word)}
+        cases = [at + 4 for at in ends if at + 4 not in targets]
+        while pending:
+            at, values = pending.pop()
+            if at in known:
+                values = dict(values.items() & known[at].items())
+            if at not in words or values == known.get(at):
+                continue
+            known[at], word = values, words[at]
+            following = [each.number for each in self.jumps_of(at, word)]
+            if fits(word, _COMPUTED):
+                following += cases if _adds_offset(words.get(at - 4, 0), word) else []
+            elif not fits(word, _B):
+                following.append(at + 4)
+            pending += ((each, _after(at, word, values)) for each in following)
+        for at, word in words.items():
+            is_slot, slot = known.get(at, {}).get(word >> 5 & 31, (False, 0))
+            if is_slot and fits(word, _THROUGH_REGISTER):
+                yield SlotTransfer(at, slot, (at + 4) * fits(word, _BLR))
 
     def transfers(self, body: FunctionCode) -> Iterator[Transfer]:
         words = self.words(body)
@@ -174,39 +200,31 @@ def _check_for_literals(body: FunctionCode, words: list[tuple[int, int]]) -> Non
         raise UndecodableError
 
 
-def _slot_of(at: int, adrp: int, load: int) -> int:
-    pages = signed(adrp >> 5, 19) << 2 | adrp >> 29 & 3
-    return ((at >> 12) + pages << 12) + 8 * (load >> 10 & 0xFFF)
+def _page_of(at: int, adrp: int) -> int:
+    return (at >> 12) + (signed(adrp >> 5, 19) << 2 | adrp >> 29 & 3) << 12
 
 
-def _writers(register: int, words: list[tuple[int, int]], use: int, joins: set[int]) -> list[int]:
-    """The instructions whose result may be in a register at `use`. All are given by index."""
-    found = [
-        index
-        for index, (_, word) in enumerate(words)
-        if register == word & 31 or (fits(word, _LOAD_PAIR) and register == word >> 10 & 31)
-        if not fits(word, _STORES) and not fits(word, _BRANCHES)
-    ]
-    last = max((index for index in found if index < use), default=None)
-    if last is not None and joins.isdisjoint(at for at, _ in words[last + 1 : use + 1]):
-        return [last]
-    # An epilogue's load from the stack reaches no use.
-    return [index for index in found if register < 19 or words[index][1] >> 5 & 31 != 31]
+def _offset_of(load: int) -> int:
+    return 8 * (load >> 10 & 0xFFF)
 
 
-def _slots_in(register: int, words: list[tuple[int, int]], use: int, joins: set[int]) -> set[int]:
-    """The slots that a register may have been loaded from, and 0 for any other value."""
-    slots = set()
-    for index in _writers(register, words, use, joins):
-        word = words[index][1]
-        if fits(word, _LOAD):
-            pages = (words[each] for each in _writers(word >> 5 & 31, words, index, joins))
-            slots |= {_slot_of(*page, word) if fits(page[1], _ADRP) else 0 for page in pages} or {0}
-        elif fits(word, _MOVE) and index + 1 == use:
-            slots |= _slots_in(word >> 16 & 31, words, index, joins)
-        elif not fits(word, _ADRP):
-            slots.add(0)
-    return slots
+def _after(at: int, word: int, before: _Known) -> _Known:
+    """What is known once an instruction has run. Most write the register in their low bits."""
+    if fits(word, _BL) or fits(word, _BLR):
+        return {number: value for number, value in before.items() if number in _KEPT_BY_CALLS}
+    if fits(word, _BRANCHES) or fits(word, _STORES):
+        return before
+    target, after = word & 31, dict(before)
+    for written in (target, *[word >> 10 & 31] * fits(word, _LOAD_PAIR)):
+        after.pop(written, None)
+    is_slot, page = before.get(word >> 5 & 31, (True, 0))
+    if fits(word, _ADRP):
+        after[target] = False, _page_of(at, word)
+    elif fits(word, _LOAD) and not is_slot:
+        after[target] = True, page + _offset_of(word)
+    elif fits(word, _MOVE) and (moved := before.get(word >> 16 & 31)):
+        after[target] = moved
+    return after
 
 
 INSTRUCTIONS = _Instructions()
