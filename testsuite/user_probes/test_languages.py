@@ -190,6 +190,7 @@ def python_options(target, runtime):
         library / "collections",
     ]
     place = ["--target", target, f"--runtime={runtime}", "--vm", "--vm-cpus=1", "--sysroot", root]
+    files += library.glob("lib-dynload/_opcode*")
     return place + [f"--vm-file={each}" for each in files]
 
 

@@ -1,16 +1,21 @@
 """With a probe on every function and return of a program from Debian, and of its C library, the
 program does what it did before, and the counts are the oracle's."""
 
+import os
+import re
 import shlex
 import shutil
+import subprocess
 
 import pytest
 
 from bed.counting import KINDS, Counting
-from bed.stage import Stage
+from bed.oracle import LOGGED, File, count
+from bed.stage import ARCHITECTURES, HERE, Stage, emulator_for
 from bed.workloads import SERVICES, WORKLOADS
-from harness.running import AMD64, ARM32_TARGETS, ARM64, build, in_full_run
+from harness.running import AMD64, ARM32_TARGETS, ARM64, Guests, build, in_full_run, run_process
 
+INPUTS = HERE / "inputs"
 QUICK = ("sqlite3", ARM64, "kernel")
 RUNS = [
     (pytest.param if (name, target, runtime) == QUICK else in_full_run)(
@@ -82,6 +87,45 @@ def test_every_call_and_return_counts_once(stage, oracle, guests_of_stage, runti
         and (kind, function) not in probed
         and not needs_no_probe(function)
     ] == []
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("runtime", ["kernel", "bpf"])
+@pytest.mark.parametrize("target", [AMD64, ARM64])
+def test_stripped_gofmt(target, runtime, tmp_path):
+    """Only the packages that parse and print are counted, since the runtime's work varies."""
+    program, stripped, source = tmp_path / "gofmt", tmp_path / "stripped", INPUTS / "notes.go"
+    settings = os.environ | {"GOARCH": ARCHITECTURES[target], "CGO_ENABLED": "0"}
+    for output, flags in ((program, ""), (stripped, "-s -w")):
+        command = ["go", "build", f"-ldflags=-B 0x12345678 {flags}", "-o", output, "cmd/gofmt"]
+        subprocess.run(command, env=settings, check=True)
+    calm = ["GODEBUG=asyncpreemptoff=1", "GOGC=off", "GOMAXPROCS=1"]
+    logging = ["-d", LOGGED, "-D", tmp_path / "thread.%d"]
+    formatted = run_process(["env", *calm, emulator_for(target), *logging, program, source]).stdout
+    count(list(tmp_path.glob("thread.*")), file := File(program, tmp_path), {})
+    expected = {
+        f"{name} {each.calls} {each.calls}"
+        for each in file.functions.values()
+        for name in each.names
+        if each.calls and re.match(r"(go/(parser|printer|scanner)|text/tabwriter)\.", name)
+    }
+    assert len(expected) > 100
+
+    packages = ("go/parser", "go/printer", "go/scanner", "text/tabwriter")
+    points = [f'process.function("{each}.*")' for each in packages]
+    script = f"""
+        global calls, returns
+        probe {".call, ".join(points)}.call {{ calls[ppfunc()]++ }}
+        probe {".return, ".join(points)}.return {{ returns[ppfunc()]++ }}
+        probe end {{ foreach (f in calls) println(f, " ", calls[f], " ", returns[f]) }}"""
+    guests = Guests(900, cpus=1, kernel_arguments=("rcupdate.rcu_expedited=1",))
+    try:
+        options = ("-DSTP_NO_OVERLOAD", "--vm-file", source, "-c", f"{stripped} {source}")
+        result = guests.run(target, *options, "-e", script, runtime=runtime)
+    finally:
+        guests.stop()
+    assert (result.status, result.stdout[: len(formatted)]) == (0, formatted), result.stderr
+    assert set(result.stdout[len(formatted) :].decode().splitlines()) == expected
 
 
 @pytest.mark.full

@@ -49,7 +49,9 @@ def _of_library(file: ElfFile, machine: Architecture) -> ValueExpr | None:
     by_offset, by_number, by_descriptor = (slots.get(kind) for kind in facts.relocations)
     if by_offset:
         return _from_pointer(Load(Address(by_offset[0]), word), by_offset[1])
-    if "libc.so.6" not in dependencies(file).needed:
+    # A library need not call the C library, but glibc's start files name this symbol.
+    is_for_glibc = b"\0__gmon_start__\0" in bytes(file.contents(".dynstr"))
+    if not is_for_glibc and "libc.so.6" not in dependencies(file).needed:
         return None
     if by_number:
         return _from_vector(Load(Address(by_number[0]), word), machine)
