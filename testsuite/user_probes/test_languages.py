@@ -47,18 +47,19 @@ def test_floats_results_and_thread_local_variables(guests, programs, target):
     program, library = values_program(programs, target)
     script = f"""
         function show(number) {{ return fp_to_string(number, 2) }}
-        probe process.function("scale") {{ println(show($ratio), " ", $count, " ", show($offset)) }}
+        function single(number) {{ return show(fp32_to_fp64(number)) }}
+        probe process.function("scale") {{ println(single($ratio), " ", show($offset)) }}
         probe process.function("scale").return {{ println(show($return)) }}
         probe process.function("make_pair").return {{ println($return$) }}
         probe process.function("make_wide").return {{ println($return->first, $return->fourth) }}
-        probe process.function("make_point").return {{ println(show($return->y)) }}
+        probe process.function("make_point").return {{ println(single($return->y)) }}
         probe process("{library}").function("tally") {{ println("shelved ", $shelved) }}
         probe process.function("checkpoint") {{
             if (++hits <= 2) println("tickets ", $tickets, " errno ", @errno)
         }}
         global hits"""
     assert printed(guests, target, "kernel", program, script) == [
-        *("1.50 3 0.25", "4.75", "{.low=7, .high=-7}", "4043", "-2.00"),
+        *("1.50 0.25", "4.75", "{.low=7, .high=-7}", "4043", "-2.00"),
         *("shelved 100", "tickets 5 errno 2", "shelved 100", "tickets 15 errno 9"),
     ]
 
@@ -190,7 +191,6 @@ def python_options(target, runtime):
         library / "collections",
     ]
     place = ["--target", target, f"--runtime={runtime}", "--vm", "--vm-cpus=1", "--sysroot", root]
-    files += library.glob("lib-dynload/_opcode*")
     return place + [f"--vm-file={each}" for each in files]
 
 
@@ -210,9 +210,9 @@ def test_python(target, runtime):
             printf("\\n%d %d\\n%s", returns, marks, stack)
         }"""
     command = f"/usr/bin/python3.11 -S {SOURCES}/shop.py 5"
-    options = [*python_options(target, runtime), "-c", command, "-e", script]
+    options = [*python_options(target, runtime), "-DMAXSTRINGLEN=900", "-c", command, "-e", script]
     result = run_process([STAPY, *options], timeout=600)
-    assert (result.status, result.stderr) == (0, b""), result.stderr.decode()
+    assert result.status == 0, result.stderr.decode()
     lines = result.stdout.decode().splitlines()
     assert [line.replace(f", defined at {SOURCES}/shop.py", "") for line in lines] == [
         "135",

@@ -22,7 +22,7 @@ from stapy.support.damage import DamageError, damage_in, reading
 
 _SHT_NOTE, _SHT_NOBITS = 7, 8
 _SHF_ALLOC, _SHF_EXECINSTR, _SHF_MERGE, _SHF_COMPRESSED = 0x2, 0x4, 0x10, 0x800
-_PT_LOAD, _PT_TLS = 1, 7
+_PT_LOAD, _PT_NOTE, _PT_TLS = 1, 4, 7
 _PF_X, _PF_W = 0x1, 0x2
 _NT_GNU_BUILD_ID = 3
 _SHN_XINDEX = 0xFFFF
@@ -252,6 +252,14 @@ class ElfFile:
     @cached_property
     def build_id(self) -> bytes | None:
         return next(self.notes(b"GNU", _NT_GNU_BUILD_ID), None)
+
+    @cached_property
+    def loaded_build_id(self) -> bytes | None:
+        """The one that the runtime can find, in a segment of notes. Go's linker leaves it out."""
+        segments = (self._slice(x.offset, x.file_size) for x in self._segments_of(_PT_NOTE))
+        return next(
+            (x for each in segments for x in _notes_in(each, b"GNU", _NT_GNU_BUILD_ID)), None
+        )
 
     def notes(self, owner: bytes, wanted_kind: int) -> Iterator[bytes]:
         """Yields the descriptor of each note that has this owner and type."""

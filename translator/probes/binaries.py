@@ -120,7 +120,10 @@ def open_user_object(
     path, host_path = find_program(name, sysroot, follows_scripts=follows_scripts)
     program = _open(host_path, context, is_kernel=False)
     kind: Literal["absolute", "dynamic"] = "absolute" if program.file.type == ET_EXEC else "dynamic"
-    program.known_as = user_object = UserObject(path, host_path, program.build_id, kind)
+    with program.file.decoding():
+        program.known_as = user_object = UserObject(
+            path, host_path, program.file.loaded_build_id, kind
+        )
     return user_object, program
 
 

@@ -83,7 +83,7 @@ class CodeFiles:
         with suppress(StapyError):
             file = ElfFile(path)
             with file.decoding():
-                build_id = (file.build_id or b"").hex()
+                build_id = (file.loaded_build_id or b"").hex()
             is_same = build_id == wanted.build_id and (build_id or file.size == wanted.size)
             for machine in ARCHITECTURES if is_same or wanted.path == "[vdso]" else ():
                 if (machine.elf_machine, machine.word_size) == (file.machine, file.word_size):
