@@ -16,7 +16,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator
 from difflib import SequenceMatcher
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -61,6 +61,7 @@ class Merging:
     def __init__(self, program: Binary) -> None:
         self._program = program
         self._duplicates_by_unit: dict[int, list[Duplicate]] = {}
+        self._thunks_by_unit: dict[int, list[tuple[int, int]]] = {}
 
     def completed(
         self, pattern: FunctionPattern, copies: list[FunctionInstance], unwanted: Container[int]
@@ -98,16 +99,24 @@ class Merging:
 
     def thunks_to(self, address: int) -> list[int]:
         """The jumps of the duplicates that do nothing but go on to the function at `address`."""
-        if not self._program.has_dwarf:
+        program = self._program
+        unit = program.search.unit_with_code_at(address) if program.has_dwarf else None
+        if unit is None:
             return []
-        if not self._duplicates_by_unit and address not in self._jump_targets:
-            return []
-        unit = self._program.search.unit_with_code_at(address)
-        if unit not in self._duplicates_by_unit and address not in self._jump_targets:
-            return []
-        duplicates = [] if unit is None else self._duplicates_in(unit)
-        symbols = (each.symbol for each in duplicates if each.original.address == address)
-        return [jump[0] for symbol in symbols if symbol and (jump := self._jump_of(symbol))]
+        if unit not in self._thunks_by_unit:
+            # To decode every small function takes as long as to read a unit or two.
+            if len(self._thunks_by_unit) >= 2 and address not in self._jump_targets:
+                return []
+            find = partial(self._thunks_in, unit)
+            self._thunks_by_unit[unit] = remembered(program.debug_file, f"thunks in {unit}", find)
+        return [jump for original, jump in self._thunks_by_unit[unit] if original == address]
+
+    def _thunks_in(self, unit: int) -> list[tuple[int, int]]:
+        return [
+            (each.original.address, jump[0])
+            for each in self._duplicates_in(unit)
+            if each.symbol and (jump := self._jump_of(each.symbol))
+        ]
 
     def _units_for(self, pattern: FunctionPattern, copies: list[FunctionInstance]) -> list[int]:
         """Those that may have a matching duplicate to which neither a copy nor a symbol leads."""

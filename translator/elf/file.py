@@ -28,6 +28,7 @@ _NT_GNU_BUILD_ID = 3
 _SHN_XINDEX = 0xFFFF
 
 _SMALLEST_CACHED_SECTION, _SIZE_WORTH_A_PROGRESS_BAR = 1 << 20, 1 << 27
+_READ_WITH_DEBUG_INFO = (".debug_str", ".debug_line", ".debug_rnglists", ".debug_loclists")
 _MAX_UNPACKED_FILE = 1 << 30
 _SEARCH_CHUNK = 1 << 18
 _MADE_UP_BASE, _MADE_UP_ALIGNMENT = 0x1000_0000, 0x1000
@@ -337,24 +338,32 @@ class ElfFile:
         return relocatable.relocated(self, section, memoryview(data))
 
     def _unpack(self, section: Section) -> Searchable:
-        from stapy.elf.packed import PackedSection
+        from stapy.elf.packed import PackedSection, unpacking_meanwhile
 
-        stored = self.stored_bytes(section)
-        packed = PackedSection.parse(self.path, section.name, stored, self.word_size)
+        def packed(each: Section) -> PackedSection:
+            return PackedSection.parse(
+                self.path, each.name, self.stored_bytes(each), self.word_size
+            )
 
         def on_piece(done: int) -> None:
             self.release_pages()
-            if self.reporter and packed.size >= _SIZE_WORTH_A_PROGRESS_BAR:
+            if self.reporter and own.size >= _SIZE_WORTH_A_PROGRESS_BAR:
                 activity = f"unpacking the debug information of {self.path.name}"
-                self.reporter.progress(activity, done, packed.size)
+                self.reporter.progress(activity, done, own.size)
 
-        if packed.size >= _SMALLEST_CACHED_SECTION and self.build_id and not self.is_relocatable:
+        own, name = packed(section), section.name.replace(".zdebug_", ".debug_")
+        if own.size >= _SMALLEST_CACHED_SECTION and self.build_id and not self.is_relocatable:
+            file_id = f"{self.build_id[:32].hex()}-{self.size}"
+            is_slow = name == ".debug_info" and own.size >= _SIZE_WORTH_A_PROGRESS_BAR
+            others = filter(None, map(self.section, _READ_WITH_DEBUG_INFO if is_slow else ()))
             # Without a cache that can be written, it only costs time and memory.
-            with suppress(OSError):
-                path, contents = packed.cached(f"{self.build_id[:32].hex()}-{self.size}", on_piece)
-                self._cached_at[section.name.replace(".zdebug_", ".debug_")] = path
+            with (
+                suppress(OSError),
+                unpacking_meanwhile(map(packed, filter(_is_packed, others)), file_id),
+            ):
+                self._cached_at[name], contents = own.cached(file_id, on_piece)
                 return contents
-        return b"".join(packed.pieces())
+        return b"".join(own.pieces())
 
     def _slice(self, offset: int, size: int) -> memoryview:
         if offset + size > len(self._map):

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import mmap
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import Thread
 from typing import NamedTuple
 
 from stapy.diagnostics import StapyError
@@ -63,3 +65,19 @@ class PackedSection(NamedTuple):
             path = store.SECTIONS.path(name)
         with path.open("rb") as file:
             return path, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+@contextmanager
+def unpacking_meanwhile(sections: Iterable[PackedSection], file_id: str) -> Iterator[None]:
+    """Has another thread put sections in the cache. Whoever reads one next reports its errors."""
+
+    def unpack(listed: list[PackedSection]) -> None:
+        for each in listed:
+            with suppress(OSError, DamageError):
+                each.cached(file_id, lambda _: None)
+
+    (helper := Thread(target=unpack, args=[[x for x in sections if x.size]])).start()
+    try:
+        yield
+    finally:
+        helper.join()
