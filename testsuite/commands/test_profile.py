@@ -1,6 +1,7 @@
 """`stapy profile`, on booted kernels."""
 
 import re
+import shutil
 
 import pytest
 
@@ -38,6 +39,35 @@ def test_the_whole_machine_until_the_time_is_up(tmp_path):
     result = run_process([STAPY, "profile", *options, *command], timeout=600)
     assert (result.status, result.stdout) == (0, b""), result.stderr
     assert samples_in((tmp_path / "stacks").read_text(), r"^dd;.*vfs_read_\[k\]") >= 3
+
+
+@pytest.mark.parametrize(("target", "runtime"), [(AMD64, "bpf"), in_full_run(ARMV7, "kernel")])
+def test_off_the_cpu(guests, programs, target, runtime):
+    program = programs.build(target, SOURCES / "waiting.c")
+    trace = traced(guests, target, runtime, program, "--off-cpu", tool="profile")
+    folded = report(trace.lines, "folded")
+    assert samples_in(folded, r"^waiting;.*main;long_nap;.*nanosleep") >= 290_000_000
+    assert samples_in(folded, r"^waiting;.*main;short_naps;.*nanosleep") >= 45_000_000
+    assert samples_in(folded, r";work[; ]") == 0
+
+
+@pytest.mark.parametrize("runtime", ["kernel", in_full_run("bpf")])
+def test_generated_code_in_a_recording_of_the_machine(programs, tmp_path, runtime):
+    """The program is unknown to the script, and only the second replay can find its file."""
+    program = programs.build(AMD64, SOURCES / "generated.c", "-static")
+    shutil.copy(program, moved := tmp_path / "generated")
+    options = ["--target", AMD64, f"--runtime={runtime}", "--vm", "--vm-file", moved]
+    options += ["-DSTP_NO_OVERLOAD", "--system-wide", "--record", tmp_path / "recording"]
+    result = run_process([STAPY, "profile", *options, "-c", f"sh -c '{moved}; true'"], timeout=600)
+    assert result.status == 0, result.stderr
+    moved.unlink()
+
+    replay = [STAPY, "replay", tmp_path / "recording", "--target", AMD64, "--format=folded"]
+    without = run_process(replay)
+    assert re.search(rb"generated was not found here.*\[cut-stacks\]", without.stderr)
+    assert samples_in(without.stdout.decode(), r"^generated;\[cut\];.*made_at_run_time") >= 3
+    folded = run_process([*replay, "-d", program.parent]).stdout.decode()
+    assert samples_in(folded, r"^generated;_start;.*main;enter;made_at_run_time[; ]") >= 3
 
 
 @pytest.mark.parametrize(

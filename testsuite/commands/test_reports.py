@@ -132,7 +132,7 @@ def test_a_trace_may_be_cut_anywhere(format):
     ("text", "format", "code"),
     [
         (b"hello\n", None, "no-report"),
-        (b"stapy-calls 2\n", None, "report-version"),
+        (b"stapy-calls 3\n", None, "report-version"),
         (b"stapy-profile 1\n", "tree", "usage"),
         (b"".join(header()) + b"u 7 7 1 0 999 0 0 0 \n", None, "bad-report"),
         (b"".join(header()) + b"what\n", None, "bad-report"),

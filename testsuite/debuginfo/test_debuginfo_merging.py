@@ -90,7 +90,7 @@ def test_a_thunk_is_told_from_a_wrapper(merged):
 def test_the_calls_command_shows_both_names(merged):
     path, machine = merged
     program = open_user_object(str(path), context(machine))[1]
-    chosen = choose_functions(program, Wishes(["two", "direct", "alias"])).functions
+    chosen = choose_functions([program], Wishes(["two", "direct", "alias"]))[0].functions
     assert {each.name for each in chosen.values()} == {"one|two", "direct|direct_twin", "alias"}
 
 

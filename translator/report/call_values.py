@@ -19,6 +19,7 @@ from stapy.debuginfo.model.types import (
 from stapy.debuginfo.scopes.data import Data
 from stapy.debuginfo.scopes.scope import FunctionScope, ProgramOpener, ReturnScope
 from stapy.diagnostics import StapyError
+from stapy.errors import UnreadableValueError
 from stapy.probes.code.functions import function_holding
 from stapy.probes.code.patterns import quoted
 from stapy.probes.user.uprobe_limits import obstacle_at, probed_instead
@@ -96,5 +97,5 @@ def _format_of(data: Data) -> str:
         case Pointer(target, size) if concrete(target)[:2] == ("char", 1):
             return f"s{8 * size}"
         case FloatingPoint() | Record():
-            raise StapyError("unreadable-type", "only integers and pointers are shown")
+            raise UnreadableValueError("unreadable-type", "only integers and pointers are shown")
     return f"p{8 * data.memory.word_size}"

@@ -12,7 +12,7 @@ from stapy.targets.select import select_target
 _SOURCES = (
     *("core/values/arithmetic.c", "core/values/format.c", "core/maps/chart.c"),
     *("core/maps/histogram.c", "replay/*.c", "runner/*.c", "runner/output/*.c"),
-    *("runner/files/file_*.c", "runner/files/run_inputs.c"),
+    *("runner/files/elf.c", "runner/files/file_*.c", "runner/files/run_inputs.c"),
 )
 
 

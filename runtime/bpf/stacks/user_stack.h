@@ -153,7 +153,7 @@ sp_inline s64 sp_warn_of_missing_image(struct sp_scratch *c)
 SP_SUBPROGRAM(sp_warn_of_missing_image)
 
 /* Adds the unwinder's frame to the trace, and goes on to its caller's. */
-sp_inline bool sp_take_frame(struct sp_scratch *c, u64 by_tables_alone)
+sp_inline s64 sp_take_frame(struct sp_scratch *c, u64 by_tables_alone)
 {
 	volatile struct sp_unwinder *frame = sp_unwinder_of(c);
 
@@ -167,6 +167,9 @@ sp_inline bool sp_take_frame(struct sp_scratch *c, u64 by_tables_alone)
 	return sp_unwind(c) || sp_follow_frame_pointer(c);
 }
 
+/* In line, it makes a loop that is entered in its middle, which the verifier of Linux 6.1 refuses. */
+SP_SUBPROGRAM(sp_take_frame, a)
+
 /* From the unwinder's registers. */
 sp_inline void sp_walk_frames(struct sp_scratch *c, u64 by_tables_alone)
 {
@@ -176,8 +179,9 @@ sp_inline void sp_walk_frames(struct sp_scratch *c, u64 by_tables_alone)
 	frame->address_mask = sp_setting(address_mask);
 	around->code.end = around->code.image = around->file = frame->floor = 0;
 	SP_CALL(sp_enter_code, frame->pc - frame->follows_call);
-	sp_rolled for (int i = 0; i < SP_MOST_FRAMES && sp_take_frame(c, by_tables_alone); i++)
-		;
+	sp_rolled for (int i = 0; i < SP_MOST_FRAMES; i++)
+		if (!SP_CALL(sp_take_frame, by_tables_alone))
+			return;
 }
 
 sp_inline s64 sp_walk_all_frames(struct sp_scratch *c)
@@ -199,7 +203,9 @@ sp_inline u64 sp_user_register(struct sp_scratch *c, s64 number)
 {
 	if (!SP_CALL(sp_take_user_registers, false))
 		return 0;
-	return number < 0 ? sp_unwinder_of(c)->pc : sp_register_value(c, number < SP_MOST_REGISTERS ? number : SP_NOWHERE);
+	if (number < 0)
+		return sp_unwinder_of(c)->pc;
+	return sp_register_value(c, number < SP_MOST_REGISTERS ? number : SP_NOWHERE);
 }
 
 sp_inline void sp_walk_user_stack_from(struct sp_scratch *c, u64 pc, u64 sp, u64 fp)

@@ -208,12 +208,10 @@ sp_inline s64 sp_leave_by_record(sp_unwind_context *c)
 	return false;
 }
 
-SP_SUBPROGRAM(sp_leave_by_record)
-
 /* For a frame at which sp_unwind() has failed. An interpreter may make up its return addresses. */
 sp_inline bool sp_follow_frame_pointer(sp_unwind_context *c)
 {
-	return sp_unwinder_of(c)->end == SP_STUCK && SP_CALL(sp_leave_by_record) &&
+	return sp_unwinder_of(c)->end == SP_STUCK && sp_leave_by_record(c) &&
 	       SP_CALL(sp_enter_code, sp_unwinder_of(c)->pc - 1) &&
 	       (!sp_is_in_file(c) || SP_CALL(sp_is_after_call));
 }
