@@ -359,7 +359,7 @@ def _open(
         )
         opened.why_no_traps = why_no_traps
         opened.takes_uprobes = architecture is target.architecture
-        if is_kernel and file.module_name and not opened.has_dwarf:
+        if is_kernel and not opened.has_dwarf and file.is_relocatable and file.section(".BTF"):
             btf = kernel_without_dwarf(context).btf
             if btf and (own := btf.extended_by(path)):
                 opened.declarations = [own, btf]

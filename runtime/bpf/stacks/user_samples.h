@@ -4,15 +4,12 @@
 
 #include "bpf/stacks/user_stack.h"
 
-sp_inline s64 sp_walk_by_tables(struct sp_scratch *c)
+sp_inline void sp_walk_by_tables(struct sp_scratch *c)
 {
 	sp_begin_trace(c, SP_ALL_FRAMES);
 	if (SP_CALL(sp_take_user_registers, false))
 		sp_walk_frames(c, true);
-	return 0;
 }
-
-SP_SUBPROGRAM(sp_walk_by_tables)
 
 /* Replaces the trace's frames with the words that say where the walk ended. */
 sp_inline s64 sp_take_walk_end(struct sp_scratch *c)

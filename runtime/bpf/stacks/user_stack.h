@@ -170,7 +170,7 @@ sp_inline s64 sp_take_frame(struct sp_scratch *c, u64 by_tables_alone)
 /* In line, it makes a loop that is entered in its middle, which the verifier of Linux 6.1 refuses. */
 SP_SUBPROGRAM(sp_take_frame, a)
 
-/* From the unwinder's registers. */
+/* From the unwinder's registers. As a subprogram it would make the calls nest too deeply. */
 sp_inline void sp_walk_frames(struct sp_scratch *c, u64 by_tables_alone)
 {
 	volatile struct sp_unwinder *frame = sp_unwinder_of(c);
@@ -184,19 +184,11 @@ sp_inline void sp_walk_frames(struct sp_scratch *c, u64 by_tables_alone)
 			return;
 }
 
-sp_inline s64 sp_walk_all_frames(struct sp_scratch *c)
-{
-	sp_walk_frames(c, false);
-	return 0;
-}
-
-SP_SUBPROGRAM(sp_walk_all_frames)
-
 sp_inline void sp_walk_user_stack(struct sp_scratch *c, u64 most, enum sp_stop stop)
 {
 	sp_begin_trace(c, most);
 	if (SP_CALL(sp_take_user_registers, stop == SP_RETURNED))
-		SP_CALL(sp_walk_all_frames);
+		sp_walk_frames(c, false);
 }
 
 sp_inline u64 sp_user_register(struct sp_scratch *c, s64 number)
@@ -219,7 +211,7 @@ sp_inline void sp_walk_user_stack_from(struct sp_scratch *c, u64 pc, u64 sp, u64
 	frame->registers[sp_register_number(frame_pointer)] = fp;
 	frame->known = 1ULL << SP_CONVENTION.stack_pointer | 1ULL << frame_pointer;
 	frame->stored = frame->follows_call = 0;
-	SP_CALL(sp_walk_all_frames);
+	sp_walk_frames(c, false);
 }
 
 #endif

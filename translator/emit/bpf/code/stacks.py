@@ -99,7 +99,7 @@ class StackCall:
         self._prepare_for_user_stack()
         self._out.include("stacks/user_samples.h")
         self._out.staged += MOST_STAGED
-        self._call("sp_walk_by_tables")
+        self._out.line("sp_walk_by_tables(c);")
         self._call(f"sp_spell_user_trace, SP_TO_OUTPUT, {_FULL}")
         self._call("sp_take_walk_end")
         self._call(f"sp_spell_plain_trace, {self._to}, SP_STYLE_ADDRESS")
