@@ -184,7 +184,7 @@ def test_bpf_cannot_take_the_marks_of_a_stripped_thumb_program(target, code, pro
 def test_return_probes_where_stacks_are_moved(tmp_path):
     script = 'probe process(@1).function("main").return {}'
     go = build_text(tmp_path / "go", '[[gnu::section(".gopclntab")]] int table = 1; int main() {}')
-    with refused("unsafe-return", "Go program"):
+    with refused("unsafe-return", "before Go 1.18"):
         sites(AMD64, script, go)
 
 
