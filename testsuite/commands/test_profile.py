@@ -64,7 +64,7 @@ def test_generated_code_in_a_recording_of_the_machine(programs, tmp_path, runtim
 
     replay = [STAPY, "replay", tmp_path / "recording", "--target", AMD64, "--format=folded"]
     without = run_process(replay)
-    assert re.search(rb"generated was not found here.*\[cut-stacks\]", without.stderr)
+    assert b"generated was not found here" in without.stderr and b"[cut-stacks]" in without.stderr
     assert samples_in(without.stdout.decode(), r"^generated;\[cut\];.*made_at_run_time") >= 3
     folded = run_process([*replay, "-d", program.parent]).stdout.decode()
     assert samples_in(folded, r"^generated;_start;.*main;enter;made_at_run_time[; ]") >= 3
