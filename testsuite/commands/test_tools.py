@@ -243,7 +243,7 @@ def _(stage):
 @checks("crashes")
 def _(stage):
     text = stage.report("crash", "--ldd", "-d", stage.program)
-    assert lines(r"actor \d+, thread \d+: (.*)", text) == ["SIGSEGV at address 0x10"]
+    assert lines(r"workload \d+, thread \d+: (.*)", text) == ["SIGSEGV at address 0x10"]
     (counter,), (first, name) = (
         re.findall(r"\b(?:pc|rip) (\w+)", text),
         lines(r"(\w+) : (\w+).*", text)[0],

@@ -317,9 +317,10 @@ __attribute__((noipa)) static void lose_aligned(void)
 
 static void leaks(void)
 {
-	REPEAT(7)
+	/* An unrolled loop would give each call a stack of its own. */
+	for (volatile int lap = 0; lap < 7; lap++)
 		lose_table();
-	REPEAT(3)
+	for (volatile int lap = 0; lap < 3; lap++)
 		lose_aligned();
 }
 
