@@ -45,7 +45,8 @@ class Stage:
         self._drivers = {
             each: programs.build(each, HERE / "driver.c", "-static") for each in (_HOST, target)
         }
-        self._lay_out(programs.build(target, HERE / "steady.c", "-shared", "-fPIC"))
+        self.preloaded = programs.build(target, HERE / "steady.c", "-shared", "-fPIC")
+        self._lay_out(self.preloaded)
 
     def _library(self, pattern):
         """Its path in the root."""

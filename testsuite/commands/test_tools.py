@@ -51,6 +51,7 @@ class Stage:
     def __init__(self, tool, target, runtime, guests, programs):
         self._tool, self._target, self._runtime, self._guests = tool, target, runtime, guests
         self.program = programs.build(target, WORKLOAD, "-pthread")
+        self.lacks_thumb = (target, runtime) == (ARMV7, "bpf")
 
     def run(self, scene, *arguments, shell=WITH_A_BYSTANDER):
         command = shlex.join([str(self.program), scene])
@@ -233,6 +234,10 @@ def _(stage):
 
 @checks("leaks")
 def _(stage):
+    if stage.lacks_thumb:
+        with refused("thumb-code", "--runtime=kernel"):
+            stage.run("leaks", stage.program)
+        return
     text = stage.report("leaks", "--ldd", stage.program)
     assert lines(r"(\d+) bytes in (\d+) blocks\n\w+ : (\w+)\+.*", text)[:2] == [
         ("70000", "7", "lose_table"),

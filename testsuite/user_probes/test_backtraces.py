@@ -350,5 +350,6 @@ def test_the_source_lines_of_the_kernel(guests):
 @pytest.mark.full
 def test_a_probe_on_a_return_instruction_knows_its_caller(guests, programs):
     script = 'probe process.function("watched").return { println(probefunc()) }'
-    result = guests.run(ARMV7, "-e", script, "-c", stacks_for(programs, ARMV7), runtime="bpf")
+    program = stacks_for(programs, ARMV7, "-marm")
+    result = guests.run(ARMV7, "-e", script, "-c", program, runtime="bpf")
     assert output_of(result) == "watched\nmain\n"

@@ -38,10 +38,10 @@ SHELL = """
     {work} > /dev/null; kill $!; wait $!; cat /tmp/trace"""
 
 
-def stacks_of(name, trace, target, sysroot):
+def stacks_of(name, trace, stage):
     """How many of a program's samples are whole, and how many are cut."""
-    output, described = io.BytesIO(), select_target(Recorder(), name=target, sysroot=sysroot)
-    files = CodeFiles(lambda: described, (), Recorder())
+    described = select_target(Recorder(), name=stage.target, sysroot=stage.sysroot)
+    output, files = io.BytesIO(), CodeFiles(lambda: described, [stage.preloaded], Recorder())
     print(write_report(trace.splitlines(keepends=True), "folded", output, files))
     return shares_of(name, output.getvalue().decode())
 
@@ -84,7 +84,7 @@ def test_a_stock_program(name, target, runtime, programs, tmp_path):
     stage = Stage(WORKLOADS[name], target, tmp_path, programs, has_debug_files=False)
     work = f"for i in 1 2 3 4 5 6; do {shlex.join(stage.guest_command)}; done"
     trace = profile_of(stage, runtime, work, "-d", stage.program)
-    counts = stacks_of(stage.program.rpartition("/")[2], trace, target, stage.sysroot)
+    counts = stacks_of(stage.program.rpartition("/")[2], trace, stage)
     assert counts[True] >= 0.95 * counts.total() > 40
 
 
@@ -96,7 +96,7 @@ def test_a_web_server_that_starts_later_in_a_root_of_its_own(target, runtime, pr
         chroot /stage {shlex.join(stage.workload.command)} & server=$!
         {load} {stage.port} 1500; kill $server; wait $server"""
     trace = profile_of(stage, runtime, f"({work})", "--vm-file", load)
-    counts = stacks_of("nginx", trace, target, stage.sysroot)
+    counts = stacks_of("nginx", trace, stage)
     assert counts[True] >= 0.95 * counts.total() > 100
 
 

@@ -73,7 +73,8 @@ class Steps(StepDecoder):
     def _thumb_steps(self, first: int) -> Iterator[Step]:
         halfwords, meanings, base = self._halfwords, self._meanings, self.section.address + 1
         start, index, last = first, (first - base) // 2, len(halfwords) - 1
-        block, left, takes_address = 0, 0, False
+        block, left = 0, 0
+        since_address: list[Step] = []
         while index <= last:
             at, bits = index, halfwords[index]
             index += 1
@@ -96,27 +97,30 @@ class Steps(StepDecoder):
                 step = step._replace(data=(range(place, place + operation.number),))
             elif bits == _BX_PC:
                 step = Step(start, end, Control.JUMP, (), (address + 4,))
-            elif kind is Kind.ADDRESS:
-                takes_address = True
             elif kind in (Kind.JUMP, Kind.JUMP_IF_ZERO, Kind.CALL, Kind.CALL_OF_ARM):
                 if kind is Kind.JUMP_IF_ZERO or operation.condition != ALWAYS:
                     condition = CONDITIONAL
                 target = operation.target(address) | (kind is not Kind.CALL_OF_ARM)
                 step = Step(start, end, control, (), (target,), condition)
-            if step.is_final and (takes_address or kind is Kind.TABLE):
-                step = self._with_tables(step, first - 1)
-            yield step
+            if since_address or kind in (Kind.ADDRESS, Kind.TABLE):
+                since_address.append(step)
+            else:
+                yield step
             if step.is_final:
+                yield from self._with_tables(since_address, first - 1) if since_address else ()
                 return
             start = end
+        yield from since_address
         yield Step(start, start + 2, Control.INVALID)
 
-    def _with_tables(self, last: Step, first: int) -> Step:
-        cases, data = read_run(self.section, range(first, last.end - 1))
-        last = last._replace(data=tuple(range(each, each + 2) for each in data))
-        if not cases:
-            return last
-        return last._replace(control=Control.JUMP, effects=(), targets=tuple(x + 1 for x in cases))
+    def _with_tables(self, steps: list[Step], first: int) -> list[Step]:
+        """The data go with the step that takes their address, which may itself be a constant."""
+        cases, data = read_run(self.section, range(first, steps[-1].end - 1))
+        steps[0] = steps[0]._replace(data=tuple(range(each, each + 2) for each in data))
+        if cases:
+            targets = tuple(each + 1 for each in cases)
+            steps[-1] = steps[-1]._replace(control=Control.JUMP, effects=(), targets=targets)
+        return steps
 
     def _arm_steps(self, start: int) -> Iterator[Step]:
         halfwords, base = self._halfwords, self.section.address

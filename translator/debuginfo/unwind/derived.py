@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from bisect import bisect_right, insort
 from collections.abc import Iterator, Sequence
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from stapy.debuginfo.binary import Binary
@@ -24,6 +24,7 @@ from stapy.elf.file import Section
 
 _NEARBY = 3
 """How many of the frames before a gap are tried in it."""
+_LONGEST_ALIGNMENT = 4
 _LONG_WORK = 1 << 19
 
 
@@ -123,9 +124,15 @@ class _Derivation:
         """Code that nothing is known to lead to starts after an instruction that does not go on."""
         code = self._code
         step = code.step_at(code.decoder.entries(self._base + offset)[0])
+        constants = [*step.data]
         while not step.is_final and not self._is_done[(step.end & code.mask) - self._base - 1]:
-            step = code.step_at(step.end)
-        end = (step.end & code.mask) - self._base
+            constants += (step := code.step_at(step.end)).data
+        address = step.end & code.mask
+        # To decode its constants could run into the next function, and past its start.
+        for each in sorted(constants, key=attrgetter("start")):
+            if address <= each.start < address + _LONGEST_ALIGNMENT:
+                address = each.stop
+        end = address - self._base
         done = self._is_done.find(1, offset, end)
         return end if done < 0 else done
 
