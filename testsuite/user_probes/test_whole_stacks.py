@@ -119,6 +119,7 @@ def test_a_program_of_musl(target, runtime, programs):
         timeout=600,
     )
     assert result.status == 0, result.stderr
+    print(result.stderr.decode())
     counts = shares_of("sorting", result.stdout.decode())
     assert counts[True] >= 0.95 * counts.total() > 40
 
@@ -126,7 +127,9 @@ def test_a_program_of_musl(target, runtime, programs):
 @pytest.mark.parametrize(("target", "runtime"), [in_full_run(ARMV7, "kernel")])
 def test_a_leak_in_a_library_that_nginx_has_preloaded(target, runtime, programs, tmp_path):
     stage = Stage(WORKLOADS["nginx"], target, tmp_path, programs, has_debug_files=False)
-    library = programs.build(target, SOURCES / "leaky_log.c", "-shared", "-fPIC", "-g0")
+    library = programs.build(
+        target, SOURCES / "leaky_log.c", "-shared", "-fPIC", "-g0", "-nostdlib"
+    )
     load = programs.build(target, SOURCES / "requests.c", "-static")
     options = ["--target", target, f"--runtime={runtime}", "--vm", "--sysroot", stage.sysroot]
     options += ["--ldd", "-d", library, "--vm-file", load, "-E", 'probe begin { println("ready") }']
@@ -142,6 +145,7 @@ def test_a_leak_in_a_library_that_nginx_has_preloaded(target, runtime, programs,
         result = guests.shell(target, SHELL.format(work=work), built._replace(files=files))
     finally:
         guests.stop()
+    assert result.stdout.count(b"\n") > 2, result
     _, heading, *frames = result.stdout.decode().splitlines()
     assert heading == "1200000 bytes in 300 blocks", result
     names = re.findall(r": (\w+)\+", "".join(frames))

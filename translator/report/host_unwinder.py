@@ -74,7 +74,7 @@ class HostUnwinder:
             address = self.pc - self._follows_call
             if not (mapping := self._mapping_at(address)):
                 yield from ["[unknown]"] * (number == 0)
-                self.cut = LOST
+                self.cut = None if number and not self.pc else LOST
                 return
             image, place = self._place(mapping, address)
             file = (

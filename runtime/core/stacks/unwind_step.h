@@ -133,7 +133,8 @@ sp_inline bool sp_unwind(sp_unwind_context *c)
 
 	if (!SP_CALL(sp_apply_rule))
 		return false;
-	frame->end = SP_LOST;
+	/* A thread may start with a link register of 0, and jump to its first function. */
+	frame->end = frame->pc ? SP_LOST : SP_OUTERMOST;
 	/* The trampoline of return probes starts a page of its own. */
 	if (frame->follows_call && !(frame->pc & (SP_SMALLEST_PAGE - 1)) &&
 	    !(SP_CALL(sp_enter_code, frame->pc) && sp_is_in_file(c)))

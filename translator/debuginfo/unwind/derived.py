@@ -6,6 +6,7 @@ lead to, or data. There each plausible frame is tried, and counts only if a walk
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_right, insort
 from collections.abc import Iterator, Sequence
 from operator import attrgetter, itemgetter
@@ -25,6 +26,11 @@ from stapy.elf.file import Section
 _NEARBY = 3
 """How many of the frames before a gap are tried in it."""
 _LONGEST_ALIGNMENT = 4
+# What follows a call of one of these may be a thunk, which no walk could tell from a switch.
+_NEVER_RETURNS = re.compile(
+    r"abort|_?[eE]xit|__(stack_chk|assert|chk|fortify)_fail|_*(sig)?longjmp(_chk)?|pthread_exit"
+    r"|__cxa_(re)?throw|_Unwind_Resume|__cxa_end_cleanup|_ZSt9terminatev|_ZSt\d+__throw_\w+"
+)
 _LONG_WORK = 1 << 19
 
 
@@ -72,8 +78,10 @@ class _Derivation:
                 Walk.settled(code, file.entry, code.frames.frame({}, {}, {}), is_sure=True)
             )
         symbols = (each for each in self._program.symbols.functions() if not each.is_fragment)
-        stubs = stubs_in(file, self._program.architecture)
-        self._walk_functions({*stubs, *(each.address | each.is_thumb for each in symbols)})
+        names = [*stubs_in(file, self._program.architecture).items()]
+        names += ((each.address | each.is_thumb, each.source_name) for each in symbols)
+        code.never_return = {at for at, name in names if _NEVER_RETURNS.fullmatch(name)}
+        self._walk_functions({at for at, _ in names})
         self._fill_gaps(is_last=False)
         self._fill_gaps(is_last=True)
         return self._tables()

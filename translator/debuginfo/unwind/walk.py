@@ -30,6 +30,8 @@ class Code:
         """A flag for each byte that has call frame information, and likewise below."""
         self.is_data = bytearray(self.size)
         self.is_entry = bytearray(self.size)
+        self.never_return: set[int] = set()
+        """The functions whose names say so."""
         self.known: dict[int, tuple[Step, Frame]] = {}
         """Each step by its end, with the frame before it."""
         self.budget = _STEPS_FOR_EACH_BYTE * self.size
@@ -244,7 +246,8 @@ class Walk:
         elif not frame.is_bare and not (is_x86 and (frame.height or 0) % _STACK_ALIGNMENT):
             self.saves_and_calls = True
         self.callees.update(step.targets)
-        self._after_calls.append((frame.after_call, _Guess(step.end, guess, frame.height)))
+        if self._code.never_return.isdisjoint(step.targets):
+            self._after_calls.append((frame.after_call, _Guess(step.end, guess, frame.height)))
         return None
 
     def _join_known(self, known: Frame, frame: Frame, guess: _Guess) -> None:
