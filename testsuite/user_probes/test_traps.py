@@ -35,7 +35,7 @@ COUNTING = """
 SHELL = """
     rm -f /tmp/waiting /tmp/go /tmp/run*
     start() {
-        out=/tmp/run$1; shift; "$@" > $out 2>&1 & runner=$!
+        out=/tmp/run$1; shift; rm -f $out; "$@" > $out 2>&1 & runner=$!
         until grep -qs ready $out; do kill -0 $runner 2> /dev/null || return; sleep 0.05; done
     }
     scene() { $program $1 & scene=$!; until [ -e /tmp/waiting ]; do sleep 0.05; done; }
